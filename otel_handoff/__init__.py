@@ -1,0 +1,1 @@
+"""Shows where a multi-agent system breaks, from its OpenTelemetry spans."""

@@ -1,0 +1,1 @@
+"""The verdict rules: records in, runs out. No SDK, I/O, clock or thread."""

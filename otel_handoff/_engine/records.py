@@ -1,0 +1,155 @@
+"""What the engine takes: one small record per span, and the rules from the config."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Role = Literal["step", "model", "turn", "container", "run", "handoff", "note", "other"]
+"""A `note` is a span that only carries an outcome, a finding or a verdict. `other` only holds the tree together."""
+
+StepKind = Literal["agent", "tool", "step"]
+Ending = Literal["well", "error", "timeout", "paused", "cancelled", "open"]
+Basis = Literal["declared", "order", "ambiguous"]
+Side = Literal["input", "output"]
+CheckResult = Literal["passed", "violated", "unchecked"]
+OnViolation = Literal["fault", "warn", "raise"]
+OutcomeResult = Literal["passed", "failed", "unknown", "skipped"]
+
+
+class Violation(Struct, frozen=True, array_like=True, gc=False):
+    """A broken contract. It holds rules and types, never values."""
+
+    side: Side
+    path: str
+    detail: str
+    on_violation: OnViolation = "fault"
+    sender: str = ""
+    """Set for a handoff's contract, which holds only if this state turns out to be the predecessor."""
+    state: str = ""
+    """Set on a model call, whose payload counts only if it turns out to stand in for this state's."""
+
+
+class Mark(Struct, frozen=True, array_like=True, gc=False):
+    """A sign of garbling. The engine decides whether it is a fault, and whose."""
+
+    side: Side
+    key: str
+    """Equal for two sightings of one thing, and safe to export: `object`, `promise`, `repr:1f3a9c0e`, `dict`."""
+    object: int = 0
+    """For a dict's or a model's repr: its fingerprint. It counts only if the run has passed that object around."""
+
+
+class Attempt(Struct, frozen=True, array_like=True, gc=False):
+    operation_id: str = ""
+    attempt_id: str = ""
+    number: int = 0
+    retry_of: str = ""
+    fallback_of: str = ""
+    idempotency_key: str = ""
+
+
+class Outcome(Struct, frozen=True, array_like=True, gc=False):
+    name: str
+    result: OutcomeResult
+    time: int
+    state: str = ""
+    """Empty for an outcome that names no state; on a step's own span it is then about that step."""
+    failure_mode: str = ""
+    run_id: str = ""
+    """Set on a late outcome: the closed run that it is about."""
+
+
+class Finding(Struct, frozen=True, gc=False):
+    rule: str
+    state: str
+    path: str | None = None
+    detail: str = ""
+    span_ids: tuple[str, ...] = ()
+
+
+class Record(Struct, omit_defaults=True, gc=False):
+    """A span, reduced to what a verdict needs. It survives a round trip through `msgspec.msgpack`."""
+
+    trace_id: str
+    span_id: str
+    parent_id: str
+    start: int
+    end: int
+    role: Role = "other"
+    name: str = ""
+    """A step's state, a container's or a run's workflow, or a handoff's target (empty if unknown)."""
+    kind: StepKind = "step"
+    ending: Ending = "well"
+    service: str = ""
+    version: str = ""
+    entry: bool = False
+    """The span has a remote parent, or is a server or consumer span: a run may begin here."""
+
+    # Errors
+    error_type: str = ""
+    error_text: str = ""
+    """The start of the message. It is only compared with other errors', and never leaves the engine."""
+    error_digests: tuple[str, ...] = ()
+    """Keyed digests of the message, then of those of the errors that caused it."""
+    unseen: bool = False
+    """An error that only an envelope shows: no status, so perhaps nothing noticed it."""
+    no_result: bool = False
+
+    # Place in the run
+    after: str = ""
+    """The predecessor's state, if it is already settled. On a handoff, the sender."""
+    after_span_id: str = ""
+    basis: Basis = "declared"
+    """The evidence for `after`."""
+    batch: str = ""
+    """Steps of one scope that share a batch are parallel, whatever their times."""
+    run_id: str = ""
+    session: str = ""
+    resumed: bool = False
+    counted: bool = False
+    joins: tuple[str, ...] = ()
+    """Other traces that belong to the same run."""
+    lingers: bool = False
+    """More of this run may begin after all its spans have ended, so live it closes only after the grace period."""
+
+    # Attempts
+    attempt: Attempt | None = None
+    side_effect: bool = False
+    digest: str = ""
+    """`KEY_ID:HMAC` of the arguments; empty where they are absent."""
+
+    # Payloads
+    has_input: bool = False
+    has_output: bool = False
+    checked: bool = False
+    """At least one check ran to its end, and no contract had to be left unchecked."""
+    violations: tuple[Violation, ...] = ()
+    marks: tuple[Mark, ...] = ()
+    objects: tuple[int, ...] = ()
+    """Fingerprints of the objects in its payloads."""
+    input: Any = None
+    output: Any = None
+    """Payloads, only where a command asked to keep them."""
+
+    outcomes: tuple[Outcome, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    """Findings that the span's author reported and that the engine cannot work out, such as a desk's."""
+    tokens: int = 0
+    dialect: str = ""
+    hints: dict[str, Any] | None = None
+    """Private to the dialect, for its repair of the tree."""
+
+
+class StateRules(Struct, frozen=True):
+    side_effect: bool = False
+    max_attempts: int | None = None
+    next: frozenset[str] | None = None
+    requires: tuple[str, ...] = ()
+
+
+class Rules(Struct, frozen=True):
+    states: Mapping[str, StateRules] = {}
+    max_run_seconds: float = 3600
+    loop_repeats: int = 3
+    loop_limit: int | None = None

@@ -1,0 +1,157 @@
+"""The one catalogue of attributes, metrics and finding rules. Code, dashboards, alerts and the reference read it."""
+
+from typing import Final, NamedTuple
+
+SCOPE: Final = "otel_handoff"
+
+# Pseudo-states
+START: Final = "(start)"
+WORKFLOW_STATE: Final = "(workflow)"
+UNKNOWN: Final = "(unknown)"
+OTHER: Final = "(other)"
+
+# Span and event names
+VERDICT_SPAN: Final = "handoff.verdict"
+FINDING_EVENT: Final = "handoff.finding"
+OUTCOME_EVENT: Final = "gen_ai.evaluation.result"
+
+ATTRIBUTES: Final[dict[str, str]] = {}
+"""Every attribute that the package writes, with its meaning."""
+
+
+def _attribute(name: str, meaning: str) -> str:
+    ATTRIBUTES[name] = meaning
+    return name
+
+
+FROM: Final = _attribute("handoff.from", "A step's predecessor; on a verdict or a failure count, the last success.")
+TO: Final = _attribute("handoff.to", "A step's state; on a verdict or a failure count, the first failure.")
+BASIS: Final = _attribute("handoff.basis", "The evidence for `handoff.from`: `declared`, `order` or `ambiguous`.")
+FROM_SPAN_ID: Final = _attribute("handoff.from_span_id", "The predecessor's span.")
+KIND: Final = _attribute(
+    "handoff.kind", "On the package's own spans: `agent`, `tool`, `step`, `run`, `handoff`, `outcome` or `verdict`."
+)
+WORKFLOW: Final = _attribute("handoff.workflow", "The run's name, else its container's, else `service.name`.")
+RUN_ID: Final = _attribute("handoff.run.id", "The trace id, or `TRACE-SPAN` for a further run in one trace.")
+RUN_RESULT: Final = _attribute("handoff.run.result", "`ok`, `recovered`, `failed`, `paused`, `cancelled`, `incomplete`.")
+RUN_RESUMED: Final = _attribute("handoff.run.resumed", "True on a run that takes up a paused or broken one.")
+SESSION_ID: Final = _attribute("session.id", "The conversation that the run belongs to.")
+COUNTED: Final = _attribute("handoff.counted", "True where a processor counts the run, so that `serve` does not.")
+CAUSE: Final = _attribute("handoff.cause", "`error`, `timeout`, `bad_input`, `bad_output` or `outcome`.")
+ENDING: Final = _attribute(
+    "handoff.ending", "How a span ended, where its status may not show it: `well`, `error`, `timeout`, `paused`, ..."
+)
+ERROR_DIGESTS: Final = _attribute("handoff.error.digests", "Keyed digests of an error's message and of its causes'.")
+SIDE_EFFECT: Final = _attribute("handoff.side_effect", "True on a step that changes the outside world.")
+INPUT_DIGEST: Final = _attribute("handoff.input.digest", "`KEY_ID:HMAC` of a step's arguments.")
+PAYLOAD_RESULT: Final = _attribute("handoff.payload.result", "`passed`, `violated` or `unchecked`.")
+PAYLOAD_MARKS: Final = _attribute("handoff.payload.marks", "The kinds of garbling seen in a payload, never the text.")
+HINTS: Final = _attribute("handoff.hints", "Names and ids that a dialect read from content, kept for when it is gone.")
+OPERATION_ID: Final = _attribute("handoff.operation.id", "What all attempts at one piece of work share.")
+ATTEMPT_ID: Final = _attribute("handoff.attempt.id", "One attempt at an operation.")
+ATTEMPT_NUMBER: Final = _attribute("handoff.attempt.number", "The attempt's number, from 1.")
+RETRY_OF: Final = _attribute("handoff.retry_of", "The attempt id that this attempt retries.")
+FALLBACK_OF: Final = _attribute("handoff.fallback_of", "The operation id that this attempt stands in for.")
+IDEMPOTENCY_KEY: Final = _attribute("handoff.idempotency_key", "The key under which the callee ignores a repeat.")
+RULE: Final = _attribute("handoff.rule", "A finding's rule.")
+PATH: Final = _attribute("handoff.path", "Where in a payload a finding lies; undeclared keys are `*`.")
+DETAIL: Final = _attribute("handoff.detail", "A finding in words: rules and types, never values.")
+SIDE: Final = _attribute("handoff.side", "Whether a payload finding is in the `input` or the `output`.")
+ON_VIOLATION: Final = _attribute("handoff.on_violation", "What a broken contract meant: `fault`, `warn` or `raise`.")
+SPAN_IDS: Final = _attribute("handoff.span_ids", "The spans that a finding is about.")
+FAILURE_MODE: Final = _attribute("handoff.failure_mode", "An outcome's failure mode.")
+OUTCOME_RUN_ID: Final = _attribute("handoff.outcome.run_id", "The closed run that a late outcome is about.")
+OUTCOME_RESULT: Final = _attribute("handoff.outcome.result", "`passed`, `failed`, `unknown` or `skipped`.")
+RESOLUTION: Final = _attribute("handoff.resolution", "What became of a fault: `healed`, `absorbed` or `unresolved`.")
+ATTEMPT_KIND: Final = _attribute("handoff.attempt.kind", "`retry` or `fallback`.")
+ATTEMPT_RESULT: Final = _attribute("handoff.attempt.result", "`ok` or `failed`.")
+REASON: Final = _attribute("handoff.reason", "Why something was lost.")
+DESK: Final = _attribute("handoff.shift.desk", "A desk's name.")
+ITEM_KIND: Final = _attribute("handoff.shift.kind", "What waits for a person: `draft`, `unknown` or `quarantined`.")
+
+
+class Metric(NamedTuple):
+    name: str
+    unit: str
+    labels: tuple[str, ...]
+    meaning: str
+    counter: bool = True
+
+    @property
+    def prometheus_name(self) -> str:
+        """The name after Prometheus's translation of OTLP."""
+        unit = "_seconds" if self.unit == "s" else ""
+        return prometheus_label(self.name) + unit + ("_total" if self.counter else "")
+
+
+def prometheus_label(attribute: str) -> str:
+    return attribute.replace(".", "_")
+
+
+RUNS: Final = Metric("handoff.runs", "{run}", (WORKFLOW, RUN_RESULT), "Closed runs.")
+TRANSITIONS: Final = Metric(
+    "handoff.transitions", "{transition}", (WORKFLOW, FROM, TO), "Every transition: the denominator."
+)
+FAILURES: Final = Metric(
+    "handoff.transition.failures",
+    "{failure}",
+    (WORKFLOW, FROM, TO, CAUSE),
+    "The matrix: one per failed run, with its trace as exemplar.",
+)
+FAULTS: Final = Metric(
+    "handoff.transition.faults",
+    "{fault}",
+    (WORKFLOW, FROM, TO, CAUSE, RESOLUTION),
+    "Every fault: healed, absorbed or unresolved.",
+)
+PAYLOAD_CHECKS: Final = Metric(
+    "handoff.payload.checks", "{check}", (WORKFLOW, TO, PAYLOAD_RESULT), "Steps, by what their payload checks found."
+)
+RETRIES: Final = Metric(
+    "handoff.retries", "{attempt}", (WORKFLOW, TO, ATTEMPT_KIND, ATTEMPT_RESULT), "Retries and fallbacks."
+)
+OUTCOMES: Final = Metric("handoff.outcomes", "{outcome}", (WORKFLOW, TO, OUTCOME_RESULT), "Behavioural outcomes.")
+FINDINGS: Final = Metric("handoff.findings", "{finding}", (WORKFLOW, TO, RULE), "Findings.")
+LOST: Final = Metric("handoff.lost", "{loss}", (REASON,), "What the package dropped or failed on.")
+SHIFT_WAITING: Final = Metric(
+    "handoff.shift.waiting", "{item}", (DESK, ITEM_KIND), "Items on a desk that wait for a person.", counter=False
+)
+SHIFT_OLDEST_WAIT: Final = Metric(
+    "handoff.shift.oldest_wait", "s", (DESK, ITEM_KIND), "How long the oldest of them has waited.", counter=False
+)
+
+COUNTERS: Final = (RUNS, TRANSITIONS, FAILURES, FAULTS, PAYLOAD_CHECKS, RETRIES, OUTCOMES, FINDINGS, LOST)
+GAUGES: Final = (SHIFT_WAITING, SHIFT_OLDEST_WAIT)
+
+RULES: Final = {
+    "contract": "A payload breaks its contract.",
+    "garbled": "Text holds a stringified object.",
+    "duplicate_effect": "A side effect ran again after it had succeeded, with no shared idempotency key.",
+    "possible_duplicate": "The same, but the earlier call timed out, never ended or was still running.",
+    "unkeyed_retry": "A side effect was retried after an error with no idempotency key, or a changed one.",
+    "max_attempts": "An operation took more attempts than its state allows.",
+    "invalid_attempt": "A fallback follows no failure, `retry_of` names nothing, or an attempt id is repeated.",
+    "unexpected_transition": "A state handed on to one that is not in its `next`.",
+    "missing_approval": "A state ran before those in its `requires` had ended well.",
+    "loop": "A cycle of states repeats with equal arguments, or past the configured limit.",
+    "blocked_resend": "A desk refused to repeat an action that is finished, or may be.",
+    "escalation": "A desk passed an unclear subject or an unknown outcome to a person.",
+    "probation_hold": "A desk stored a successor's irreversible action as a draft.",
+}
+
+LOST_REASONS: Final = {
+    "internal_error": "The package raised an exception inside the app; it is logged once.",
+    "bad_config": "The config could not be used, so the defaults apply.",
+    "bad_argument": "A call into the package had an argument that it could not use.",
+    "open_runs": "A run was closed early or not tracked, because too many were open.",
+    "run_spans": "A run passed its limit of spans; later ones were counted but not all kept.",
+    "span_never_ended": "A span was still open when its run closed.",
+    "label_overflow": "A label value past the cap was counted as `(other)`.",
+    "tail_buffer": "An unsampled span of a failed run did not fit in the buffer.",
+    "export_failed": "Spans could not be delivered to a backend.",
+    "write_failed": "Spans could not be written to the trace directory.",
+    "content_dropped": "Stripping a span failed, so all that might be content was dropped.",
+    "bad_propagation": "An incoming calling state was refused.",
+    "rejected_spans": "The receiver could not use a span.",
+    "late_spans": "The receiver got a span of a run that it had already counted.",
+}
