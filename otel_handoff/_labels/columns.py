@@ -1,0 +1,57 @@
+"""The columns of a label file, and the ways in which people spell them."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+FORMAT = 1
+"""The version of the files that this release writes."""
+
+LAST = "last_success_state"
+FIRST = "first_failure_state"
+
+_SPELLINGS = {
+    "run_id": ("run",),
+    "trace": ("trace_id", "trace_no", "trace_number"),
+    "id": (),
+    LAST: ("last_success", "last_successful_state", "last_successful_step", "last_success_step"),
+    FIRST: ("first_failure", "first_failed_state", "first_failing_state", "first_failed_step", "first_failure_step"),
+    "from": ("from_state", "handoff.from"),
+    "to": ("to_state", "handoff.to"),
+    "result": (),
+    "failure_mode": (),
+    "annotation_reason": (),
+    "reason": ("why",),
+    "source": (),
+    "model": (),
+    "prompt_version": (),
+    "prompt_hash": (),
+    "blind": (),
+    "labelled_at": ("labeled_at",),
+    "label_format": (),
+}
+
+_STAND_INS = {"from": LAST, "to": FIRST, "reason": "annotation_reason", "id": "trace"}
+"""Loose names, which count only in a file that lacks the proper column."""
+
+
+def squeeze(text: str) -> str:
+    """Text without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", text.casefold())
+
+
+_COLUMNS = {squeeze(spelling): name for name, others in _SPELLINGS.items() for spelling in (name, *others)}
+
+
+@lru_cache(maxsize=256)
+def _column(heading: str) -> str | None:
+    # "Last success state (required)" and "First failure state *" are still those columns.
+    return _COLUMNS.get(squeeze(heading)) or _COLUMNS.get(squeeze(heading.partition("(")[0]))
+
+
+def columns_of(headings: Iterable[str]) -> list[str | None]:
+    """The column that each heading names, or None for one that is not ours."""
+    found = [_column(heading) if len(heading) < 100 else None for heading in headings]
+    present = set(found)
+    stand_ins = {loose: None if proper in present else proper for loose, proper in _STAND_INS.items()}
+    return [stand_ins.get(name, name) if name else None for name in found]

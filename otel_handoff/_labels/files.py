@@ -1,0 +1,149 @@
+"""Label files into checked labels."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from otel_handoff._config.schema import Config
+from otel_handoff._engine.runs import Source
+from otel_handoff._errors import UnreadableInput, UserError
+from otel_handoff._labels.columns import FIRST, FORMAT, LAST, squeeze
+from otel_handoff._labels.label import Answer, Label, describe, id_key
+from otel_handoff._labels.tables import read_rows
+from otel_handoff._labels.vocabulary import Vocabulary
+
+MAX_LABELS = 100_000
+MAX_NAME_CHARS = 500
+
+_T = TypeVar("_T")
+
+_SOURCES: dict[Source, tuple[str, ...]] = {
+    "human": ("", "human", "person", "people", "manual"),
+    "judge": ("judge", "llm", "llmjudge", "model"),
+    "derived": ("derived",),
+}
+_RESULTS: dict[Answer, tuple[str, ...]] = {
+    "failed": ("failed", "fail", "failure"),
+    # The last four are what `search` exports for runs that did not fail.
+    "ok": ("ok", "pass", "passed", "success", "notafailure", "recovered", "paused", "cancelled", "incomplete"),
+    "unlabelled": ("unlabelled", "unlabeled"),
+}
+_NO_VALUE = {"", "-", "–", "—", "n/a", "#n/a", "null", "nan"}
+
+
+def read_labels(paths: Iterable[str | os.PathLike[str]], config: Config) -> list[Label]:
+    """The labels of all the files, in order and without repeats. Raises UserError.
+
+    A state that the config does not list may still be one of the traces'. So it is only noted here, in
+    `Label.outside`, and the functions of `apply` raise the error once they know.
+    """
+    states = _States(config)
+    labels: dict[object, Label] = {}
+    rows = 0
+    for path in dict.fromkeys(map(Path, paths)):
+        for place, cells in read_rows(path):
+            rows += 1
+            if rows > MAX_LABELS:
+                raise UnreadableInput(f"{path}, {place}: a command reads at most {MAX_LABELS:,} labels")
+            label = _label(f"{path}, {place}", cells, states)
+            key = (id_key(label.trace), label.author) if label.trace else rows
+            earlier = labels.get(key)
+            if earlier is None or earlier.result == "unlabelled":
+                labels[key] = label
+            else:
+                refuse_conflict(earlier, label)
+    return list(labels.values())
+
+
+def refuse_conflict(earlier: Label, later: Label) -> None:
+    """Raise UserError if one author has given two answers about what is known to be one run."""
+    if earlier.author != later.author or "unlabelled" in (earlier.result, later.result):
+        return
+    if describe(earlier.pair).casefold() != describe(later.pair).casefold():
+        raise UserError(
+            f"{later.place}: trace {later.trace} is labelled {describe(later.pair)!r} here, but "
+            f"{describe(earlier.pair)!r} in {earlier.place}; keep one"
+        )
+
+
+class _States:
+    """Gives a typed state the config's spelling."""
+
+    def __init__(self, config: Config) -> None:
+        declared = [name for name, state in config.states.items() if not state.ignore]
+        self.vocabulary = Vocabulary(declared)
+        self.closed = bool(declared)
+        self._seen: dict[str, str | None] = {}
+
+    def spell(self, typed: str) -> str:
+        if typed not in self._seen:
+            self._seen[typed] = self.vocabulary.find(typed)
+        return self._seen[typed] or typed
+
+    def declared(self, *typed: str) -> bool:
+        return all(self._seen[name] for name in typed if name)
+
+
+def _label(place: str, cells: dict[str, str], states: _States) -> Label:
+    version = cells.get("label_format", "")
+    if version and not re.fullmatch(rf"{FORMAT}([.,]0+)?", version):
+        raise UserError(f"{place}: label_format is {version[:20]!r}, but this release reads {FORMAT}; upgrade it")
+    trace = _name(place, cells, "run_id") or _name(place, cells, "trace")
+    if re.fullmatch(r"\d[.,]\d+E\+\d+", trace, re.IGNORECASE):
+        raise UserError(f"{place}: a spreadsheet has rounded the id to {trace}; format that column as text")
+    last, first = _name(place, cells, LAST), _name(place, cells, FIRST)
+    result = _result(place, cells.get("result", ""), last, first)
+    if result != "failed":
+        last = first = ""
+    return Label(
+        trace=trace,
+        result=result,
+        last_success=states.spell(last),
+        first_failure=states.spell(first),
+        failure_mode=cells.get("failure_mode", ""),
+        reason=cells.get("annotation_reason", ""),
+        source=_choose(place, "source", cells.get("source", ""), _SOURCES),
+        model=cells.get("model", ""),
+        prompt_version=cells.get("prompt_version", ""),
+        prompt_hash=cells.get("prompt_hash", ""),
+        blind=cells.get("blind", "").lower() in ("yes", "true", "1"),
+        time=cells.get("labelled_at", ""),
+        place=place,
+        declared=(declared := states.declared(last, first)),
+        outside=states.vocabulary if states.closed and not declared else None,
+    )
+
+
+def _name(place: str, cells: dict[str, str], column: str) -> str:
+    name = cells.get(column, "")
+    if len(name) > MAX_NAME_CHARS:
+        raise UserError(f"{place}: {column} is longer than {MAX_NAME_CHARS} characters")
+    return "" if name.lower() in _NO_VALUE else name
+
+
+def _result(place: str, typed: str, last: str, first: str) -> Answer:
+    if not squeeze(typed):
+        result: Answer = "failed" if last or first else "unlabelled"
+    else:
+        result = _choose(place, "result", typed, _RESULTS)
+    if result != "failed":
+        # A recovered run reports the pair of its first fault.
+        if first and squeeze(typed) != "recovered":
+            raise UserError(f"{place}: result is {typed!r}, yet {FIRST} is filled in; clear one of them")
+    elif not (last or first):
+        return "unlabelled"
+    elif not last:
+        raise UserError(f"{place}: {LAST} is empty; write (start) if nothing had succeeded")
+    elif not first:
+        raise UserError(f"{place}: {FIRST} is empty; fill it in, or set the column result to ok")
+    return result
+
+
+def _choose(place: str, column: str, typed: str, spellings: dict[_T, tuple[str, ...]]) -> _T:
+    key = squeeze(typed)
+    for value, accepted in spellings.items():
+        if key in accepted:
+            return value
+    raise UserError(f"{place}: {column} is {typed[:40]!r}, but must be one of {', '.join(map(str, spellings))}")

@@ -1,0 +1,222 @@
+"""Rows out of CSV, JSON and JSON Lines, as spreadsheets and editors really save them."""
+
+import codecs
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from otel_handoff._errors import UnknownFormat, UnreadableInput, UserError
+from otel_handoff._labels.columns import FIRST, LAST, columns_of
+
+MAX_FILE_BYTES = 64 * 2**20
+MAX_JSON_VALUES = 3_000_000
+MAX_TITLE_LINES = 50
+MAX_LINE_CHARS = 131_072
+"""Of a CSV file. It is the csv module's own limit on a cell, which only a global setting could change."""
+
+Row = tuple[str, dict[str, str]]
+"""Where it stands ("row 3"), and its cells by column."""
+
+_SEPARATORS = ",;\t|"
+_END = "\ue000end"
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_NOT_TEXT = {
+    b"PK\x03\x04": "a workbook or a zip archive; save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
+    b"\x1f\x8b": "compressed; unpack it first",
+}
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060"))
+_NEEDS = f"a label file is CSV, JSON or JSON Lines with the columns {LAST} and {FIRST}"
+
+
+def read_rows(path: Path) -> Iterator[Row]:
+    text = _decode(path, _read_bytes(path)).rstrip("\x1a")
+    if not text.strip():
+        raise UnreadableInput(f"{path}: the label file is empty")
+    # A title such as "[draft]" may stand above a CSV header, so one bracket does not make a file JSON.
+    if re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text):
+        return _json_rows(path, text)
+    return _csv_rows(path, text)
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise UnreadableInput(f"{path}: cannot read the label file: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise UnreadableInput(f"{path}: a label file may be at most {MAX_FILE_BYTES // 2**20} MiB; split it")
+    return data
+
+
+def _decode(path: Path, data: bytes) -> str:
+    for magic, what in _NOT_TEXT.items():
+        if data.startswith(magic):
+            raise UnknownFormat(f"{path}: this file is {what}")
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
+    if encoding is None and b"\0" in data[:2]:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        text = data.decode(encoding or "utf-8")
+    except UnicodeDecodeError:
+        if encoding:
+            raise UnreadableInput(f"{path}: not valid {encoding.upper()} text; save it as UTF-8") from None
+        text = "".join(map(_decode_line, data.splitlines(keepends=True)))
+    if "\0" in text:
+        raise UnknownFormat(f"{path}: this is not a text file; {_NEEDS}")
+    return text.lstrip("\ufeff")
+
+
+def _decode_line(line: bytes) -> str:
+    """Line by line, since a Windows program may have added rows to a UTF-8 file."""
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        return line.decode("cp1252", errors="replace")
+
+
+def _tidy(cell: str) -> str:
+    return (cell if cell.isascii() else cell.translate(_INVISIBLE)).strip()
+
+
+def _unescape(cell: str) -> str:
+    """Drop the apostrophe that keeps a spreadsheet from running a cell as a formula."""
+    return cell[1:] if re.match(r"'+\s*[=+\-@]", cell) else cell
+
+
+def _csv_rows(path: Path, text: str) -> Iterator[Row]:
+    lines = _lines(path, text)
+    header_line, separator, columns = _find_header(path, lines)
+    reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
+    number = header_line
+    try:
+        for number, raw in enumerate(reader, header_line + 1):
+            if raw == [_END]:
+                return
+            if raw and raw[-1].endswith(_END):
+                raise UserError(f"{path}, row {number}: a quotation mark is opened and never closed")
+            cells = [_tidy(cell) for cell in raw]
+            if _is_filler(cells) or (columns_of(cells) == columns):
+                continue
+            if any(cells[len(columns) :]):
+                raise UserError(
+                    f"{path}, row {number}: it has more cells than the header; put quotes round text with {separator!r}"
+                )
+            yield f"row {number}", {name: _unescape(cell) for name, cell in zip(columns, cells, strict=False) if name}
+    except csv.Error:
+        raise UnreadableInput(
+            f"{path}, row {number + 1}: a cell is longer than {MAX_LINE_CHARS:,} characters; is a quote left open?"
+        ) from None
+
+
+def _lines(path: Path, text: str) -> Iterator[str]:
+    file = io.StringIO(text, newline="")
+    for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARS + 1), ""), 1):
+        if len(line) > MAX_LINE_CHARS:
+            raise UnreadableInput(f"{path}, line {number}: it is longer than {MAX_LINE_CHARS:,} characters")
+        yield line
+
+
+def _is_filler(cells: list[str]) -> bool:
+    """An empty row, a comment, or the rule under a Markdown table's header."""
+    filled = [cell for cell in cells if cell]
+    return all(re.fullmatch(r":?-{3,}:?", cell) for cell in filled) or bool(re.match(r"#(?!\w+$)", cells[0]))
+
+
+def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str | None]]:
+    """Read up to and including the header: its line's number, its separator and its columns."""
+    lacking = None
+    for number, line in enumerate(islice(lines, MAX_TITLE_LINES + 1), 1):
+        for separator in _SEPARATORS:
+            columns = columns_of(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
+            if LAST in columns and FIRST in columns:
+                _refuse_repeats(f"{path}, row {number}", columns)
+                return number, separator, columns
+            if not lacking and (LAST in columns or FIRST in columns):
+                lacking = f"{path}, row {number}: the header has no column {FIRST if LAST in columns else LAST}"
+    if lacking:
+        raise UserError(lacking)
+    raise UnknownFormat(f"{path}: found no header row; {_NEEDS}")
+
+
+def _refuse_repeats(place: str, columns: list[str | None]) -> None:
+    seen = set()
+    for name in filter(None, columns):
+        if name in seen:
+            raise UserError(f"{place}: two columns both mean {name}; rename or remove one")
+        seen.add(name)
+
+
+def _json_rows(path: Path, text: str) -> Iterator[Row]:
+    if sum(map(text.count, ",[{")) > MAX_JSON_VALUES:
+        raise UnreadableInput(f"{path}: a label file may hold at most {MAX_JSON_VALUES:,} JSON values; split it")
+    any_labels = False
+    for line, document in _documents(path, text):
+        for place, entry in _entries(document, f"line {line}"):
+            columns = columns_of(entry) if isinstance(entry, dict) else []
+            if not {LAST, FIRST, "result"}.intersection(columns):
+                if any_labels:
+                    raise UserError(f"{path}, {place}: expected an object with {LAST} and {FIRST}")
+                raise UnknownFormat(f"{path}, {place}: this is not a label; {_NEEDS}")
+            any_labels = True
+            where = f"{path}, {place}"
+            _refuse_repeats(where, columns)
+            cells = zip(columns, entry.values(), strict=True)
+            yield place, {name: _json_cell(where, name, value) for name, value in cells if name}
+
+
+def _documents(path: Path, text: str) -> Iterator[tuple[int, Any]]:
+    """Each JSON value in the text with its first line, whether it takes one line or many."""
+    # Numbers stay as they were typed, since an id may be all digits.
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
+    gap = re.compile(r"[^\s,\ufeff]")
+    line, counted, end = 1, 0, 0
+    while start := gap.search(text, end):
+        line += text.count("\n", counted, start.start())
+        counted = start.start()
+        try:
+            document, end = decoder.raw_decode(text, counted)
+        except json.JSONDecodeError as error:
+            raise UnreadableInput(f"{path}, line {error.lineno}: not valid JSON: {_json_fault(error)}") from None
+        except RecursionError:
+            raise UnreadableInput(f"{path}, line {line}: the JSON is nested too deeply") from None
+        yield line, document
+
+
+def _json_fault(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 2]
+    if not after:
+        return "it ends too early"
+    if before.endswith(",") and after[0] in "]}":
+        return f"remove the comma before {after[0]}"
+    if after in ("//", "/*") or after[0] == "#":
+        return "JSON has no comments"
+    return f"{error.msg.removesuffix(' at')} at column {error.colno}"
+
+
+def _entries(document: Any, place: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(document, dict):
+        document = next((document[key] for key in ("labels", "runs") if isinstance(document.get(key), list)), document)
+    if isinstance(document, list):
+        for number, entry in enumerate(document, 1):
+            yield f"entry {number}", entry
+    else:
+        yield place, document
+
+
+def _json_cell(place: str, name: str, value: Any) -> str:
+    if isinstance(value, dict | list):
+        raise UserError(f"{place}: {name} must be text, not {'a list' if isinstance(value, list) else 'an object'}")
+    # JSON can spell half a surrogate pair, which no terminal or file would take.
+    return "" if value is None else _tidy(str(value)).encode(errors="replace").decode()
