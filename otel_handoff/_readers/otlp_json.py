@@ -1,0 +1,245 @@
+"""OTLP JSON, as the specification has it and as protobuf's own JSON mapping writes it."""
+
+import base64
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from otel_handoff._errors import UnreadableInput
+from otel_handoff._readers import fields
+from otel_handoff._readers.json_text import loads
+from otel_handoff._readers.limits import MAX_NESTING, TOO_DEEP
+from otel_handoff._span import Event, Link, Span
+
+_Id = str | int | None
+_Time = str | int | float | None
+
+
+class _Message(Struct, rename="camel", frozen=True, gc=False):
+    pass
+
+
+class _Value(_Message, frozen=True):
+    string_value: str | None = None
+    int_value: int | str | None = None
+    bool_value: bool | None = None
+    double_value: float | str | None = None
+    array_value: "_Array | None" = None
+    kvlist_value: "_Map | None" = None
+    bytes_value: str | None = None
+
+
+class _Pair(_Message, frozen=True):
+    key: str = ""
+    value: _Value = _Value()
+
+
+class _Array(_Message, frozen=True):
+    values: tuple[_Value, ...] = ()
+
+
+class _Map(_Message, frozen=True):
+    values: tuple[_Pair, ...] = ()
+
+
+class _Event(_Message, frozen=True):
+    name: str = ""
+    time_unix_nano: _Time = 0
+    attributes: tuple[_Pair, ...] = ()
+
+
+class _Link(_Message, frozen=True):
+    trace_id: _Id = ""
+    span_id: _Id = ""
+
+
+class _Status(_Message, frozen=True):
+    code: int | str = 0
+    message: str = ""
+
+
+class _Span(_Message, frozen=True):
+    trace_id: _Id = ""
+    span_id: _Id = ""
+    parent_span_id: _Id = ""
+    name: str = ""
+    kind: int | str = 0
+    flags: int | str = 0
+    start_time_unix_nano: _Time = 0
+    end_time_unix_nano: _Time = 0
+    attributes: tuple[_Pair, ...] = ()
+    events: tuple[_Event, ...] = ()
+    links: tuple[_Link, ...] = ()
+    status: _Status = _Status()
+
+
+class _Scope(_Message, frozen=True):
+    name: str = ""
+
+
+class _ScopeSpans(_Message, frozen=True):
+    scope: _Scope = _Scope()
+    instrumentation_library: _Scope = _Scope()  # the name before OTLP 0.15, which Tempo still writes
+    spans: tuple[_Span, ...] = ()
+
+
+class _Resource(_Message, frozen=True):
+    attributes: tuple[_Pair, ...] = ()
+
+
+class _ResourceSpans(_Message, frozen=True):
+    resource: _Resource = _Resource()
+    scope_spans: tuple[_ScopeSpans, ...] = ()
+    instrumentation_library_spans: tuple[_ScopeSpans, ...] = ()
+
+
+class _Request(_Message, frozen=True):
+    resource_spans: tuple[_ResourceSpans, ...]
+
+
+_REQUEST = msgspec.json.Decoder(_Request)
+_SPAN_KEYS = frozenset({"resourceSpans", "resource_spans"})
+_OTHER_SIGNALS = frozenset({"resourceLogs", "resource_logs", "resourceMetrics", "resource_metrics"})
+_SNAKE = re.compile("_([a-z])")
+_TRACE_ID = re.compile("(?!0{32})[0-9a-f]{32}").fullmatch
+_SPAN_ID = re.compile("(?!0{16})[0-9a-f]{16}").fullmatch
+_KINDS = dict[object, Any](enumerate(fields.KINDS))
+_STATUSES = dict[object, Any](enumerate(fields.STATUSES))
+
+
+def decode_request(body: bytes) -> list[Span]:
+    """The spans of one export request. Raises UnreadableInput."""
+    spans = read_regular(body)
+    if spans is not None:
+        return spans
+    try:
+        document = loads(body)
+        if not isinstance(document, dict) or (document and _SPAN_KEYS.isdisjoint(document)):
+            raise ValueError("it is not an object with `resourceSpans`")
+        return read(document)
+    except (ValueError, msgspec.ValidationError) as error:
+        raise UnreadableInput(f"not an OTLP JSON trace request: {error}") from None
+    except RecursionError:
+        raise UnreadableInput(f"not an OTLP JSON trace request: {TOO_DEEP}") from None
+
+
+def read_regular(data: bytes) -> list[Span] | None:
+    """The quick way, straight from the bytes. None for anything irregular: `read` then takes it, or says why not."""
+    try:
+        return _spans(_REQUEST.decode(data))
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return None
+
+
+def claims(document: dict[str, Any]) -> bool:
+    return not (_SPAN_KEYS.isdisjoint(document) and _OTHER_SIGNALS.isdisjoint(document))
+
+
+def read(document: dict[str, Any]) -> list[Span]:
+    return read_batches(document.get("resourceSpans") or document.get("resource_spans") or [])
+
+
+def read_batches(batches: object) -> list[Span]:
+    """The spans of a list of `ResourceSpans`."""
+    return _spans(msgspec.convert({"resourceSpans": _regular(batches)}, _Request, strict=False))
+
+
+def _regular(value: object) -> object:
+    """The same in camelCase and without nulls. Protobuf's JSON mapping allows both of the other forms."""
+    if isinstance(value, list):
+        return [_regular(item) for item in value if item is not None]
+    if isinstance(value, dict):
+        return {
+            _SNAKE.sub(lambda match: match[1].upper(), key) if "_" in key else key: _regular(item)
+            for key, item in value.items()
+            if item is not None
+        }
+    return value
+
+
+def _spans(request: _Request) -> list[Span]:
+    # This loop sets the speed of reading, so the usual spelling of each field is tested here, without a call.
+    spans = []
+    trace_as_written: _Id = ""
+    trace = ""
+    for batch in request.resource_spans:
+        resource = _attributes(batch.resource.attributes)
+        for group in batch.scope_spans or batch.instrumentation_library_spans:
+            scope = group.scope.name or group.instrumentation_library.name
+            for span in group.spans:
+                if span.trace_id != trace_as_written:
+                    trace_as_written = span.trace_id
+                    trace = _trace_id(trace_as_written)
+                own, parent, status = span.span_id, span.parent_span_id, span.status
+                spans.append(
+                    Span(
+                        trace,
+                        own if type(own) is str and _SPAN_ID(own) else fields.span_id(own),
+                        parent if type(parent) is str and (not parent or _SPAN_ID(parent)) else fields.span_id(parent),
+                        span.name,
+                        _time(span.start_time_unix_nano),
+                        _time(span.end_time_unix_nano),
+                        _attributes(span.attributes),
+                        resource,
+                        scope,
+                        _KINDS.get(span.kind) or fields.kind(span.kind),
+                        _STATUSES.get(status.code) or fields.status(status.code),
+                        status.message,
+                        [_event(event) for event in span.events] if span.events else (),
+                        [_link(link) for link in span.links] if span.links else (),
+                        int(span.flags) & fields.REMOTE_PARENT != 0,
+                    )
+                )
+    return spans
+
+
+def _trace_id(value: _Id) -> str:
+    return value if type(value) is str and _TRACE_ID(value) else fields.trace_id(value)
+
+
+def _time(value: _Time) -> int:
+    if type(value) is str and len(value) == 19 and "0" < value < "9" and value.isdecimal():
+        return int(value)
+    return fields.nanoseconds(value)
+
+
+def _event(event: _Event) -> Event:
+    return Event(event.name, _time(event.time_unix_nano), _attributes(event.attributes))
+
+
+def _link(link: _Link) -> Link:
+    return Link(_trace_id(link.trace_id), fields.span_id(link.span_id))
+
+
+def _attributes(pairs: Sequence[_Pair], depth: int = 0) -> dict[str, Any]:
+    return {pair.key: pair.value.string_value or _value(pair.value, depth) for pair in pairs}
+
+
+def _value(value: _Value, depth: int) -> Any:
+    if value.int_value is not None:
+        return _number(int, value.int_value)
+    if value.string_value is not None:
+        return value.string_value
+    if value.bool_value is not None:
+        return value.bool_value
+    if value.double_value is not None:
+        return _number(float, value.double_value)
+    if value.bytes_value is not None:
+        return base64.urlsafe_b64decode(value.bytes_value + "==")
+    if depth >= MAX_NESTING and (value.array_value is not None or value.kvlist_value is not None):
+        raise ValueError(TOO_DEEP)
+    if value.array_value is not None:
+        return [item.string_value or _value(item, depth + 1) for item in value.array_value.values]
+    if value.kvlist_value is not None:
+        return _attributes(value.kvlist_value.values, depth + 1)
+    return None
+
+
+def _number(convert: type[int] | type[float], value: float | str) -> float | str:
+    try:
+        return convert(value)
+    except ValueError:
+        return value  # one mistyped attribute is no reason to lose a whole batch

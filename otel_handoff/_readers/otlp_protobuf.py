@@ -1,0 +1,130 @@
+"""OTLP protobuf: a request's body, and files of requests back to back or each behind its length."""
+
+import base64
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
+
+from otel_handoff._errors import UnreadableInput
+from otel_handoff._readers import fields
+from otel_handoff._readers.otlp_writer import encode_line
+from otel_handoff._span import Event, Link, Span
+
+
+def decode_request(body: bytes) -> list[Span]:
+    """The spans of one export request. Raises UnreadableInput. Protobuf itself bounds the nesting."""
+    try:
+        request = TracesData.FromString(body)  # on the wire, the same as an export request
+        spans = []
+        for batch in request.resource_spans:
+            resource = _attributes(batch.resource.attributes)
+            for group in batch.scope_spans:
+                scope = group.scope.name
+                spans += [_span(span, resource, scope) for span in group.spans]
+    except (DecodeError, UnicodeDecodeError, RecursionError):
+        raise UnreadableInput("not an OTLP protobuf trace request: damaged, cut off or nested too deeply") from None
+    except ValueError as error:
+        raise UnreadableInput(f"not an OTLP protobuf trace request: {error}") from None
+    return spans
+
+
+def _span(span: Any, resource: dict[str, Any], scope: str) -> Span:
+    status = span.status
+    return Span(
+        _id(span.trace_id),
+        _id(span.span_id),
+        _id(span.parent_span_id),
+        span.name,
+        fields.nanoseconds(span.start_time_unix_nano),
+        fields.nanoseconds(span.end_time_unix_nano),
+        _attributes(span.attributes),
+        resource,
+        scope,
+        fields.kind(span.kind),
+        fields.status(status.code),
+        status.message,
+        [Event(e.name, fields.nanoseconds(e.time_unix_nano), _attributes(e.attributes)) for e in span.events] or (),
+        [Link(_id(link.trace_id), _id(link.span_id)) for link in span.links] or (),
+        span.flags & fields.REMOTE_PARENT != 0,
+    )
+
+
+def _id(raw: bytes) -> str:
+    return raw.hex() if any(raw) else ""
+
+
+def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+    return {pair.key: (value := pair.value).string_value or _value(value) for pair in pairs}
+
+
+def _value(value: AnyValue) -> Any:
+    which = value.WhichOneof("value")
+    if which == "array_value":
+        return [_value(item) for item in value.array_value.values]
+    if which == "kvlist_value":
+        return _attributes(value.kvlist_value.values)
+    return getattr(value, which) if which else None
+
+
+def encode_request(spans: Iterable[Span]) -> bytes:
+    """The body of one export request. Ids must be hex, as they are in spans that came by OTLP."""
+    request = TracesData()
+    # The JSON writer already groups the spans and makes every odd value safe.
+    for written in msgspec.json.decode(encode_line(spans))["resourceSpans"]:
+        batch = request.resource_spans.add()
+        _put_pairs(batch.resource.attributes, written["resource"]["attributes"])
+        for written_group in written["scopeSpans"]:
+            group = batch.scope_spans.add(scope=written_group["scope"])
+            for span in written_group["spans"]:
+                _put_span(group.spans, span)
+    return request.SerializeToString()
+
+
+def _put_span(spans: Any, written: dict[str, Any]) -> None:
+    span = spans.add(
+        trace_id=bytes.fromhex(written["traceId"]),
+        span_id=bytes.fromhex(written["spanId"]),
+        parent_span_id=bytes.fromhex(written["parentSpanId"]),
+        name=written["name"],
+        kind=written["kind"],
+        flags=written.get("flags", 0),
+        start_time_unix_nano=int(written["startTimeUnixNano"]),
+        end_time_unix_nano=int(written["endTimeUnixNano"]),
+        status=written["status"],
+    )
+    _put_pairs(span.attributes, written["attributes"])
+    for event in written.get("events", ()):
+        added = span.events.add(name=event["name"], time_unix_nano=int(event["timeUnixNano"]))
+        _put_pairs(added.attributes, event["attributes"])
+    for link in written.get("links", ()):
+        span.links.add(trace_id=bytes.fromhex(link["traceId"]), span_id=bytes.fromhex(link["spanId"]))
+
+
+def _put_pairs(pairs: Any, written: list[dict[str, Any]]) -> None:
+    for pair in written:
+        _put_value(pairs.add(key=pair["key"]).value, pair["value"])
+
+
+def _put_value(value: AnyValue, written: dict[str, Any]) -> None:
+    for which, content in written.items():
+        if which == "stringValue":
+            value.string_value = content
+        elif which == "intValue":
+            value.int_value = int(content)
+        elif which == "boolValue":
+            value.bool_value = content
+        elif which == "doubleValue":
+            value.double_value = float(content)
+        elif which == "bytesValue":
+            value.bytes_value = base64.b64decode(content)
+        elif which == "arrayValue":
+            value.array_value.SetInParent()
+            for item in content["values"]:
+                _put_value(value.array_value.values.add(), item)
+        else:
+            value.kvlist_value.SetInParent()
+            _put_pairs(value.kvlist_value.values, content["values"])
