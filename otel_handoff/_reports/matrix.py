@@ -1,0 +1,223 @@
+"""The Transition Failure Matrix: runs are counted into it one at a time, and none is kept."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from otel_handoff._config.schema import Config, split_pair
+from otel_handoff._engine.runs import RESULTS, Fault, Run, Transition
+from otel_handoff._names import OTHER, UNKNOWN
+from otel_handoff._reports.cells import Cell, Pair, ranked
+from otel_handoff._reports.ordering import order_states
+from otel_handoff._reports.views import Lens, View
+from otel_handoff._reports.workstreams import Workstream, fix_order, suggest
+
+MAX_CELLS = 50_000
+"""Distinct pairs; later ones count as `(other) -> (other)`."""
+
+MAX_WORKFLOWS = 200
+"""Distinct workflow names; later ones count as `(other)`."""
+
+
+class Reading(Protocol):
+    """What was read to make a report."""
+
+    @property
+    def files(self) -> int: ...
+    @property
+    def spans(self) -> int: ...
+    @property
+    def traces(self) -> int: ...
+    @property
+    def skipped(self) -> int: ...
+    @property
+    def orphans(self) -> int: ...
+    @property
+    def problems(self) -> Sequence[str]: ...
+
+
+class Matrix:
+    def __init__(self, config: Config, view: View | None = None) -> None:
+        self.config = config
+        self.view = view or View()
+        self.cells: dict[Pair, Cell] = {}
+        self.results: dict[str, int] = dict.fromkeys(RESULTS, 0)
+        self.workflows: Counter[str] = Counter()
+        self.first_start = self.last_start = 0
+        self.steps = self.unchecked_steps = self.ambiguous_steps = 0
+        self.overflowed = False
+        self.failed_elsewhere = 0
+        """With `view.inside`: runs that entered the state, and failed on the way in or outside it."""
+        self.unassigned = 0
+        """Failures in none of the config's workstreams."""
+        self._workstreams = [Workstream(name) for name in config.workstreams]
+        self._workstreams_of: dict[Pair, set[int]] = {}
+        for index, pairs in enumerate(config.workstreams.values()):
+            for text in pairs:
+                self._workstreams_of.setdefault(split_pair(text), set()).add(index)
+
+    def add(self, run: Run) -> Cell | None:
+        """Counts a run. Gives the cell of its pair, if it failed or recovered within the view."""
+        lens = Lens(self.view, run) if self.view else None
+        taken = set()
+        for transition in run.transitions:
+            if cell := self._cell_of(transition, lens):
+                cell.transitions += transition.count
+                taken.add((cell.source, cell.target))
+        for pair in taken:
+            self.cells[pair].runs += 1
+        for fault in run.faults:
+            if cell := self._cell_of(fault, lens):
+                cell.faults += 1
+
+        cell = None
+        own = run.last_success or UNKNOWN, run.first_failure or UNKNOWN
+        if run.result == "failed" or (run.result == "recovered" and run.first_failure):
+            seen = lens.verdict(*own) if lens else own
+            cell = self._cell(seen) if seen else None
+        if lens and cell is None:
+            if not lens.entered:
+                return None
+            if run.result == "failed":
+                self.failed_elsewhere += 1
+                return None
+
+        self._count_run(run)
+        if cell and run.result == "failed":
+            cell.add_failure(run, took_it=cell.pair in taken)
+            self._assign(own, cell.pair)
+        elif cell:
+            cell.recovered += 1
+        return cell
+
+    def _cell_of(self, edge: Transition | Fault, lens: Lens | None) -> Cell | None:
+        pair = lens.edge(edge) if lens else (edge.source, edge.target)
+        return pair and (self.cells.get(pair) or self._cell(pair))
+
+    def _cell(self, pair: Pair) -> Cell:
+        if pair not in self.cells and len(self.cells) >= MAX_CELLS:
+            self.overflowed = True
+            pair = OTHER, OTHER
+        if pair not in self.cells:
+            self.cells[pair] = Cell(*pair)
+        return self.cells[pair]
+
+    def _count_run(self, run: Run) -> None:
+        self.results[run.result] += 1
+        fits = run.workflow in self.workflows or len(self.workflows) < MAX_WORKFLOWS
+        self.workflows[run.workflow if fits else OTHER] += 1
+        if run.start:
+            self.first_start = min(self.first_start or run.start, run.start)
+            self.last_start = max(self.last_start, run.start)
+        self.steps += len(run.steps)
+        for step in run.steps:
+            if step.payload == "unchecked":
+                self.unchecked_steps += 1
+            if step.basis == "ambiguous":
+                self.ambiguous_steps += 1
+
+    def _assign(self, own: Pair, seen: Pair) -> None:
+        # The run's own pair decides, so a workstream keeps its count at every zoom.
+        indexes = self._workstreams_of.get(own, ())
+        self.unassigned += not indexes
+        for index in indexes:
+            self._workstreams[index].cells[seen] += 1
+
+    @property
+    def total(self) -> int:
+        return sum(self.results.values())
+
+    @property
+    def failed(self) -> int:
+        return self.results["failed"]
+
+    @property
+    def has_traces(self) -> bool:
+        """False for a matrix made of labels alone."""
+        return bool(self.first_start or self.steps or any(cell.transitions for cell in self.cells.values()))
+
+    def states(self) -> Sequence[str]:
+        configured = self.view.listed(name for name, state in self.config.states.items() if not state.ignore)
+        traffic = {pair: cell.transitions or cell.failures for pair, cell in self.cells.items()}
+        if self.view.agents_only:
+            # The config does not say which states are tools, and those must not linger as empty rows.
+            seen = {state for pair in traffic for state in pair}
+            configured = (state for state in configured if state in seen)
+        return order_states(configured, traffic)
+
+    def hottest_first(self) -> list[Cell]:
+        return sorted(
+            self.cells.values(), key=lambda c: (-c.failures, -(c.rate or 0), -c.faults, -c.transitions, c.pair)
+        )
+
+    def hotspots(self) -> list[Cell]:
+        return [cell for cell in self.hottest_first() if cell.failures]
+
+    def totals(self) -> tuple[Counter[str], Counter[str]]:
+        """Failures by row, and by column."""
+        rows: Counter[str] = Counter()
+        columns: Counter[str] = Counter()
+        for cell in self.cells.values():
+            rows[cell.source] += cell.failures
+            columns[cell.target] += cell.failures
+        return rows, columns
+
+    def sources(self) -> dict[str, int]:
+        """Failures by who located them."""
+        counts: Counter[str] = Counter()
+        for cell in self.cells.values():
+            if cell.failures:
+                counts.update(cell.sources)
+        return ranked(counts)
+
+    def workstreams(self) -> list[Workstream]:
+        """The config's, in fix order."""
+        return fix_order(self._workstreams)
+
+    def suggested_workstreams(self) -> list[Workstream]:
+        return [] if self._workstreams else suggest(self.hotspots())
+
+    def unseen(self, read: Reading | None) -> dict[str, int]:
+        cells = self.cells.values()
+        return {
+            "steps": self.steps,
+            "unchecked_steps": self.unchecked_steps,
+            "ambiguous_steps": self.ambiguous_steps,
+            "ambiguous_failures": sum(cell.ambiguous for cell in cells),
+            "unlocated_failures": sum(cell.failures for cell in cells if cell.target == UNKNOWN),
+            "incomplete_runs": self.results["incomplete"],
+            "skipped": read.skipped if read else 0,
+            "orphans": read.orphans if read else 0,
+        }
+
+    def to_json(self, read: Reading | None = None, notices: Sequence[str] = ()) -> dict[str, Any]:
+        """What `matrix --json` prints."""
+        states = self.states()
+        rows, columns = self.totals()
+        return {
+            "read": {key: getattr(read, key) if read else 0 for key in ("files", "spans", "traces", "skipped")},
+            "runs": {"total": self.total, **self.results},
+            "states": list(states),
+            "cells": [cell.to_json() for cell in self.hottest_first()],
+            "row_totals": {state: rows[state] for state in states},
+            "column_totals": {state: columns[state] for state in states},
+            "workstreams": [workstream.to_json() for workstream in self.workstreams()],
+            "suggested_workstreams": [workstream.to_json() for workstream in self.suggested_workstreams()],
+            "sources": self.sources(),
+            "unseen": self.unseen(read),
+            "view": {
+                "zoom": self.view.zoom,
+                "agents_only": self.view.agents_only,
+                "inside": self.view.inside,
+                "failed_elsewhere": self.failed_elsewhere,
+            },
+            "notices": [*notices, *self.notices()],
+        }
+
+    def notices(self) -> list[str]:
+        if not self.overflowed:
+            return []
+        return [
+            f"There are over {MAX_CELLS:,} distinct pairs, and the rest count as {OTHER} -> {OTHER}. "
+            "Merge states whose names hold ids with `match` in the config."
+        ]

@@ -1,0 +1,107 @@
+"""Figures and facts in words, the same in the terminal and on the page."""
+
+from collections.abc import Mapping
+
+from otel_handoff._reports.cells import Cell, Pair, ranked
+from otel_handoff._reports.matrix import Matrix, Reading
+from otel_handoff._reports.plain import counted
+
+SOURCES = {"derived": "from spans", "judge": "by a judge", "human": "by a person"}
+
+
+def percent(share: float) -> str:
+    """Rounded, but never to none or all."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.995 <= share < 1:
+        return ">99%"
+    return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
+
+
+def between(interval: tuple[float, float]) -> str:
+    return f"{percent(interval[0]).removesuffix('%')}-{percent(interval[1])}"
+
+
+def compact(number: int) -> str:
+    """At most four characters, for a cell of a grid."""
+    for size, suffix in ((10**9, "G"), (10**6, "M"), (10**3, "k")):
+        if number >= size * 0.9995:
+            return f"{number / size:.{int(number < size * 9.95)}f}{suffix}"
+    return str(number)
+
+
+def duration(nanoseconds: int) -> str:
+    seconds = nanoseconds / 1e9
+    for size, unit in ((3600, "h"), (60, "min"), (1, "s")):
+        if seconds >= size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 or not seconds else "<1 ms"
+
+
+def arrow(pair: Pair) -> str:
+    return " -> ".join(pair)
+
+
+def tally(counts: Mapping[str, int], most: int = 5) -> str:
+    """`error 3, timeout 1`."""
+    parts = [f"{name} {count:,}" for name, count in list(counts.items())[:most]]
+    return ", ".join([*parts, f"and {len(counts) - most} more"] if len(counts) > most else parts)
+
+
+def located(sources: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {SOURCES[source]}" for source, count in sources.items())
+
+
+def headline(matrix: Matrix) -> str:
+    if not matrix.total:
+        return "No runs"
+    if not matrix.has_traces:
+        return counted(matrix.failed, "labelled failure")
+    if not matrix.failed:
+        return f"No failures in {counted(matrix.total, 'run')}"
+    return f"{matrix.failed:,} of {counted(matrix.total, 'run')} failed ({percent(matrix.failed / matrix.total)})"
+
+
+def view_note(matrix: Matrix) -> str:
+    if not matrix.view:
+        return ""
+    note = f"View: {', '.join(matrix.view.describe())}."
+    if matrix.failed_elsewhere:
+        note += f" Left out: {counted(matrix.failed_elsewhere, 'run')} that failed on the way in, or outside it."
+    return note
+
+
+def rate_note(cell: Cell) -> str:
+    """What a reader must know to read the cell's rate."""
+    if cell.no_rate:
+        return f"no rate: {cell.no_rate}"
+    if left_out := cell.failures - cell.rated_failures:
+        return f"not in the rate: {counted(left_out, 'labelled run')} that never took this transition"
+    return ""
+
+
+def cell_details(cell: Cell, with_sources: bool) -> list[str]:
+    details = [
+        tally(ranked(cell.causes)),
+        cell.failure_modes and f"modes: {tally(ranked(cell.failure_modes), 3)}",
+        with_sources and f"located: {located(ranked(cell.sources))}",
+        cell.ambiguous and f"last success ambiguous in {cell.ambiguous:,}",
+    ]
+    return [detail for detail in details if isinstance(detail, str) and detail]
+
+
+def blind_spots(matrix: Matrix, read: Reading | None) -> list[str]:
+    """All that could not be seen; empty if there is nothing."""
+    if matrix.total and not matrix.has_traces:
+        return ["no traces were read, so there are no rates"]
+    unseen = matrix.unseen(read)
+    steps = counted(unseen["steps"], "step")
+    phrases = {
+        "unchecked_steps": f"payloads unchecked in {unseen['unchecked_steps']:,} of {steps}",
+        "ambiguous_steps": f"predecessor ambiguous in {unseen['ambiguous_steps']:,} of {steps}",
+        "unlocated_failures": f"{counted(unseen['unlocated_failures'], 'failure')} with no state, waiting for a label",
+        "incomplete_runs": counted(unseen["incomplete_runs"], "incomplete run"),
+        "skipped": f"{counted(unseen['skipped'], 'piece')} of input skipped",
+        "orphans": f"{counted(unseen['orphans'], 'tool span')} in no run",
+    }
+    return [phrase for key, phrase in phrases.items() if unseen[key]]

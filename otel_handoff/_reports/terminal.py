@@ -1,0 +1,195 @@
+"""The matrix in a terminal. Colour only repeats what the characters already say."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from otel_handoff._reports import phrases
+from otel_handoff._reports.grid import Grid, shade
+from otel_handoff._reports.matrix import Matrix, Reading
+from otel_handoff._reports.plain import counted, plain
+
+HOTSPOTS_SHOWN = 10
+SUGGESTIONS_SHOWN = 5
+
+_LONGEST_NAME = 32
+_HEAT = (
+    "dim",
+    "color(16) on color(230)",
+    "color(16) on color(223)",
+    "color(16) on color(216)",
+    "color(16) on color(208)",
+    "bold color(231) on color(130)",
+    "bold color(231) on color(88)",
+)
+
+
+def print_matrix(console: Console, matrix: Matrix, read: Reading | None = None, top: int = HOTSPOTS_SHOWN) -> None:
+    """The grid, the `top` hotspots, the workstreams, and what could not be seen."""
+    others = [f"{count:,} {result}" for result, count in matrix.results.items() if count and result != "failed"]
+    console.print(Text.assemble((phrases.headline(matrix), "bold"), f"; {', '.join(others)}" if others else ""))
+    if matrix.view:
+        console.print(Text(plain(phrases.view_note(matrix))))
+    if matrix.failed:
+        _print_grid(console, matrix)
+        _print_hotspots(console, matrix, top)
+        _print_workstreams(console, matrix)
+    if unseen := phrases.blind_spots(matrix, read):
+        console.print()
+        console.print(Text.assemble(("Not seen: ", "bold"), "; ".join(unseen) + "."))
+
+
+def _print_grid(console: Console, matrix: Matrix) -> None:
+    layout = _Layout(Grid(matrix), console.width)
+    if len(layout.bands) > 1 or len(layout.grid.states) > 20:
+        layout = _Layout(Grid(matrix, failing_only=True), console.width)
+    console.print()
+    console.print(Text("Rows: last success. Columns: first failure. [ ]: inside a state.", "dim"))
+    for band in layout.bands:
+        console.print()
+        for line in layout.lines(band):
+            line.rstrip()
+            console.print(line, soft_wrap=True)
+    if len(layout.bands) > 1:
+        console.print(Text(f"The grid is in {len(layout.bands)} parts; a row's total covers them all.", "dim"))
+    if note := layout.grid.note():
+        console.print(Text(note, "dim"))
+
+
+class _Layout:
+    """Columns go by their names where those fit, else by the rows' numbers, and in bands if even those do not."""
+
+    def __init__(self, grid: Grid, width: int) -> None:
+        self.grid = grid
+        self.numbers = {state: index for index, state in enumerate(grid.states, 1)}
+        self.total_width = max(len("total"), len(str(grid.total))) + 1
+        self.name_width = max(5, *(cell_len(plain(state)) for state in grid.states))
+        self.widths = self._widths({state: plain(state) for state in grid.columns})
+        self.named = self.name_width + sum(self.widths.values()) + self.total_width <= width
+        self.bands: list[list[str]] = [grid.columns]
+        if self.named:
+            return
+        self.widths = self._widths({state: str(self.numbers[state]) for state in grid.columns})
+        spare = width - 3 - sum(self.widths.values()) - self.total_width
+        self.name_width = min(self.name_width, max(spare, min(_LONGEST_NAME, width // 3)))
+        room = width - 3 - self.name_width - self.total_width
+        if sum(self.widths.values()) > room:
+            self.bands = [[]]
+            for state in grid.columns:
+                if not grid.column_totals[state]:
+                    continue
+                if self.bands[-1] and sum(self.widths[s] for s in [*self.bands[-1], state]) > room:
+                    self.bands.append([])
+                self.bands[-1].append(state)
+
+    def _widths(self, headings: dict[str, str]) -> dict[str, int]:
+        totals = self.grid.column_totals
+        return {state: max(cell_len(text), len(str(totals[state])), 2) + 2 for state, text in headings.items()}
+
+    def lines(self, band: Sequence[str]) -> Iterator[Text]:
+        grid = self.grid
+        headings = [plain(state) if self.named else str(self.numbers[state]) for state in band]
+        yield self._line("", "", self._plain_cells(band, headings), "total", "bold")
+        for row in grid.rows if self.named else grid.states:
+            # A state that is a column keeps its row, which is the key to its number.
+            if len(self.bands) == 1 or row in band or any(grid.failures(row, column) for column in band):
+                cells = [self._cell(row, column) for column in band]
+                yield self._line(str(self.numbers[row]), plain(row), cells, str(grid.row_totals[row]), "")
+        totals = [str(grid.column_totals[state]) for state in band]
+        yield self._line("", "total", self._plain_cells(band, totals), str(grid.total), "bold")
+
+    def _plain_cells(self, band: Sequence[str], texts: Sequence[str]) -> list[Text]:
+        return [Text(_pad(f"{text} ", self.widths[state])) for state, text in zip(band, texts, strict=True)]
+
+    def _cell(self, row: str, column: str) -> Text:
+        failures = self.grid.failures(row, column)
+        text = f"[{failures or ' '}]" if row == column else f"{failures or '.'} "
+        return Text(_pad(text, self.widths[column]), _HEAT[shade(failures, self.grid.most_failures)])
+
+    def _line(self, number: str, name: str, cells: Sequence[Text], total: str, style: str) -> Text:
+        name = shorten(name, self.name_width)
+        return Text.assemble(
+            ("" if self.named else f"{number:>2} ", "dim"),
+            name + " " * (self.name_width - cell_len(name)),
+            *cells,
+            (total.rjust(self.total_width), "bold"),
+            style=style,
+        )
+
+
+def shorten(text: str, width: int) -> str:
+    """Cuts from the middle, since names often differ only at one end."""
+    if cell_len(text) <= width:
+        return text
+    keep = width - 2
+    while keep > 1 and cell_len(text[: keep // 2] + text[keep // 2 - keep :]) > width - 2:
+        keep -= 1
+    return f"{text[: keep // 2]}..{text[keep // 2 - keep :]}"
+
+
+def _pad(text: str, width: int) -> str:
+    return " " * (width - cell_len(text)) + text
+
+
+def _print_hotspots(console: Console, matrix: Matrix, top: int) -> None:
+    hotspots = matrix.hotspots()
+    sources = matrix.sources()
+    with_sources = set(sources) != {"derived"} and (matrix.has_traces or len(sources) > 1)
+    table = _table()
+    for cell in hotspots[:top]:
+        details = phrases.cell_details(cell, with_sources)
+        if cell.rate is not None and cell.interval:
+            rate = f"{phrases.percent(cell.rate)} of {cell.transitions:,} ({phrases.between(cell.interval)})"
+            details.insert(0, rate)
+        if matrix.has_traces and (note := phrases.rate_note(cell)):
+            details.append(note)
+        text = Text(plain(phrases.arrow(cell.pair)))
+        if details:
+            text.append("\n" + plain("; ".join(details)), "dim")
+        table.add_row(Text(f"{cell.failures:,}", "bold"), text)
+    if rest := hotspots[top:]:
+        failures = sum(cell.failures for cell in rest)
+        table.add_row(f"{failures:,}", Text(f"in {counted(len(rest), 'more cell')}", "dim"))
+    explained = "failed runs; rate per transition (95% interval)" if matrix.has_traces else "failed runs"
+    _section(console, "Hotspots", explained, table)
+    if set(sources) != {"derived"}:
+        console.print(Text(f"Located: {phrases.located(sources)}.", "dim"))
+
+
+def _print_workstreams(console: Console, matrix: Matrix) -> None:
+    configured = matrix.workstreams()
+    shown = configured or matrix.suggested_workstreams()[:SUGGESTIONS_SHOWN]
+    rows = [(workstream.failures, Text(plain(workstream.name))) for workstream in shown]
+    if rest := matrix.unassigned if configured else matrix.failed - sum(failures for failures, _ in rows):
+        rows.append((rest, Text("in no workstream" if configured else "elsewhere", "dim")))
+    table = _table(numbers=2)
+    for failures, name in rows:
+        table.add_row(Text(f"{failures:,}", "bold"), phrases.percent(failures / matrix.failed), name)
+    explained = "in fix order" if configured else "suggested; name your own under [workstreams] in the config"
+    _section(console, "Workstreams", explained, table)
+
+
+def _table(numbers: int = 1) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for _ in range(numbers):
+        table.add_column(justify="right", no_wrap=True)
+    table.add_column(overflow="fold")
+    return table
+
+
+def _section(console: Console, title: str, explained: str, table: Table) -> None:
+    console.print()
+    console.print(Text.assemble((title, "bold"), (f"  {explained}", "dim")))
+    print_trimmed(console, Padding(table, (0, 0, 0, 2), expand=False))
+
+
+def print_trimmed(console: Console, table: Table | Padding) -> None:
+    """Prints a table without the spaces that pad its last column."""
+    for segments in console.render_lines(table, pad=False):
+        line = Text.assemble(*(Text(segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        console.print(line, soft_wrap=True)
