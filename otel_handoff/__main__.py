@@ -1,0 +1,4 @@
+from otel_handoff._cli import main
+
+if __name__ == "__main__":
+    main(prog_name="otel-handoff")

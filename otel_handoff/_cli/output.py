@@ -1,0 +1,67 @@
+"""Where commands write: results to stdout, progress and warnings to stderr."""
+
+import contextlib
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+from rich.console import Console
+
+from otel_handoff._reports.plain import plain
+
+PROGRESS_DELAY_SECONDS = 0.3
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Left to itself, rich exits with 1, which means that a gate failed.
+
+
+def stdout() -> Console:
+    """A console for results. Markup is off, so that users' text stays text: style with `rich.text.Text`."""
+    return _Console(markup=False, emoji=False, highlight=False)
+
+
+def stderr() -> Console:
+    """A console for progress and warnings, with markup off."""
+    return _Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+
+def warn(message: str) -> None:
+    stderr().print(f"Warning: {plain(message)}", style="yellow", soft_wrap=True)
+
+
+def note(message: str) -> None:
+    stderr().print(plain(message), style="dim", soft_wrap=True)
+
+
+def print_json(document: Any) -> None:
+    """Prints ASCII alone, which is valid JSON whatever the terminal's encoding."""
+    click.echo(json.dumps(document, indent=2))
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
+    """Gives `update(done, total)` on a terminal, else None. Quick work never shows a bar, and none is left behind."""
+    if sys.stderr is None or not sys.stderr.isatty():
+        yield None
+        return
+    from rich.progress import Progress
+
+    bar = Progress(console=stderr(), transient=True, redirect_stdout=False)
+    task = bar.add_task(label, total=None)
+    due = time.monotonic() + PROGRESS_DELAY_SECONDS
+
+    def update(done: int, total: int) -> None:
+        bar.update(task, completed=done, total=total or None)
+        if not bar.live.is_started and time.monotonic() > due:
+            bar.start()
+
+    try:
+        yield update
+    finally:
+        if bar.live.is_started:
+            bar.stop()

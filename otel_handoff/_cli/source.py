@@ -1,0 +1,175 @@
+"""What a reading command reads: traces and labels, filtered, with a warning for all that was left out."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from otel_handoff._cli.filters import Filters
+from otel_handoff._cli.output import note, progress_bar, warn
+from otel_handoff._config import Config, load_config
+from otel_handoff._demo import files as demo_files
+from otel_handoff._engine.runs import Run
+from otel_handoff._errors import UnreadableInput, UserError
+from otel_handoff._reports.plain import counted
+
+if TYPE_CHECKING:
+    from otel_handoff._analysis import Read
+    from otel_handoff._labels.files import Label
+
+DEFAULT_DIRECTORY = Path(".otel-handoff")
+MAX_PROBLEMS_SHOWN = 5
+MAX_NAMES_SHOWN = 10
+
+
+class Input:
+    """The input that the command line names. Nothing is read until it is asked for."""
+
+    def __init__(
+        self,
+        paths: Sequence[str] = (),
+        *,
+        config: str | Config | None = None,
+        labels: Sequence[str] = (),
+        follow_sessions: bool = False,
+        filters: Filters = Filters(),  # noqa: B008 (frozen)
+    ) -> None:
+        from otel_handoff._analysis import Read
+
+        self.given_paths = list(paths)
+        self.label_paths = list(labels)
+        self.follow_sessions = follow_sessions
+        self.filters = filters
+        self.read: Read = Read()
+        """What the latest call of `runs` has read, once it is exhausted."""
+        self._config = config
+
+    @cached_property
+    def config(self) -> Config:
+        """The user's config. Without one, the demo's traces are read with the demo's."""
+        config = load_config(self._config)
+        if self._config is None and config == Config() and demo_files.holds_only_demo(self.paths):
+            return load_config(demo_files.CONFIG)
+        return config
+
+    @cached_property
+    def labels(self) -> "list[Label]":
+        return self._read_labels(self.config)
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """The traces to read; none where labels stand alone."""
+        if self.given_paths:
+            return self.given_paths
+        if self.label_paths and not self._labels_fit_default_directory():
+            return []
+        return [str(DEFAULT_DIRECTORY)]
+
+    @property
+    def has_traces(self) -> bool:
+        return bool(self.paths)
+
+    def runs(self, keep_content: bool = False, paths: Sequence[str | Path] | None = None) -> Iterator[Run]:
+        """Streams the runs, in no set order, with labels and filters applied."""
+        if paths is None and not self.has_traces:
+            return self._runs_from_labels()
+        if paths is None and not self.given_paths and not DEFAULT_DIRECTORY.exists():
+            raise UnreadableInput(
+                f"{DEFAULT_DIRECTORY}/ does not exist here. Name a trace file or folder, "
+                "or record some traces with 'otel-handoff demo' or 'otel-handoff run'."
+            )
+        runs = self._runs_from_traces(self.paths if paths is None else [str(path) for path in paths], keep_content)
+        if self.label_paths:
+            runs = self._labelled(runs, report=paths is None)
+        return self._filtered(runs) if self.filters.given() else runs
+
+    def _read_labels(self, config: Config) -> "list[Label]":
+        if not self.label_paths:
+            return []
+        from otel_handoff._labels.files import read_labels
+
+        return read_labels(self.label_paths, config)
+
+    def _labels_fit_default_directory(self) -> bool:
+        """Traces that nobody asked for join the labels only if the labels are about them."""
+        from otel_handoff._analysis import Analysis
+        from otel_handoff._labels.apply import apply_labels
+
+        if not DEFAULT_DIRECTORY.exists():
+            return False
+        config = load_config(self._config)
+        labels = self._read_labels(config)
+        try:
+            if any(run.source != "derived" for run in apply_labels(Analysis([DEFAULT_DIRECTORY], config), labels)):
+                return True
+        except UnreadableInput:
+            pass
+        note(f"The labels name no run in {DEFAULT_DIRECTORY}/, so they are read alone, without its traces.")
+        return False
+
+    def _runs_from_labels(self) -> Iterator[Run]:
+        from otel_handoff._labels.apply import runs_from_labels
+
+        if options := self.filters.given():
+            raise UserError(f"{options[0]} needs traces: labels alone have no workflow, service or time.")
+        return iter(runs_from_labels(self.labels))
+
+    def _runs_from_traces(self, paths: list[str], keep_content: bool) -> Iterator[Run]:
+        from otel_handoff._analysis import Analysis
+
+        total = demos = 0
+        with progress_bar("Reading") as progress:
+            analysis = Analysis(
+                paths, self.config, keep_content=keep_content, follow_sessions=self.follow_sessions, progress=progress
+            )
+            for run in analysis:
+                total += 1
+                demos += run.workflow == demo_files.WORKFLOW
+                yield run
+        self.read = analysis.read
+        _report_losses(self.read, total)
+        leftover = DEFAULT_DIRECTORY / demo_files.TRACES
+        if 0 < demos < total and not (self.given_paths or self.filters.given()) and leftover.exists():
+            warn(f"{demos:,} of these {total:,} runs are the demo's. Delete {leftover} to see yours alone.")
+
+    def _labelled(self, runs: Iterable[Run], report: bool) -> Iterator[Run]:
+        from otel_handoff._labels.apply import apply_labels
+
+        used = 0
+        for run in apply_labels(runs, self.labels):
+            used += run.source != "derived"
+            yield run
+        if report and not used:
+            warn("The labels name no run in these traces, so none of them is counted.")
+
+    def _filtered(self, runs: Iterable[Run]) -> Iterator[Run]:
+        total = kept = 0
+        workflows: set[str] = set()
+        services: set[str] = set()
+        for run in runs:
+            total += 1
+            if self.filters.keep(run):
+                kept += 1
+                yield run
+            elif not kept:
+                for names, name in ((workflows, run.workflow), (services, run.service)):
+                    if name and len(names) < MAX_NAMES_SHOWN:
+                        names.add(name)
+        if total and not kept:
+            message = f"{' and '.join(self.filters.given())} left none of {counted(total, 'run')}."
+            if self.filters.workflows and workflows:
+                message += f" Workflows include: {', '.join(sorted(workflows))}."
+            if self.filters.services and services:
+                message += f" Services include: {', '.join(sorted(services))}."
+            warn(message)
+
+
+def _report_losses(read: "Read", runs: int) -> None:
+    for problem in read.problems[:MAX_PROBLEMS_SHOWN]:
+        warn(problem)
+    if read.skipped:
+        warn(f"Skipped {counted(read.skipped, 'piece')} of input that could not be read, so runs may be missing.")
+    if read.orphans:
+        warn(f"Left out {counted(read.orphans, 'tool span')} with no agent or run around: a lone tool call is no run.")
+    elif read.spans and not runs:
+        warn(f"Found no agent, tool or workflow in {counted(read.spans, 'span')}. Is the framework's tracing on?")

@@ -1,0 +1,1 @@
+"""A small support agent with seeded faults. `agent.py` is the part to copy."""
