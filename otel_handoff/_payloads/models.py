@@ -1,0 +1,70 @@
+"""Reads the fields of dataclasses, pydantic models and their kin, without importing their libraries."""
+
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import Any
+
+
+@lru_cache(maxsize=1024)
+def field_names(kind: type) -> tuple[str, ...] | None:
+    """The fields that a class declares, or None if it is no model."""
+    if hasattr(kind, "__dataclass_fields__"):
+        import dataclasses
+
+        return tuple(field.name for field in dataclasses.fields(kind))
+    if (fields := pydantic_fields(kind)) is not None:
+        return tuple(fields)
+    if hasattr(kind, "__attrs_attrs__"):
+        return tuple(field.name for field in kind.__attrs_attrs__)
+    names = getattr(kind, "_fields" if issubclass(kind, tuple) else "__struct_fields__", None)
+    return names if isinstance(names, tuple) else None
+
+
+def pydantic_fields(kind: type) -> dict[str, Any] | None:
+    if hasattr(kind, "__pydantic_validator__"):
+        fields = getattr(kind, "model_fields", None)
+    else:
+        fields = getattr(kind, "__fields__", None)  # pydantic 1
+    return fields if isinstance(fields, dict) else None
+
+
+def is_root_model(kind: type) -> bool:
+    return getattr(kind, "__pydantic_root_model__", False) is True
+
+
+def fields_of(value: Any) -> dict[str, Any] | None:
+    """A model's values by field name, or None if `value` is no model. No property and no `__getattr__` is run."""
+    kind: type = type(value)
+    if kind is SimpleNamespace:
+        return dict(vars(value))
+    names = field_names(kind)
+    if names is None:
+        return None
+    if issubclass(kind, tuple):
+        return dict(zip(names, tuple.__iter__(value), strict=False))
+    stored = _stored(value, "__dict__") or {}
+    fields = {}
+    for name in names:
+        if name in stored:
+            fields[name] = stored[name]
+        elif type(getattr(kind, name, None)) is _SLOT and (item := _stored(value, name, _UNSET)) is not _UNSET:
+            fields[name] = item
+    if hasattr(kind, "__pydantic_extra__"):
+        fields.update(_stored(value, "__pydantic_extra__") or ())
+    return fields
+
+
+def is_printable(kind: type) -> bool:
+    """Whether the class says how it reads as text, as a path, a URL or a lazy translation does."""
+    return kind.__str__ is not object.__str__  # type: ignore[comparison-overlap]
+
+
+def _stored(value: Any, name: str, default: Any = None) -> Any:
+    try:
+        return object.__getattribute__(value, name)
+    except AttributeError:
+        return default
+
+
+_UNSET = object()
+_SLOT = type(slice.start)
