@@ -18,7 +18,7 @@ PIPE_CLOSED = 141
 
 COMMANDS = {
     "Get traces": {
-        "demo": "Run a small support agent with seeded faults, and show its matrix.",
+        "demo": "Run a support agent with seeded faults, and show its matrix.",
         "run": "Run your own program with its agents traced.",
         "serve": "Receive OTLP from any language, and tag, count and forward it.",
     },
@@ -58,7 +58,8 @@ class Commands(click.Group):
         if ctx.resilient_parsing or cmd_name.startswith("-"):
             return None
         near = difflib.get_close_matches(cmd_name.lower(), names, n=1)
-        ctx.fail(f"No such command {cmd_name!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
+        hint = f" Did you mean {near[0]!r}?" if near else ""
+        raise click.UsageError(f"No such command {cmd_name!r}.{hint}", ctx)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

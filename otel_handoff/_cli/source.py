@@ -1,5 +1,6 @@
 """What a reading command reads: traces and labels, filtered, with a warning for all that was left out."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -10,12 +11,12 @@ from otel_handoff._cli.output import note, progress_bar, warn
 from otel_handoff._config import Config, load_config
 from otel_handoff._demo import files as demo_files
 from otel_handoff._engine.runs import Run
-from otel_handoff._errors import UnreadableInput, UserError
+from otel_handoff._errors import UnknownFormat, UnreadableInput, UserError
 from otel_handoff._reports.plain import counted
 
 if TYPE_CHECKING:
     from otel_handoff._analysis import Read
-    from otel_handoff._labels.files import Label
+    from otel_handoff._labels.label import Label
 
 DEFAULT_DIRECTORY = Path(".otel-handoff")
 MAX_PROBLEMS_SHOWN = 5
@@ -79,8 +80,11 @@ class Input:
                 "or record some traces with 'otel-handoff demo' or 'otel-handoff run'."
             )
         runs = self._runs_from_traces(self.paths if paths is None else [str(path) for path in paths], keep_content)
-        if self.label_paths:
-            runs = self._labelled(runs, report=paths is None)
+        if self.labels:
+            from otel_handoff._labels.apply import apply_labels
+
+            # A command that reads its input in parts would hear of each part's labels as missing from the others.
+            runs = apply_labels(runs, self.labels, warn if paths is None else None)
         return self._filtered(runs) if self.filters.given() else runs
 
     def _read_labels(self, config: Config) -> "list[Label]":
@@ -93,17 +97,16 @@ class Input:
     def _labels_fit_default_directory(self) -> bool:
         """Traces that nobody asked for join the labels only if the labels are about them."""
         from otel_handoff._analysis import Analysis
-        from otel_handoff._labels.apply import apply_labels
+        from otel_handoff._labels.apply import match_labels
 
         if not DEFAULT_DIRECTORY.exists():
             return False
         config = load_config(self._config)
         labels = self._read_labels(config)
-        try:
-            if any(run.source != "derived" for run in apply_labels(Analysis([DEFAULT_DIRECTORY], config), labels)):
+        with contextlib.suppress(UnreadableInput, UnknownFormat), progress_bar("Matching labels") as progress:
+            runs = Analysis([DEFAULT_DIRECTORY], config, progress=progress)
+            if any(own for _, own in match_labels(runs, labels)):
                 return True
-        except UnreadableInput:
-            pass
         note(f"The labels name no run in {DEFAULT_DIRECTORY}/, so they are read alone, without its traces.")
         return False
 
@@ -112,7 +115,7 @@ class Input:
 
         if options := self.filters.given():
             raise UserError(f"{options[0]} needs traces: labels alone have no workflow, service or time.")
-        return iter(runs_from_labels(self.labels))
+        return iter(runs_from_labels(self.labels, warn))
 
     def _runs_from_traces(self, paths: list[str], keep_content: bool) -> Iterator[Run]:
         from otel_handoff._analysis import Analysis
@@ -131,16 +134,6 @@ class Input:
         leftover = DEFAULT_DIRECTORY / demo_files.TRACES
         if 0 < demos < total and not (self.given_paths or self.filters.given()) and leftover.exists():
             warn(f"{demos:,} of these {total:,} runs are the demo's. Delete {leftover} to see yours alone.")
-
-    def _labelled(self, runs: Iterable[Run], report: bool) -> Iterator[Run]:
-        from otel_handoff._labels.apply import apply_labels
-
-        used = 0
-        for run in apply_labels(runs, self.labels):
-            used += run.source != "derived"
-            yield run
-        if report and not used:
-            warn("The labels name no run in these traces, so none of them is counted.")
 
     def _filtered(self, runs: Iterable[Run]) -> Iterator[Run]:
         total = kept = 0

@@ -1,0 +1,72 @@
+"""Arguments, taken the ways that people type them."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Any
+
+import click
+
+from otel_handoff._cli.source import DEFAULT_DIRECTORY, Input
+from otel_handoff._errors import UnreadableInput, UserError
+
+_LIKE_A_PATH = re.compile(r"^[.~]*[/\\]|[/\\]$|\.(jsonl?|ndjson|pb|binpb|gz|zst|zip|otlp|log|txt|csv)$", re.IGNORECASE)
+
+
+def take_id(source: Input, noun: str) -> str | None:
+    """Takes the one argument that is no path out of `source`, wherever among the paths it stands."""
+    words = [
+        word for word in source.given_paths if not (word == "-" or os.path.lexists(word) or _LIKE_A_PATH.search(word))
+    ]
+    if not words:
+        return None
+    if len(words) > 1:
+        if paths := [word for word in words if os.sep in word]:
+            raise UnreadableInput(f"{paths[-1]}: no such file or folder.")
+        raise UserError(f"Neither {words[0]!r} nor {words[1]!r} is a file or folder, and only one can be a {noun}.")
+    source.given_paths.remove(words[0])
+    if not (source.given_paths or source.label_paths or DEFAULT_DIRECTORY.exists()):
+        raise UnreadableInput(
+            f"{words[0]} is no file or folder, and there is no {DEFAULT_DIRECTORY}/ here to look for that {noun} in."
+        )
+    return words[0].strip()
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """` Did you mean ...?`, or nothing."""
+    names = {name.lower(): name for name in sorted(known)}
+    near = [name for name in names if word.lower() in (name, name.rpartition("/")[2])]
+    near = near or difflib.get_close_matches(word.lower(), names, n=1)
+    return f" Did you mean {names[near[0]]!r}?" if near else ""
+
+
+def choices(*declarations: str, of: Iterable[str], help: str, metavar: str) -> Any:
+    """An option that gives a set of known words: repeated or with commas, in any case, with - for _."""
+    known = tuple(of)
+
+    def parse(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> frozenset[str]:
+        words = [word.strip().lower().replace("-", "_") for value in values for word in value.split(",")]
+        for word in words:
+            if word not in known:
+                raise click.BadParameter(f"{word!r} is not one of {', '.join(known)}.{suggestion(word, known)}")
+        return frozenset(words)
+
+    return click.option(
+        *declarations, multiple=True, callback=parse, metavar=metavar, help=help.format(", ".join(known))
+    )
+
+
+class Share(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    """`5%` or `0.05`, exactly, so that 1 in 10 is not above a limit of 0.1."""
+
+    name = "rate"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Fraction:
+        text = str(value).strip()
+        if match := re.fullmatch(r"(\d{1,20}[.,]?\d{0,20}|\.\d{1,20}) *(%?)", text):
+            share = Fraction(match[1].replace(",", ".")) / (100 if match[2] else 1)
+            if share <= 1:
+                return share
+        raise click.BadParameter(f"{text!r} is no share between 0 and 1: write 5% or 0.05", ctx, param)

@@ -1,0 +1,151 @@
+"""`otel-handoff search`"""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import click
+
+from otel_handoff._cli.arguments import choices, suggestion
+from otel_handoff._cli.common import Input, json_option, note, print_json, reading, stdout, warn
+from otel_handoff._cli.filters import named
+from otel_handoff._config import split_pair
+from otel_handoff._engine.records import OutcomeResult
+from otel_handoff._engine.runs import CAUSES, RESULTS, Run
+from otel_handoff._errors import UserError
+from otel_handoff._names import RULES
+from otel_handoff._reports import run_text
+from otel_handoff._reports.plain import counted
+
+DEFAULT_LIMIT = 50
+MAX_STATES_FOR_HINTS = 1000
+
+
+def _is_state(state: str | None, wanted: Iterable[str]) -> bool:
+    """A name stands for its state and for all those below it: `a` finds `a/b`."""
+    return state is not None and any(named(state, [name]) or state.startswith(f"{name}/") for name in wanted)
+
+
+def _states(run: Run) -> set[str]:
+    return {step.state for step in run.steps} | {state for state in (run.last_success, run.first_failure) if state}
+
+
+@dataclass(frozen=True)
+class Query:
+    """A run must fit every filter that is given, and any one value of each."""
+
+    sources: tuple[str, ...]
+    targets: tuple[str, ...]
+    pairs: tuple[tuple[str, str], ...]
+    states: tuple[str, ...]
+    sessions: tuple[str, ...]
+    failure_modes: tuple[str, ...]
+    results: frozenset[str]
+    causes: frozenset[str]
+    rules: frozenset[str]
+    behaviors: frozenset[str]
+    executions: frozenset[str]
+
+    def fits(self, run: Run) -> bool:
+        return (
+            (not self.results or run.result in self.results)
+            and (not self.causes or run.cause in self.causes)
+            and (not self.behaviors or (run.behavior or "none") in self.behaviors)
+            and (not self.executions or run.execution in self.executions)
+            and (not self.rules or any(not self.rules.isdisjoint((found.rule, "any")) for found in run.findings))
+            and (not self.sessions or named(run.session, self.sessions))
+            and (not self.failure_modes or named(run.failure_mode, self.failure_modes))
+            and (not self.sources or _is_state(run.last_success, self.sources))
+            and (not self.targets or _is_state(run.first_failure, self.targets))
+            and (not self.states or any(_is_state(state, self.states) for state in _states(run)))
+            and (
+                not self.pairs
+                or any(named(run.last_success, [a]) and named(run.first_failure, [b]) for a, b in self.pairs)
+            )
+        )
+
+    def state_names(self) -> list[str]:
+        return [*self.sources, *self.targets, *self.states, *(state for pair in self.pairs for state in pair)]
+
+
+@click.command("search")
+@click.option("--from", "sources", metavar="STATE", multiple=True, help="Its last success is this state.")
+@click.option("--to", "targets", metavar="STATE", multiple=True, help="Its first failure is this state.")
+@click.option("--pair", "pairs", metavar="'FROM -> TO'", multiple=True, help="Both at once, as the matrix prints them.")
+@click.option("--state", "states", metavar="STATE", multiple=True, help="It went through this state.")
+@choices("--result", "results", of=RESULTS, metavar="RESULT", help="Its result: {}.")
+@choices("--cause", "causes", of=CAUSES, metavar="CAUSE", help="Its pair's cause: {}.")
+@click.option("--session", "sessions", metavar="ID", multiple=True, help="It belongs to this session.")
+@choices("--rule", "--finding", "rules", of=(*RULES, "any"), metavar="RULE", help="It has this finding: {}.")
+@choices(
+    "--behavior",
+    "--behaviour",
+    "behaviors",
+    of=(*get_args(OutcomeResult), "none"),
+    metavar="STATUS",
+    help="Its worst outcome: {}.",
+)
+@choices("--execution", "executions", of=("ok", "error"), metavar="STATUS", help="Whether an error is left: {}.")
+@click.option("--failure-mode", "failure_modes", metavar="MODE", multiple=True, help="It has this failure mode.")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help=f"Only the newest N; 0 for all. Default: {DEFAULT_LIMIT}, or all with --json.",
+)
+@json_option
+@reading
+def command(source: Input, pairs: tuple[str, ...], limit: int | None, as_json: bool, **filters: Any) -> None:
+    """List the runs in PATHS that fit all the filters, newest last.
+
+    A filter that is repeated takes any of its values. States and sessions may be globs, and the state `a` also finds
+    `a/b`. Finding nothing is no error.
+
+    \b
+    otel-handoff search --result failed --from research --to writer
+    otel-handoff search traces/ --rule duplicate_effect --since 2h --json
+    """
+    try:
+        query = Query(pairs=tuple(map(split_pair, pairs)), **filters)
+    except ValueError as error:
+        raise UserError(f"--pair: {error}, in quotes.") from None
+    if limit is None:
+        limit = 0 if as_json else DEFAULT_LIMIT
+    total = 0
+    results: Counter[str] = Counter()
+    states: set[str] = set()
+
+    def matches() -> Iterator[Run]:
+        nonlocal total
+        for run in source.runs():
+            total += 1
+            if query.fits(run):
+                results[run.result] += 1
+                run.steps, run.transitions, run.faults = [], [], []  # Most of a run's memory, and not listed.
+                yield run
+            elif not results and len(states) < MAX_STATES_FOR_HINTS:
+                states.update(_states(run))
+
+    def order(run: Run) -> tuple[int, int, str]:
+        return run.start, len(run.run_id), run.run_id
+
+    runs = sorted(heapq.nlargest(limit, matches(), key=order) if limit else matches(), key=order)
+    if total and not runs:
+        for name in query.state_names():
+            if not any(_is_state(state, [name]) for state in states):
+                warn(f"No run has the state {name!r}.{suggestion(name, states)}")
+    if as_json:
+        print_json({"runs": [run.to_dict() for run in runs], "matched": results.total(), "searched": total})
+        return
+    console = stdout()
+    for run in runs:
+        console.print(run_text.summary(run), soft_wrap=True)
+    if not runs:
+        note(f"No match in {counted(total, 'run')}.")
+        return
+    shares = ", ".join(f"{results[result]:,} {result}" for result in RESULTS if results[result])
+    cut = f" The newest {len(runs):,} are listed; --limit 0 lists all." if len(runs) < results.total() else ""
+    note(f"{results.total():,} of {counted(total, 'run')}: {shares}.{cut}")

@@ -1,0 +1,78 @@
+"""`otel-handoff sessions`"""
+
+import click
+
+from otel_handoff._cli.arguments import take_id
+from otel_handoff._cli.common import Input, json_option, note, print_json, reading, stdout
+from otel_handoff._engine.runs import Run
+from otel_handoff._errors import UserError
+from otel_handoff._reports.plain import counted
+from otel_handoff._reports.timeline import Session, print_sessions, print_timeline, timeline_json
+
+DEFAULT_LIMIT = 50
+MAX_CANDIDATES_SHOWN = 3
+
+
+@click.command("sessions", options_metavar="[OPTIONS] [SESSION]")
+@click.option("--session", metavar="ID", help="SESSION, for an id that looks like a path.")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help=f"List only the newest N; 0 for all. Default: {DEFAULT_LIMIT}, or all with --json.",
+)
+@json_option
+@reading
+def command(source: Input, session: str | None, limit: int | None, as_json: bool) -> None:
+    """List the sessions in PATHS, or show one as a timeline of runs, handoffs, retries and side effects.
+
+    SESSION is a session's id, or the start of one. It may stand before or after PATHS.
+    """
+    if wanted := session or take_id(source, "session"):
+        _show(source, wanted, as_json)
+    else:
+        _list(source, (0 if as_json else DEFAULT_LIMIT) if limit is None else limit, as_json)
+
+
+def _list(source: Input, limit: int, as_json: bool) -> None:
+    sessions: dict[str, Session] = {}
+    alone = 0
+    for run in source.runs():
+        if run.session:
+            sessions.setdefault(run.session, Session(run.session)).add(run)
+        else:
+            alone += 1
+    listed = sorted(sessions.values(), key=lambda session: (session.start, session.id))[-limit:]
+    if as_json:
+        print_json({"sessions": [session.to_json() for session in listed], "runs_without_session": alone})
+    elif not listed:
+        note(f"No session in {counted(alone, 'run')}. Runs share one through run(session=...) or session.id.")
+    else:
+        print_sessions(stdout(), listed)
+        rest = f", and {counted(alone, 'run')} in none" if alone else ""
+        cut = f" The newest {len(listed):,} are listed; --limit 0 lists all." if len(listed) < len(sessions) else ""
+        note(f"{counted(len(sessions), 'session')}{rest}.{cut}")
+
+
+def _show(source: Input, wanted: str, as_json: bool) -> None:
+    found: dict[str, list[Run]] = {}
+    for run in source.runs():
+        if run.session and run.session.startswith(wanted):
+            runs = found.setdefault(run.session, [])
+            if run.session == wanted or len(found) == 1:  # The others can only be named in an error.
+                runs.append(run)
+    if not found:
+        place = ", ".join(source.paths or source.label_paths)
+        raise UserError(f"{wanted!r} is no file, and no session in {place}. 'otel-handoff sessions' lists them.")
+    if wanted not in found and len(found) > 1:
+        ids = ", ".join(sorted(found)[:MAX_CANDIDATES_SHOWN]) + (", ..." if len(found) > MAX_CANDIDATES_SHOWN else "")
+        raise UserError(f"{wanted!r} fits {len(found):,} sessions: {ids}. Give more of the id.")
+    session = Session(wanted if wanted in found else next(iter(found)))
+    runs = sorted(found[session.id], key=lambda run: (run.start, run.run_id))
+    for run in runs:
+        session.add(run)
+    if as_json:
+        print_json(timeline_json(session, runs))
+    else:
+        print_timeline(stdout(), session, runs)

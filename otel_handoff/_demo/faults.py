@@ -1,0 +1,121 @@
+"""The seeded faults. Each spoils one answer in a healthy script, and knows the pair at which the run really fails."""
+
+from collections.abc import Callable, Iterator
+from random import Random
+from typing import Any, NamedTuple
+
+from otel_handoff._demo import scripts
+from otel_handoff._demo.scripts import TOPICS, Path, Script, Topic, article, plan
+
+ROUTING, CHITCHAT, FUNNEL = "supervisor/routing", "chitchat", "diagnostics/funnel"
+KNOWLEDGE, REASONING, ACTION = "troubleshoot/knowledge", "troubleshoot/reasoning", "troubleshoot/action"
+SEVERITY, SUMMARY = "case_creation/severity", "case_creation/summary"
+CONFIRM, POST = "case_creation/confirm", "case_creation/post"
+
+Spoil = Callable[[Script, Topic], None]
+
+
+class RateLimitError(Exception):
+    """The model's provider refused the call."""
+
+
+class Fault(NamedTuple):
+    weight: int
+    kind: str
+    """A cause; `unplaced` where only the customer notices; or what becomes of a fault that fails no run."""
+    mode: str
+    path: Path
+    spoil: Spoil
+    pair: tuple[str, str] | None = None
+
+
+def last(call: str, answer: Callable[[Topic], Any]) -> Spoil:
+    """Replaces the answer to the last such call."""
+
+    def spoil(script: Script, topic: Topic) -> None:
+        script.answers[call][-1] = answer(topic)
+
+    return spoil
+
+
+def fails(call: str, error: type[Exception], times: int = 1) -> Spoil:
+    """Makes the last such call fail, and as many of its retries as `times` allows."""
+
+    def spoil(script: Script, topic: Topic) -> None:
+        script.answers[call][-1:-1] = [error(f"{call} failed") for _ in range(times)]
+
+    return spoil
+
+
+def _other(topic: Topic) -> Topic:
+    return TOPICS[TOPICS.index(topic) - 1]
+
+
+def _wrong_article(script: Script, topic: Topic) -> None:
+    script.answers |= {"search": [article(_other(topic))], "reason": [plan(_other(topic))]}
+
+
+def _misrouted(script: Script, topic: Topic) -> None:
+    script.answers["route"][-1] = "chitchat"
+    script.answers.setdefault("chat", []).append("How nice to hear from you! Have a lovely day.")
+
+
+def _acts_twice(script: Script, topic: Topic) -> None:
+    script.answers["reason"].insert(0, plan(topic, action=topic.action))
+    script.answers["perform"] *= 2
+
+
+_nested_body = last("search", lambda topic: article(topic) | {"body": {"format": "text", "value": topic.article}})
+_invented_source = last("reason", lambda topic: plan(topic, reply=topic.wrong_reply, source="KB-999"))
+_contradiction = last("reason", lambda topic: plan(topic, reply=topic.wrong_reply))
+_mistyped_plan = last("reason", lambda topic: plan(topic, action=False))
+_unknown_route = last("route", lambda topic: "small_talk_or_support")
+_unknown_severity = last("rate", lambda topic: "P2")
+_garbled_summary = last("summarize", lambda topic: "Customer reports [object Object] and wants a call back.")
+_garbled_probe = last("probe_line", lambda topic: "<probe.Result object at 0x7f3a9c0e5d10>")
+_wrong_summary = last("summarize", lambda topic: _other(topic).summary)
+
+# fmt: off
+FAULTS = (
+    Fault(9, "bad_input", "object passed as text", scripts.question, _nested_body, (KNOWLEDGE, REASONING)),
+    Fault(6, "outcome", "invented source", scripts.question, _invented_source, (KNOWLEDGE, REASONING)),
+    Fault(3, "timeout", "model timed out", scripts.question, fails("reason", TimeoutError), (KNOWLEDGE, REASONING)),
+    Fault(6, "bad_output", "unknown route", scripts.greeting_and_question, _unknown_route, (CHITCHAT, ROUTING)),
+    Fault(5, "error", "rate limited", scripts.wordy_greeting, fails("chat", RateLimitError), (CHITCHAT, CHITCHAT)),
+    Fault(4, "bad_output", "malformed plan", scripts.hard_question, _mistyped_plan, (REASONING, REASONING)),
+    Fault(4, "error", "rate limited", scripts.question_and_thanks, fails("route", RateLimitError),
+          (REASONING, ROUTING)),
+    Fault(3, "timeout", "model timed out", scripts.greeting, fails("chat", TimeoutError), (ROUTING, CHITCHAT)),
+    Fault(3, "bad_output", "garbled text", scripts.line_test, _garbled_probe, (ROUTING, FUNNEL)),
+    Fault(2, "timeout", "search is down", scripts.question, fails("search", TimeoutError, 4), (ROUTING, KNOWLEDGE)),
+    Fault(2, "bad_output", "garbled text", scripts.complaint, _garbled_summary, (SEVERITY, SUMMARY)),
+    Fault(2, "error", "help desk is down", scripts.complaint, fails("create_case", ConnectionError, 3),
+          (CONFIRM, POST)),
+    Fault(2, "bad_output", "unknown severity", scripts.escalation, _unknown_severity, (REASONING, SEVERITY)),
+    Fault(1, "bad_output", "unknown severity", scripts.complaint, _unknown_severity, (ROUTING, SEVERITY)),
+    Fault(1, "timeout", "model timed out", scripts.repair, fails("reason", TimeoutError), (ACTION, REASONING)),
+
+    # Every check passes, so only a reader of the steps' content can place these.
+    Fault(3, "unplaced", "factual error", scripts.question, _contradiction, (KNOWLEDGE, REASONING)),
+    Fault(2, "unplaced", "wrong article", scripts.question, _wrong_article, (ROUTING, KNOWLEDGE)),
+    Fault(2, "unplaced", "misrouted", scripts.greeting_and_question, _misrouted, (CHITCHAT, ROUTING)),
+    Fault(2, "unplaced", "wrong summary", scripts.complaint, _wrong_summary, (SEVERITY, SUMMARY)),
+
+    Fault(7, "healed", "search retried", scripts.question, fails("search", TimeoutError)),
+    Fault(3, "healed", "search fell back", scripts.repair, fails("search", TimeoutError, 3)),
+    Fault(4, "healed", "case retried under its key", scripts.complaint, fails("create_case", TimeoutError)),
+    Fault(5, "absorbed", "line test is down", scripts.line_test, fails("probe_line", ConnectionError)),
+    Fault(3, "duplicate", "acted twice", scripts.repair, _acts_twice),
+)
+# fmt: on
+
+
+def deal(random: Random) -> Iterator[Fault]:
+    """Faults without end, from shuffled decks. One of each kind comes first, so that a short demo has them all."""
+    while True:
+        deck = [fault for fault in FAULTS for _ in range(fault.weight)]
+        random.shuffle(deck)
+        for fault in {fault.kind: fault for fault in reversed(FAULTS)}.values():
+            deck.remove(fault)
+            yield fault
+        yield from deck

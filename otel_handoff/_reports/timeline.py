@@ -1,0 +1,153 @@
+"""Sessions: a list of them, and one as a timeline of its runs, handoffs, retries and side effects."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from otel_handoff._engine.runs import NO_STEP, RESULTS, Run, Step
+from otel_handoff._names import START
+from otel_handoff._reports import run_text
+from otel_handoff._reports.phrases import duration
+from otel_handoff._reports.plain import counted, plain
+
+_STYLES = {"retry": "yellow", "fallback": "yellow", "side_effect": "cyan", "fault": "red", "finding": "yellow"}
+_ENDINGS = {"well": "done", "timeout": "timed out", "error": "failed", "open": "never ended"}
+
+
+@dataclass(slots=True)
+class Session:
+    """A session's totals."""
+
+    id: str
+    start: int = 0
+    end: int = 0
+    results: Counter[str] = field(default_factory=Counter)
+    findings: int = 0
+    retries: int = 0
+    side_effects: int = 0
+
+    def add(self, run: Run) -> None:
+        self.start = min(self.start or run.start, run.start)
+        self.end = max(self.end, run.end)
+        self.results[run.result] += 1
+        self.findings += len(run.findings)
+        self.retries += sum(bool(step.attempt_kind) for step in run.steps)
+        self.side_effects += sum(step.side_effect for step in run.steps)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "session": self.id,
+            "started": run_text.iso_time(self.start),
+            "ended": run_text.iso_time(self.end),
+            "runs": {"total": self.results.total(), **{result: self.results[result] for result in RESULTS}},
+            "findings": self.findings,
+            "retries": self.retries,
+            "side_effects": self.side_effects,
+        }
+
+
+def print_sessions(console: Console, sessions: Sequence[Session]) -> None:
+    table = Table(box=None, pad_edge=False, collapse_padding=True)
+    table.add_column("session", overflow="fold")
+    table.add_column("started", no_wrap=True, style="dim")
+    for title in ("runs", "failed", "findings", "retries", "effects"):
+        table.add_column(title, justify="right", no_wrap=True)
+    for session in sessions:
+        table.add_row(
+            Text(plain(session.id)),
+            run_text.local_time(session.start),
+            str(session.results.total()),
+            Text(str(session.results["failed"]), "bold red" if session.results["failed"] else "dim"),
+            Text(str(session.findings), "yellow" if session.findings else "dim"),
+            str(session.retries),
+            str(session.side_effects),
+        )
+    # An id that is folded cannot be pasted, so the table may be wider than the terminal.
+    table.width = console.measure(table, options=console.options.update_width(10_000)).maximum
+    console.print(table, crop=False, width=None if table.width <= console.width else table.width)
+
+
+class Event(NamedTuple):
+    time: int
+    kind: str
+    state: str
+    text: str
+    source: str | None = None
+
+
+def events(run: Run) -> list[Event]:
+    """What happened in a run, in order of time."""
+    found = [event for step in run.steps for event in _step_events(step)]
+    for fault in run.faults:
+        step = run.steps[fault.target_step] if fault.target_step != NO_STEP else None
+        kind = f" ({step.error_type})" if step and step.error_type and fault.cause in ("error", "timeout") else ""
+        text = f"{fault.cause}{kind} at {fault.target}, {fault.resolution}"
+        found.append(Event(fault.time, "fault", fault.target, text, fault.source))
+    starts = {step.span_id: step.start for step in run.steps}
+    for finding in run.findings:
+        time = max((starts[span_id] for span_id in finding.span_ids if span_id in starts), default=run.end)
+        found.append(Event(time, "finding", finding.state, run_text.finding(finding)))
+    found += [Event(seen.time, "outcome", seen.state, run_text.outcome(seen).plain) for seen in run.outcomes]
+    return sorted(found, key=lambda event: event.time)
+
+
+def _step_events(step: Step) -> Iterator[Event]:
+    ending = _ENDINGS.get(step.ending, step.ending)
+    attempt = run_text.attempt(step)
+    details = f"{step.state}: {ending}" + (f"; {attempt}" if attempt else "")
+    if step.attempt_kind:
+        yield Event(step.start, step.attempt_kind, step.state, details, step.predecessor)
+    elif step.kind != "tool" or step.predecessor == START:
+        doubt = " (ambiguous)" if step.basis == "ambiguous" else ""
+        yield Event(step.start, "handoff", step.state, f"{step.predecessor} -> {step.state}{doubt}", step.predecessor)
+    if step.side_effect:
+        text = f"{step.state}: {ending}" if step.attempt_kind else details
+        yield Event(step.start, "side_effect", step.state, text, step.predecessor)
+
+
+def timeline_json(session: Session, runs: Sequence[Run]) -> dict[str, Any]:
+    timeline = [
+        {
+            **run.to_dict(),
+            "started": run_text.iso_time(run.start),
+            "resumed": run.resumed,
+            "events": [
+                {"time": run_text.iso_time(e.time), "kind": e.kind, "from": e.source, "state": e.state, "text": e.text}
+                for e in events(run)
+            ],
+        }
+        for run in runs
+    ]
+    return {**session.to_json(), "timeline": timeline}
+
+
+def print_timeline(console: Console, session: Session, runs: Sequence[Run]) -> None:
+    totals = [counted(len(runs), "run"), f"{session.results['failed']:,} failed", counted(session.findings, "finding")]
+    console.print(Text.assemble((f"Session {plain(session.id)}", "bold"), ": ", ", ".join(totals)), soft_wrap=True)
+    for run in runs:
+        resumed = " (resumed)" if run.resumed else ""
+        lines = [
+            Text.assemble(
+                f"\n{run_text.local_time(run.start)}  ",
+                (f"run {plain(run.run_id)}", "bold"),
+                f"  {plain(run.workflow)}{resumed}",
+            )
+        ]
+        for event in events(run):
+            kind = Text(event.kind.replace("_", " "), _STYLES.get(event.kind, ""))
+            lines.append(_line(event.time - run.start, kind, plain(event.text)))
+        lines.append(_line(run.end - run.start, run_text.status(run.result), run_text.pair(run)))
+        console.print(Text("\n").join(lines), soft_wrap=True)
+
+
+def _line(offset: int, kind: Text, text: str) -> Text:
+    line = Text.assemble(
+        (f"{'+' + duration(round(max(offset, 0), -6)):>10}  ", "dim"), kind, " " * (13 - len(kind)), text
+    )
+    line.rstrip()
+    return line
