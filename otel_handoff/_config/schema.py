@@ -9,6 +9,8 @@ from otel_handoff._engine.records import OnViolation, Rules, StateRules
 Schema = dict[str, Any] | str
 """A JSON Schema, or the path of a file that holds one. Loading replaces a path with the schema."""
 
+_YEAR = 365 * 24 * 3600
+
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
     pass
@@ -43,8 +45,12 @@ class Loops(Section, frozen=True):
 
 
 class Limits(Section, frozen=True):
-    grace_seconds: Annotated[float, Meta(ge=0, description="How long a run waits for spans after its root.")] = 30
-    max_run_seconds: Annotated[float, Meta(gt=0, description="A run that is still open then is closed.")] = 3600
+    grace_seconds: Annotated[
+        float, Meta(ge=0, le=_YEAR, description="How long a run waits for spans after its root.")
+    ] = 30
+    max_run_seconds: Annotated[float, Meta(gt=0, le=_YEAR, description="A run that is still open then is closed.")] = (
+        3600
+    )
     max_open_runs: Annotated[int, Meta(ge=1, description="Runs that one process tracks at a time.")] = 10_000
     max_run_spans: Annotated[int, Meta(ge=1, description="Spans kept of one live run; more are counted.")] = 20_000
     max_label_values: Annotated[int, Meta(ge=1, description="Distinct state names, and workflows, in counters.")] = 200
@@ -57,7 +63,7 @@ class Config(Section, frozen=True):
     states: dict[str, State] = {}
     """In the order of the matrix."""
     handoffs: dict[str, Handoff] = {}
-    """Keyed by `from -> to`."""
+    """Keyed by `from -> to`; loading spells each so."""
     workstreams: dict[str, tuple[str, ...]] = {}
     """Each a list of `from -> to`."""
     control_flow: ControlFlow = field(default_factory=ControlFlow)
@@ -88,7 +94,7 @@ class Config(Section, frozen=True):
 
 def split_pair(text: str) -> tuple[str, str]:
     """The two states of `from -> to`."""
-    source, arrow, target = text.replace("→", "->").partition("->")
-    if not (arrow and source.strip() and target.strip()):
-        raise ValueError(f"{text!r} is not a pair: write it as 'from -> to'")
+    source, arrow, target = text.replace("→", "->").replace("-->", "->").partition("->")
+    if not (arrow and source.strip() and target.strip()) or "->" in target:
+        raise ValueError(f"{text[:100]!r} is not a pair: write it as 'from -> to'")
     return source.strip(), target.strip()

@@ -1,12 +1,12 @@
 """Reads the fields of dataclasses, pydantic models and their kin, without importing their libraries."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
 
-@lru_cache(maxsize=1024)
-def field_names(kind: type) -> tuple[str, ...] | None:
+def _field_names(kind: Any) -> tuple[str, ...] | None:
     """The fields that a class declares, or None if it is no model."""
     if hasattr(kind, "__dataclass_fields__"):
         import dataclasses
@@ -18,6 +18,9 @@ def field_names(kind: type) -> tuple[str, ...] | None:
         return tuple(field.name for field in kind.__attrs_attrs__)
     names = getattr(kind, "_fields" if issubclass(kind, tuple) else "__struct_fields__", None)
     return names if isinstance(names, tuple) else None
+
+
+field_names: Callable[[Any], tuple[str, ...] | None] = lru_cache(maxsize=1024)(_field_names)
 
 
 def pydantic_fields(kind: type) -> dict[str, Any] | None:

@@ -7,6 +7,7 @@ from typing import Any, Final, NoReturn
 import jsonschema_rs
 
 from otel_handoff._payloads.checked import PASSED, UNCHECKED, Checked, Contract, path_text
+from otel_handoff._payloads.keywords import check_keywords
 from otel_handoff._payloads.models import is_printable
 from otel_handoff._payloads.values import ABSENT, MAX_BYTES, MAX_DEPTH, Opaque, survey
 
@@ -34,6 +35,7 @@ class SchemaContract(Contract):
             raise ValueError(f"the schema is larger than {MAX_SCHEMA_BYTES:,} bytes or deeper than {MAX_DEPTH} levels")
         if seen.opaque:
             raise ValueError("the schema holds a value that is not JSON")
+        check_keywords(seen.value)
         self._validator = _validator(seen.value)
         self._declared = frozenset(key for part in seen.dicts for key in _keys(part))
         self.keys = frozenset(_keys(seen.value)) if seen.dicts else frozenset()

@@ -176,7 +176,7 @@ def _namespace(func: Any) -> dict[str, Any]:
     try:
         while isinstance(func := inspect.unwrap(func), partial):
             func = func.func
-        if not inspect.isroutine(func):
+        if not hasattr(func, "__code__"):
             return vars(sys.modules[func.__module__])
         cells = zip(func.__code__.co_freevars, func.__closure__ or (), strict=True)
         return {**func.__globals__, **{name: cell.cell_contents for name, cell in cells}}

@@ -1,0 +1,50 @@
+"""Every environment variable that sets something in the config's place. An empty one counts as unset."""
+
+import os
+from typing import Final, NamedTuple
+
+from otel_handoff._errors import UserError
+
+
+class Variable(NamedTuple):
+    meaning: str
+    key: str = ""
+    """The config key that it overrides."""
+
+
+CONFIG: Final = "OTEL_HANDOFF_CONFIG"
+DIGEST_KEY: Final = "OTEL_HANDOFF_DIGEST_KEY"
+
+ENVIRONMENT: Final = {
+    CONFIG: Variable("The config file, in place of `otel-handoff.toml` in the working folder."),
+    DIGEST_KEY: Variable(
+        "The secret under which arguments are digested. Give every process the same one to compare arguments across "
+        "processes and restarts; without it, each process makes its own."
+    ),
+    "OTEL_HANDOFF_COUNTERS": Variable("`false` leaves the counting of runs to `serve`.", "counters"),
+    "OTEL_HANDOFF_CAPTURE_CONTENT": Variable(
+        "`true` writes decorated steps' payloads on their spans.", "capture_content"
+    ),
+    "OTEL_HANDOFF_STRIP_CONTENT": Variable(
+        "`false` lets content through the exporters that the package builds.", "strip_content"
+    ),
+    "OTEL_HANDOFF_PROPAGATE": Variable("`true` sends and accepts the calling state across processes.", "propagate"),
+}
+
+_SWITCHES: Final = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(("false", "0", "no", "off"), False)
+
+
+def digest_key() -> bytes | None:
+    return os.fsencode(os.environ.get(DIGEST_KEY, "").strip()) or None
+
+
+def overrides() -> dict[str, bool]:
+    """By config key."""
+    found = {}
+    for name, variable in ENVIRONMENT.items():
+        # An env file keeps the quotation marks that a shell would have taken off.
+        if variable.key and (text := os.environ.get(name, "").strip().strip("\"'")):
+            if text.lower() not in _SWITCHES:
+                raise UserError(f"{name} must be true or false, not {text[:40]!r}")
+            found[variable.key] = _SWITCHES[text.lower()]
+    return found
