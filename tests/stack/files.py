@@ -1,0 +1,55 @@
+"""The shipped files, and the programs that run them."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+ROOT = Path(__file__).resolve().parents[2]
+CONFIG = ROOT / "collector-config"
+RULE_FILES = [CONFIG / "prometheus/rules/thresholds.yml", CONFIG / "prometheus/rules/alerts.yml"]
+BACKENDS = ROOT / ".envs/backends"
+
+
+def load(path):
+    return yaml.safe_load(Path(path).read_text(encoding="utf-8"))
+
+
+def save(path, document):
+    path.write_text(yaml.safe_dump(document), encoding="utf-8")
+    return path
+
+
+def rules():
+    return [rule for path in RULE_FILES for group in load(path)["groups"] for rule in group["rules"]]
+
+
+def alerts():
+    return [rule for rule in rules() if "alert" in rule]
+
+
+def dashboard(name):
+    return json.loads((CONFIG / f"grafana/dashboards/{name}.json").read_text(encoding="utf-8"))
+
+
+def panels():
+    every = [panel for name in ("matrix", "health") for panel in dashboard(name)["panels"]]
+    return {panel["title"]: panel for panel in every if panel["type"] != "row"}
+
+
+def find(program):
+    return shutil.which(program, path=os.pathsep.join([str(BACKENDS / "bin"), os.environ.get("PATH", "")]))
+
+
+def need(program):
+    return find(program) or pytest.fail(f"{program} is missing: run scripts/get-backends .envs/backends")
+
+
+def run(program, *arguments, **options):
+    done = subprocess.run([need(program), *map(str, arguments)], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

@@ -1,0 +1,51 @@
+"""Runs a dashboard's panels as Grafana would."""
+
+import json
+import os
+import re
+import time
+from pathlib import Path
+
+from tests.stack.files import BACKENDS, run
+
+NODE_MODULES = BACKENDS / "npm/node_modules"
+
+
+def fill(query, **chosen):
+    """Fills in a query's variables. One that is not chosen stands at All."""
+
+    def as_regex(match):
+        value = chosen.get(match[1])
+        return ".*" if value is None else re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", value)
+
+    return re.sub(r"\$\{(\w+):regex\}", as_regex, query).replace("$__range", "3600s").replace("$__interval", "1m")
+
+
+def results(backends, panel, **chosen):
+    now = time.time()
+    answers = {}
+    for target in panel["targets"]:
+        query = fill(target["expr"], **chosen)
+        if target["instant"]:
+            answer = backends.api("query", query=query, time=now)
+        else:
+            answer = backends.api("query_range", query=query, start=now - 3599, end=now + 1, step=60)
+        answers[target["refId"]] = answer["result"]
+    return answers
+
+
+def options(backends, variable, **chosen):
+    selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", fill(variable["query"], **chosen)).groups()
+    values = backends.api(f"label/{label}/values", **{"match[]": selector})
+    pattern = variable.get("regex")
+    return [re.search(pattern[1:-1], value)[1] for value in values] if pattern else values
+
+
+def tables(backends, panels, jaeger_service="", **chosen):
+    now = int(time.time() * 1000)
+    variables = {"jaeger": backends.jaeger, "jaeger_service": jaeger_service, "__from": now - 3_600_000, "__to": now}
+    requests = [
+        {"panel": panel, "results": results(backends, panel, **chosen), "variables": variables} for panel in panels
+    ]
+    environment = os.environ | {"NODE_PATH": str(NODE_MODULES)}
+    return json.loads(run("node", Path(__file__).with_name("grafana.cjs"), input=json.dumps(requests), env=environment))
