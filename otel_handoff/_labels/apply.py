@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._labels.files import refuse_conflict
-from otel_handoff._labels.label import RANK, Label, describe, id_key
+from otel_handoff._labels.label import RANK, Label, describe, group_by_run, id_key
 from otel_handoff._labels.vocabulary import Vocabulary, fold
 
 Warn = Callable[[str], object]
@@ -38,9 +38,7 @@ def runs_from_labels(labels: Sequence[Label], warn: Warn | None = None) -> list[
     """With no traces: one run for each labelled id, with no steps or transitions."""
     refuse_undeclared(labels)
     _report(warn, _unanswered(labels), "without a pair")
-    by_run = defaultdict(list)
-    for label in unify_spelling(labels):
-        by_run[id_key(label.trace) or label.place].append(label)
+    by_run = group_by_run(unify_spelling(labels))
     return [
         _override(Run(run_id=label.trace or label.place, trace_id=label.trace, workflow="", result="ok"), label)
         for label in map(standing, by_run.values())
@@ -94,7 +92,8 @@ def match_labels(
 
     refuse_undeclared(labels, states)
     indexes = {id(run): own for run, own in waiting}
-    lost, unclear = [], []
+    lost: list[int] = []
+    unclear: list[int] = []
     for key in by_id.keys() - matched:
         for index in by_id[key]:
             fitting = _narrow(candidates.get(key, []), labels[index])

@@ -1,5 +1,8 @@
 """One answer about one run."""
 
+import re
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -59,3 +62,25 @@ def id_key(identifier: str) -> str:
     key = identifier.lower().removeprefix("0x")
     is_uuid = len(key) == 36 and key.count("-") == 4
     return key.replace("-", "") if is_uuid else key
+
+
+def group_by_run(labels: Iterable[Label]) -> dict[str, list[Label]]:
+    """With no traces to go by: a trace id and a run id name one run if no other run of that trace is labelled."""
+    keyed = [(id_key(label.trace) or label.place, label) for label in labels]
+    runs_of_trace = defaultdict(set)
+    for key, _ in keyed:
+        if re.fullmatch(r"[0-9a-f]{32}-[0-9a-f]{16}", key):
+            runs_of_trace[key[:32]].add(key)
+    # A trace id is also the id of the trace's first run, so one file that uses both ids means two runs.
+    files = defaultdict(set)
+    for key, label in keyed:
+        files[key].add((label.place.rpartition(", ")[0], label.author))
+    only_run = {
+        trace: run
+        for trace, (run, *others) in runs_of_trace.items()
+        if not others and files[trace].isdisjoint(files[run])
+    }
+    groups = defaultdict(list)
+    for key, label in keyed:
+        groups[only_run.get(key, key)].append(label)
+    return groups

@@ -1,6 +1,5 @@
 """Rows out of CSV, JSON and JSON Lines, as spreadsheets and editors really save them."""
 
-import codecs
 import csv
 import io
 import json
@@ -12,8 +11,9 @@ from typing import Any
 
 from otel_handoff._errors import UnknownFormat, UnreadableInput, UserError
 from otel_handoff._labels.columns import FIRST, LAST, columns_of
+from otel_handoff._labels.text import read_text
+from otel_handoff._reports.spreadsheet import original_cell
 
-MAX_FILE_BYTES = 64 * 2**20
 MAX_JSON_VALUES = 3_000_000
 MAX_TITLE_LINES = 50
 MAX_LINE_CHARS = 131_072
@@ -24,75 +24,20 @@ Row = tuple[str, dict[str, str]]
 
 _SEPARATORS = ",;\t|"
 _END = "\ue000end"
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_NOT_TEXT = {
-    b"PK\x03\x04": "a workbook or a zip archive; save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
-    b"\x1f\x8b": "compressed; unpack it first",
-}
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060"))
 _NEEDS = f"a label file is CSV, JSON or JSON Lines with the columns {LAST} and {FIRST}"
 
 
 def read_rows(path: Path) -> Iterator[Row]:
-    text = _decode(path, _read_bytes(path)).rstrip("\x1a")
-    if not text.strip():
-        raise UnreadableInput(f"{path}: the label file is empty")
+    text = read_text(path, "label file")
     # A title such as "[draft]" may stand above a CSV header, so one bracket does not make a file JSON.
     if re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text):
         return _json_rows(path, text)
     return _csv_rows(path, text)
 
 
-def _read_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise UnreadableInput(f"{path}: cannot read the label file: {error.strerror}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise UnreadableInput(f"{path}: a label file may be at most {MAX_FILE_BYTES // 2**20} MiB; split it")
-    return data
-
-
-def _decode(path: Path, data: bytes) -> str:
-    for magic, what in _NOT_TEXT.items():
-        if data.startswith(magic):
-            raise UnknownFormat(f"{path}: this file is {what}")
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
-    if encoding is None and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError:
-        if encoding:
-            raise UnreadableInput(f"{path}: not valid {encoding.upper()} text; save it as UTF-8") from None
-        text = "".join(map(_decode_line, data.splitlines(keepends=True)))
-    if "\0" in text:
-        raise UnknownFormat(f"{path}: this is not a text file; {_NEEDS}")
-    return text.lstrip("\ufeff")
-
-
-def _decode_line(line: bytes) -> str:
-    """Line by line, since a Windows program may have added rows to a UTF-8 file."""
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        return line.decode("cp1252", errors="replace")
-
-
 def _tidy(cell: str) -> str:
     return (cell if cell.isascii() else cell.translate(_INVISIBLE)).strip()
-
-
-def _unescape(cell: str) -> str:
-    """Drop the apostrophe that keeps a spreadsheet from running a cell as a formula."""
-    return cell[1:] if re.match(r"'+\s*[=+\-@]", cell) else cell
 
 
 def _csv_rows(path: Path, text: str) -> Iterator[Row]:
@@ -113,7 +58,10 @@ def _csv_rows(path: Path, text: str) -> Iterator[Row]:
                 raise UserError(
                     f"{path}, row {number}: it has more cells than the header; put quotes round text with {separator!r}"
                 )
-            yield f"row {number}", {name: _unescape(cell) for name, cell in zip(columns, cells, strict=False) if name}
+            yield (
+                f"row {number}",
+                {name: original_cell(cell) for name, cell in zip(columns, cells, strict=False) if name},
+            )
     except csv.Error:
         raise UnreadableInput(
             f"{path}, row {number + 1}: a cell is longer than {MAX_LINE_CHARS:,} characters; is a quote left open?"

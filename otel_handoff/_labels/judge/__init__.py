@@ -1,0 +1,1 @@
+"""A model as labeller. Only `endpoint` and `judging` need the `judge` extra."""
