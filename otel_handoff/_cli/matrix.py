@@ -1,25 +1,107 @@
 """`otel-handoff matrix`."""
 
+from pathlib import Path
+
 import click
 
-from otel_handoff._cli.common import Input, json_option, print_json, reading, stdout
+from otel_handoff._cli.common import Input, json_option, note, print_json, reading, stdout, warn
+from otel_handoff._cli.views import checking_inside, notices_for, viewing
+from otel_handoff._errors import UserError
 from otel_handoff._reports.matrix import Matrix
 from otel_handoff._reports.table import matrix_csv
-from otel_handoff._reports.terminal import print_matrix
+from otel_handoff._reports.terminal import HOTSPOTS_SHOWN, print_matrix
+from otel_handoff._reports.views import View
 
 
 @click.command()
 @reading
+@viewing
+@click.option(
+    "--top", type=click.IntRange(min=1), default=HOTSPOTS_SHOWN, metavar="N", help="Hotspots to print. Default: 10."
+)
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, one row for each cell.")
-def command(source: Input, as_json: bool, as_csv: bool) -> None:
-    """Shows the Transition Failure Matrix."""
-    matrix = Matrix(source.config)
-    for run in source.runs():
-        matrix.add(run)
+@click.option("--html", metavar="FILE", help="Write the report as one page that works offline.")
+@click.option("--svg", metavar="FILE", help="Write the heat map alone, for slides.")
+@click.option("--trace-url", metavar="URL", help="Link the page's runs to a backend: http://HOST/trace/{trace_id}.")
+@click.option("--content", is_flag=True, help="Put the steps' payloads on the page, where the traces hold them.")
+def command(
+    source: Input,
+    view: View,
+    top: int,
+    as_json: bool,
+    as_csv: bool,
+    html: str | None,
+    svg: str | None,
+    trace_url: str | None,
+    content: bool,
+) -> None:
+    """Shows the Transition Failure Matrix, its hotspots, and the workstreams in fix order.
+
+    Each failed run counts in one cell: the row of its last success, and the column of its first failure.
+    With --labels and no traces, the matrix is made of the labels alone.
+    """
+    on_stdout = {"--json": as_json, "--csv": as_csv, "--html -": html == "-", "--svg -": svg == "-"}
+    printing = [option for option, given in on_stdout.items() if given]
+    if len(printing) > 1:
+        raise UserError(f"{printing[0]} and {printing[1]} both print to standard output: choose one.")
+    if html is None and (trace_url or content):
+        raise UserError(f"{'--trace-url' if trace_url else '--content'} is for the page: add --html FILE.")
+    for option, path in (("--html", html), ("--svg", svg)):
+        if path not in (None, "-"):
+            _check_target(option, Path(path))
+    if html and svg and Path(html).resolve() == Path(svg).resolve():
+        raise UserError(f"--html and --svg both name {html}.")
+
+    report = None
+    if html:
+        from otel_handoff._reports.html import Report
+
+        report = Report(source.config, view, trace_url=trace_url, content=content)
+    matrix = report.matrix if report else Matrix(source.config, view)
+    for run in checking_inside(source.runs(keep_content=content), view, source):
+        (report or matrix).add(run)
+    notices = notices_for(source, view)
+
+    # Files come first, so that they are written even if a pipe's reader leaves early.
+    if report and html:
+        _write(html, report.render(source.read, [*_filter_notice(source), *notices]))
+    if svg:
+        from otel_handoff._reports.html import heat_map_svg
+
+        _write(svg, heat_map_svg(matrix, notices))
     if as_json:
-        print_json(matrix.to_json(source.read))
+        print_json(matrix.to_json(source.read, notices))
     elif as_csv:
-        click.echo(matrix_csv(matrix), nl=False)
+        _write("-", matrix_csv(matrix))
+    elif not printing:
+        print_matrix(stdout(), matrix, source.read, top)
+    for notice in [*notices, *matrix.notices()]:
+        warn(notice)
+    for path in (html, svg):
+        if path not in (None, "-"):
+            note(f"Wrote {path}")
+
+
+def _check_target(option: str, path: Path) -> None:
+    if path.is_dir():
+        raise UserError(f"{option} needs the name of a file to write, and {path} is a folder.")
+    if path.is_file() and path.suffix.lower() not in (".html", ".htm", ".svg"):
+        # `matrix --html traces.jsonl` is an easy slip, and must not cost the traces.
+        with path.open("rb") as file:
+            if not file.read(16).startswith((b"<!doctype html", b"<svg")) and path.stat().st_size:
+                raise UserError(f"{option} would overwrite {path}, which is no report. Name the file to write.")
+
+
+def _write(path: str, text: str) -> None:
+    if path == "-":
+        click.echo(text.encode(), nl=False)
     else:
-        print_matrix(stdout(), matrix, source.read)
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_bytes(text.encode())
+
+
+def _filter_notice(source: Input) -> list[str]:
+    """Whoever is sent the page did not see the command line."""
+    options = source.filters.given()
+    return [f"Not all runs are counted: they were filtered by {' and '.join(options)}."] if options else []

@@ -27,6 +27,7 @@ class Grid:
         ranking = sorted(everyone, key=lambda state: (-self.involvement(state), -traffic[state]))
         kept = {state for state in ranking[:MAX_GRID_STATES] if self.involvement(state) or not failing_only}
         self.states = [state for state in everyone if state in kept]
+        self.calm_states = sum(not self.involvement(state) for state in self.states)
         self.left_out = len(everyone) - len(kept)
         self.rows = [state for state in self.states if state != WORKFLOW_STATE or self.row_totals[state]]
         self.columns = [state for state in self.states if state != START or self.column_totals[state]]

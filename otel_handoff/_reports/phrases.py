@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from rich.cells import cell_len
+
 from otel_handoff._reports.cells import Cell, Pair, ranked
 from otel_handoff._reports.matrix import Matrix, Reading
 from otel_handoff._reports.plain import counted
@@ -38,13 +40,23 @@ def duration(nanoseconds: int) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 or not seconds else "<1 ms"
 
 
+def shorten(text: str, width: int) -> str:
+    """Cuts from the middle, since names often differ only at one end."""
+    if cell_len(text) <= width:
+        return text
+    keep = min(width, len(text)) - 2
+    while keep > 1 and cell_len(text[: keep // 2] + text[keep // 2 - keep :]) > width - 2:
+        keep -= 1
+    return f"{text[: keep // 2]}..{text[keep // 2 - keep :]}"
+
+
 def arrow(pair: Pair) -> str:
     return " -> ".join(pair)
 
 
 def tally(counts: Mapping[str, int], most: int = 5) -> str:
     """`error 3, timeout 1`."""
-    parts = [f"{name} {count:,}" for name, count in list(counts.items())[:most]]
+    parts = [f"{shorten(name, 60)} {count:,}" for name, count in list(counts.items())[:most]]
     return ", ".join([*parts, f"and {len(counts) - most} more"] if len(counts) > most else parts)
 
 

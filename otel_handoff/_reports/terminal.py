@@ -111,7 +111,7 @@ class _Layout:
         return Text(_pad(text, self.widths[column]), _HEAT[shade(failures, self.grid.most_failures)])
 
     def _line(self, number: str, name: str, cells: Sequence[Text], total: str, style: str) -> Text:
-        name = shorten(name, self.name_width)
+        name = phrases.shorten(name, self.name_width)
         return Text.assemble(
             ("" if self.named else f"{number:>2} ", "dim"),
             name + " " * (self.name_width - cell_len(name)),
@@ -119,16 +119,6 @@ class _Layout:
             (total.rjust(self.total_width), "bold"),
             style=style,
         )
-
-
-def shorten(text: str, width: int) -> str:
-    """Cuts from the middle, since names often differ only at one end."""
-    if cell_len(text) <= width:
-        return text
-    keep = width - 2
-    while keep > 1 and cell_len(text[: keep // 2] + text[keep // 2 - keep :]) > width - 2:
-        keep -= 1
-    return f"{text[: keep // 2]}..{text[keep // 2 - keep :]}"
 
 
 def _pad(text: str, width: int) -> str:

@@ -1,0 +1,115 @@
+"""Whether each cell got worse or better between two sets of runs."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from otel_handoff._reports.cells import Cell, Pair
+from otel_handoff._reports.matrix import Matrix
+from otel_handoff._reports.stats import difference_interval, fisher, holm, smallest_p
+
+ALPHA = 0.05
+"""The chance of any false `worse` or `better` in one comparison."""
+
+SAME_WITHIN = 0.25
+"""A change that is not shown is `same` only if its interval rules out a move of this size."""
+
+Change = Literal["worse", "better", "same", "too_few"]
+CHANGES: tuple[Change, ...] = ("worse", "better", "same", "too_few")
+
+
+class Sample(Struct, frozen=True):
+    failures: int
+    runs: int
+
+    @property
+    def rate(self) -> float | None:
+        return self.failures / self.runs if self.runs else None
+
+    def to_json(self) -> dict[str, Any]:
+        return {"failures": self.failures, "runs": self.runs, "rate": self.rate}
+
+
+class Difference(Struct):
+    before: Sample
+    after: Sample
+    among: Literal["runs_through", "all_runs"]
+    change: Change = "too_few"
+    interval: tuple[float, float] | None = None
+    p_value: float | None = None
+
+    @property
+    def counts(self) -> tuple[int, int, int, int]:
+        return self.before.failures, self.before.runs, self.after.failures, self.after.runs
+
+    @property
+    def failures(self) -> int:
+        return self.before.failures + self.after.failures
+
+    @property
+    def size(self) -> float | None:
+        return None if self.before.rate is None or self.after.rate is None else self.after.rate - self.before.rate
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "change": self.change,
+            "before": self.before.to_json(),
+            "after": self.after.to_json(),
+            "among": self.among,
+            "difference": self.size,
+            "interval": self.interval and list(self.interval),
+            "p_value": self.p_value,
+        }
+
+
+class Comparison:
+    """The unit is the run, not the transition: the rounds of one loop are no independent trials."""
+
+    def __init__(self, before: Matrix, after: Matrix) -> None:
+        self.overall = Difference(Sample(before.failed, before.total), Sample(after.failed, after.total), "all_runs")
+        cells = {pair: _difference(pair, before, after) for pair in before.cells.keys() | after.cells.keys()}
+        self.tests = _decide([self.overall, *cells.values()])
+        self.cells = dict(sorted(cells.items(), key=lambda item: (_rank(item[1]), item[0])))
+
+    @property
+    def worse(self) -> bool:
+        return any(difference.change == "worse" for difference in (self.overall, *self.cells.values()))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "worse": self.worse,
+            "alpha": ALPHA,
+            "tests": self.tests,
+            "overall": self.overall.to_json(),
+            "cells": [{"from": pair[0], "to": pair[1], **cell.to_json()} for pair, cell in self.cells.items()],
+        }
+
+
+def _difference(pair: Pair, before: Matrix, after: Matrix) -> Difference:
+    old, new = (matrix.cells.get(pair) or Cell(*pair) for matrix in (before, after))
+    if all(cell.rate is not None and cell.rated_failures == cell.failures for cell in (old, new)):
+        return Difference(Sample(old.failures, old.runs), Sample(new.failures, new.runs), "runs_through")
+    # A path that is new, gone or has no rate can still fail more runs than it did.
+    return Difference(Sample(old.failures, before.total), Sample(new.failures, after.total), "all_runs")
+
+
+def _decide(differences: list[Difference]) -> int:
+    """Fills in each change, and gives the number of tests that were corrected for."""
+    usable = [difference for difference in differences if difference.size is not None]
+    # A cell too sparse ever to reach ALPHA can raise no false alarm, so it need not make the others' tests stricter.
+    tested = [d for d in usable if smallest_p(d.failures, d.before.runs, d.after.runs) <= ALPHA]
+    for difference, p_value in zip(tested, holm([fisher(*d.counts) for d in tested]), strict=True):
+        difference.p_value = p_value
+    for difference in usable:
+        low, high = difference.interval = difference_interval(*difference.counts, ALPHA / max(1, len(tested)))
+        if difference.p_value is not None and difference.p_value <= ALPHA:
+            difference.change = "worse" if (difference.size or 0) > 0 else "better"
+        elif max(-low, high) < SAME_WITHIN:
+            difference.change = "same"
+    return len(tested)
+
+
+def _rank(difference: Difference) -> tuple[int, float, int]:
+    decided = difference.change in ("worse", "better")
+    extra_failures = abs(difference.size or 0) * difference.after.runs
+    return CHANGES.index(difference.change) if decided else 2, -extra_failures, -difference.failures

@@ -1,0 +1,142 @@
+"use strict";
+// The panel's contents. Users' text enters the page as text nodes alone, never as markup.
+
+function el(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children.flat().filter(Boolean));
+  return node;
+}
+
+const muted = (text, tag = "p") => el(tag, { className: "muted" }, text);
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const quietButton = (text, onclick) => el("button", { type: "button", className: "quiet", onclick }, text);
+const pairOf = (from, to) => [el("bdi", {}, from), el("span", { className: "arrow" }, " → "), el("bdi", {}, to)];
+const title = (...children) => el("h2", { id: "panel-title", tabIndex: -1 }, ...children);
+
+function duration(microseconds = 0) {
+  const seconds = microseconds / 1e6;
+  for (const [size, unit] of [[3600, "h"], [60, "min"], [1, "s"]]) {
+    if (seconds >= size) return `${(seconds / size).toFixed(1)} ${unit}`;
+  }
+  return seconds < 0.001 ? "<1 ms" : `${Math.round(seconds * 1000)} ms`;
+}
+
+function moment(milliseconds) {
+  const date = new Date(milliseconds);
+  return milliseconds && !isNaN(date) ? `${date.toISOString().slice(0, 19).replace("T", " ")} UTC` : "";
+}
+
+function factList(facts) {
+  const known = Object.entries(facts).filter(([, text]) => text);
+  return el("dl", { className: "facts" }, known.flatMap(([name, text]) => [el("dt", {}, name), el("dd", {}, text)]));
+}
+
+function cellView(cell, openRun) {
+  const view = [
+    title(pairOf(cell.from, cell.to)),
+    muted(counted(cell.failures, "failed run") + (cell.from === cell.to ? ", inside this state" : "")),
+    factList(cell.facts),
+  ];
+  for (const [result, total] of [["failed", cell.failures], ["recovered", cell.recovered]]) {
+    if (!total) continue;
+    const runs = cell.runs.filter((run) => run.result === result);
+    const cut = `Listed: the newest ${runs.length} of ${total.toLocaleString("en")}. otel-handoff search finds them all.`;
+    view.push(
+      el("h3", {}, result === "failed" ? "Failed runs" : "Recovered runs, which are not counted as failures"),
+      runs.length < total ? muted(cut) : "",
+      el("ol", { className: "runs" }, runs.map((run) => runItem(run, openRun))),
+    );
+  }
+  return view;
+}
+
+function runItem(run, openRun) {
+  const id = /^[0-9a-f]{32}$/.test(run.id) ? run.id.slice(0, 12) : run.id;
+  const button = el(
+    "button",
+    { type: "button", onclick: () => openRun(run) },
+    el(
+      "span",
+      { className: "line" },
+      el("span", {}, el("code", {}, id), " ", run.cause && el("span", { className: "chip" }, run.cause), " ", run.mode),
+      muted(moment(run.start), "span"),
+    ),
+    el("span", { className: "muted gist" }, run.why),
+  );
+  button.dataset.run = run.id;
+  return el("li", {}, button);
+}
+
+function runView(run, data) {
+  const facts = {
+    Run: run.id,
+    Workflow: run.workflow,
+    Session: run.session,
+    Began: moment(run.start),
+    Spent: [run.for && duration(run.for), run.tokens && counted(run.tokens, "token")].filter(Boolean).join(", "),
+    Cause: run.cause,
+    "Failure mode": run.mode,
+    Located: data.sources[run.source],
+    Basis: run.source === "derived" && run.basis,
+  };
+  const href = data.traceUrl && run.trace && data.traceUrl.replaceAll("{trace_id}", encodeURIComponent(run.trace));
+  const view = [
+    title(pairOf(...run.pair)),
+    muted(`A ${run.result} run`),
+    run.why && el("p", { className: "why" }, run.why),
+    factList(facts),
+    href && el("a", { className: "open-trace", href, target: "_blank", rel: "noopener noreferrer" }, "Open the trace"),
+  ];
+  if (run.stepCount) view.push(el("h3", {}, "Steps"), stepList(run));
+  if (run.findingCount) {
+    const more = run.findingCount - run.findings.length;
+    const item = ([rule, state, path, detail]) =>
+      el("li", {}, el("span", { className: "chip" }, rule), " ", state, muted([path, detail].filter(Boolean).join(": ")));
+    view.push(
+      el("h3", {}, "Findings"),
+      el("ul", { className: "findings" }, run.findings.map(item)),
+      more > 0 && muted(`${counted(more, "more finding")} not shown`),
+    );
+  }
+  return view.filter(Boolean);
+}
+
+function stepList(run) {
+  const list = el("ol", { className: "steps" });
+  const gap = (count) => count > 0 && list.append(muted(`… ${counted(count, "step")} not shown`, "li"));
+  let next = 0;
+  for (const step of run.steps) {
+    gap(step.n - next);
+    list.append(stepItem(step, run));
+    next = step.n + 1;
+  }
+  gap(run.stepCount - next);
+  return list;
+}
+
+function stepItem(step, run) {
+  const mark = step.n === run.marks[1] ? "first failure" : step.n === run.marks[0] ? "last success" : "";
+  const name = el(
+    "div",
+    {},
+    el("bdi", {}, step.state),
+    mark && el("span", { className: "mark" }, mark),
+    step.notes && muted(step.notes),
+  );
+  name.style.paddingLeft = `${Math.min(step.depth ?? 0, 8) * 16}px`;
+
+  const share = (microseconds = 0) => Math.max(0, Math.min(100, (100 * microseconds) / (run.for || 1)));
+  const span = el("span", { className: "span" });
+  span.style.marginLeft = `${share(step.at)}%`;
+  span.style.width = `${Math.min(share(step.for), 100 - share(step.at))}%`;
+
+  const payload = (side) =>
+    step[side] && el("details", { open: Boolean(mark) }, el("summary", {}, side), el("pre", {}, step[side]));
+  return el(
+    "li",
+    { className: `${mark.replace(" ", "-")} ${step.fault ? "faulty" : ""}` },
+    el("div", { className: "step" }, name, el("div", {}, span), muted(duration(step.for), "span")),
+    payload("input"),
+    payload("output"),
+  );
+}
