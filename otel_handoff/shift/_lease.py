@@ -1,0 +1,189 @@
+"""The right to write to a desk: how it is won, kept, checked and given up."""
+
+import logging
+import os
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from otel_handoff.shift._database import Database
+from otel_handoff.shift._errors import DeskUnavailable, LeaseHeld, LeaseLost
+from otel_handoff.shift._note import Note
+from otel_handoff.shift._reading import action_is, is_held, read_note
+from otel_handoff.shift._records import Handover, State
+from otel_handoff.shift._schema import actions, desks
+
+MIN_LEASE_SECONDS = 0.1
+MAX_LINKS = 16
+
+log = logging.getLogger("otel_handoff.shift")
+
+
+class Fenced(NamedTuple):
+    """A transaction in which the lease is known to be ours."""
+
+    connection: sa.Connection
+    now: float
+    on_probation: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    key: str
+    attempt: str
+    state: State
+    result: str | None = None
+    remark: str | None = None
+
+
+class Lease:
+    def __init__(self, database: Database, desk: str, holder: str, seconds: float) -> None:
+        self.database = database
+        self.desk = desk
+        self.holder = holder
+        self.token = 0
+        self._seconds = seconds
+        self._id = uuid.uuid4().hex
+        self._pid = os.getpid()
+        self._lock = threading.Lock()
+        self._over = threading.Event()
+        self._good_until = 0.0
+        self._unsaved: list[Outcome] = []
+        self._renewer = threading.Thread(target=self._keep, name="otel-handoff-lease", daemon=True)
+
+    def acquire(self, probation: float) -> tuple[Note, list[str]]:
+        """Returns the inherited note, and the predecessor's spans: its takeover, then the actions that it left."""
+        self.database.prepare()
+        with self.database.transaction(stall=self._seconds) as connection:
+            before, now = self.database.lock_desk(connection, self.desk)
+            if before is None:
+                self.database.lock_schema(connection)
+                before, now = self.database.lock_desk(connection, self.desk)
+            if before is None:
+                note, spans = Note(self.desk), []
+                self.token = 1
+                claim: Any = sa.insert(desks).values(name=self.desk, probation_until=0)
+            elif is_held(before, now):
+                raise LeaseHeld(
+                    f"{before.holder!r} holds desk {self.desk!r}. "
+                    f"Unless it is renewed, its lease ends in {before.expires - now:.1f} s."
+                )
+            else:
+                left = sa.select(actions.c.span).where(actions.c.desk == self.desk, actions.c.state == "running")
+                spans = [span for span in (before.span, *connection.scalars(left.limit(MAX_LINKS - 1))) if span]
+                abandon_running(connection, self.desk)
+                note = read_note(connection, before, now)
+                self.token = before.token + 1
+                until = max(before.probation_until, now + probation if probation else 0)
+                claim = sa.update(desks).where(desks.c.name == self.desk).values(probation_until=until)
+            # The lease starts now, so that reading a long note does not use it up.
+            good_until = _elapsed() + self._seconds
+            expires = self.database.now(connection) + self._seconds
+            connection.execute(
+                claim.values(
+                    token=self.token, shift_id=self._id, holder=self.holder, expires=expires, ending=None, span=None
+                )
+            )
+        self._good_until = good_until
+        self._renewer.start()
+        return note, spans
+
+    @contextmanager
+    def write(self) -> Iterator[Fenced]:
+        """Every write of the holder's goes through here, so that the fence and the write stand or fall together."""
+        self.check_open()
+        with self._lock:
+            with self.database.transaction(stall=self._seconds) as connection:
+                good_until = _elapsed() + self._seconds
+                desk, now = self.database.lock_desk(connection, self.desk)
+                if desk is None or (desk.token, desk.shift_id) != (self.token, self._id) or not is_held(desk, now):
+                    self._over.set()
+                    raise self._lost()
+                connection.execute(
+                    sa.update(desks).where(desks.c.name == self.desk).values(expires=now + self._seconds)
+                )
+                outcomes = self._unsaved[:]
+                for outcome in outcomes:
+                    connection.execute(
+                        sa.update(actions)
+                        .where(action_is(self.desk, outcome.key))
+                        .where(actions.c.attempt == outcome.attempt, actions.c.state == "running")
+                        .values(state=outcome.state, result=outcome.result, remark=outcome.remark, since=now)
+                    )
+                yield Fenced(connection, now, desk.probation_until > now)
+            del self._unsaved[: len(outcomes)]
+            self._good_until = good_until
+
+    def renew(self) -> None:
+        with self.write():
+            pass
+
+    def check(self) -> None:
+        """The last look before an action: the process may have been frozen since it recorded the intent."""
+        self.check_open()
+        if _elapsed() >= self._good_until:
+            self.renew()
+
+    def remember(self, outcome: Outcome) -> None:
+        """The next write that reaches the database takes the outcome along."""
+        self._unsaved.append(outcome)
+
+    def publish(self, span: str) -> None:
+        """Leaves the takeover's span for the successor to link to."""
+        with self.write() as fenced:
+            fenced.connection.execute(sa.update(desks).where(desks.c.name == self.desk).values(span=span))
+
+    def release(self, ending: Handover) -> None:
+        """Never raises: all that was written is safe, and a lease that cannot be given up runs out."""
+        if self._pid != os.getpid():
+            return
+        try:
+            with self.write() as fenced:
+                if abandon_running(fenced.connection, self.desk):
+                    ending = "error"
+                fenced.connection.execute(sa.update(desks).where(desks.c.name == self.desk).values(ending=ending))
+        except (LeaseLost, DeskUnavailable) as error:
+            log.warning("Desk %r was not handed over cleanly. %s", self.desk, error)
+        finally:
+            self._over.set()
+        self._renewer.join(self._seconds)
+
+    def _keep(self) -> None:
+        reachable = True
+        while not self._over.wait(self._seconds / 3 if reachable else min(self._seconds / 10, 1)):
+            try:
+                self.renew()
+                reachable = True
+            except LeaseLost:
+                return
+            except DeskUnavailable as error:
+                if reachable:
+                    log.warning("The lease on desk %r could not be renewed. %s", self.desk, error)
+                reachable = False
+
+    def check_open(self) -> None:
+        if self._pid != os.getpid():
+            raise LeaseLost(f"The lease on desk {self.desk!r} belongs to the process that this one was forked from.")
+        if self._over.is_set():
+            raise self._lost()
+
+    def _lost(self) -> LeaseLost:
+        return LeaseLost(f"{self.holder!r} no longer holds desk {self.desk!r}, so it can neither write nor act.")
+
+
+def abandon_running(connection: sa.Connection, desk: str) -> int:
+    """Once their holder has gone, nobody knows what became of the actions that it had begun."""
+    running = sa.update(actions).where(actions.c.desk == desk, actions.c.state == "running")
+    return connection.execute(running.values(state="unknown")).rowcount
+
+
+def _elapsed() -> float:
+    """Only measures durations. Linux's monotonic clock stands still while the machine is suspended."""
+    boot_clock = getattr(time, "CLOCK_BOOTTIME", None)
+    return time.monotonic() if boot_clock is None else time.clock_gettime(boot_clock)

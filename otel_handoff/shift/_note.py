@@ -1,0 +1,121 @@
+"""The handover note, and its form as prompt text."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+
+from otel_handoff.shift._records import PENDING, Action, Entry, Handover, Preference, Quarantine
+from otel_handoff.shift._values import topic
+
+_SHOWN_ARGUMENTS = 200
+
+_HANDOVERS: dict[Handover, str] = {
+    "first": "This is the first shift, so nothing was inherited.",
+    "clean": "{} handed over cleanly.",
+    "error": "{} stopped on an error or in the middle of an action, so the handover was not clean.",
+    "lapsed": "{} vanished without handing over, so the handover was not clean.",
+    "open": "{} holds the desk.",
+}
+_TITLES = {
+    "quarantined": "Unclear. Do not act on these or guess; a person will answer",
+    "resolved": "Answered by a person",
+    "facts": "Facts",
+    "commitments": "Commitments",
+    "pending": "Pending actions",
+    "finished": "Latest finished actions. Do not repeat them",
+    "preferences": "Preferences. These were learned, and may be wrong",
+}
+
+
+@dataclass(frozen=True)
+class Note:
+    """What a desk knew at one moment. `str()` gives it as prompt text."""
+
+    desk: str
+    written_by: str | None = None
+    """The last holder; None on a fresh desk."""
+    handover: Handover = "first"
+    facts: tuple[Entry, ...] = ()
+    commitments: tuple[Entry, ...] = ()
+    preferences: tuple[Preference, ...] = ()
+    pending: tuple[Action, ...] = ()
+    finished: tuple[Action, ...] = ()
+    """The latest actions that were done or rejected."""
+    quarantined: tuple[Quarantine, ...] = ()
+    resolved: tuple[Quarantine, ...] = ()
+
+    @property
+    def clean(self) -> bool:
+        return self.handover in ("first", "clean")
+
+    def about(self, subject: str, *more: str) -> "Note":
+        """What is filed under these subjects or mentions one, and the preferences that hold for everything."""
+        topics = [topic(each) for each in (subject, *more)]
+        mention = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, topics))})(?!\w)")
+
+        def bears(*texts: str | None) -> bool:
+            return any(text and mention.search(topic(text)) for text in texts)
+
+        return replace(
+            self,
+            facts=tuple(e for e in self.facts if bears(e.subject, e.text)),
+            commitments=tuple(e for e in self.commitments if bears(e.subject, e.text)),
+            preferences=tuple(p for p in self.preferences if p.subject is None or bears(p.subject, p.text)),
+            pending=tuple(a for a in self.pending if bears(a.subject, a.key)),
+            finished=tuple(a for a in self.finished if bears(a.subject, a.key)),
+            quarantined=tuple(q for q in self.quarantined if bears(q.subject, q.reason)),
+            resolved=tuple(q for q in self.resolved if bears(q.subject, q.reason, q.answer)),
+        )
+
+    def __str__(self) -> str:
+        blocks = [_line(f"Note of desk {self.desk}. {_HANDOVERS[self.handover].format(self.written_by)}")]
+        for name, lines in sections(self).items():
+            if lines:
+                blocks.append("\n".join([f"{_TITLES[name]}:", *(f"- {_line(line)}" for line in lines)]))
+        return "\n\n".join(blocks)
+
+
+def sections(note: Note) -> dict[str, list[str]]:
+    """The note in words, by field."""
+    return {
+        "quarantined": [f"{q.subject}: {q.reason}" for q in note.quarantined],
+        "resolved": [f"{q.subject} ({q.reason}): {q.answer or 'resolved'}" for q in note.resolved],
+        "facts": [_entry(e) for e in note.facts],
+        "commitments": [_entry(e) for e in note.commitments],
+        "pending": [f"{_call(a)} {PENDING[a.state]}" for a in note.pending],
+        "finished": [_finished(a) for a in note.finished],
+        "preferences": [_preference(p) for p in note.preferences],
+    }
+
+
+def _line(text: str) -> str:
+    """An entry stays on its line, so that it cannot pass for a section of its own."""
+    return " ".join(text.split())
+
+
+def _entry(entry: Entry) -> str:
+    return f"{entry.subject}: {entry.text}" + (f" (evidence: {entry.evidence})" if entry.evidence else "")
+
+
+def _preference(preference: Preference) -> str:
+    subject = f"{preference.subject}: " if preference.subject else ""
+    times = "once" if preference.observed == 1 else f"{preference.observed} times"
+    evidence = f"; evidence: {preference.evidence}" if preference.evidence else ""
+    return f"{subject}{preference.text} (confidence {preference.confidence:g}, observed {times}{evidence})"
+
+
+def _finished(action: Action) -> str:
+    if action.state == "done":
+        return f"{_call(action)} is done"
+    return f"{_call(action)} was rejected" + (f": {action.remark}" if action.remark else "")
+
+
+def _call(action: Action) -> str:
+    arguments = spell_arguments(action)
+    if len(arguments) > _SHOWN_ARGUMENTS:
+        arguments = arguments[:_SHOWN_ARGUMENTS] + "..."
+    return f"{action.key}: {action.name}({arguments})" + (f" on {action.subject}" if action.subject else "")
+
+
+def spell_arguments(action: Action) -> str:
+    return ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in action.arguments.items())

@@ -1,0 +1,112 @@
+"""Drives a call through its steps, from blocking code and from async code."""
+
+import asyncio
+import contextvars
+import inspect
+from contextlib import suppress
+from typing import Any
+
+from otel_handoff.shift._call import Call
+from otel_handoff.shift._errors import ShiftError
+from otel_handoff.shift._escalations import Escalations
+from otel_handoff.shift._intent import Intent, is_async
+from otel_handoff.shift._lease import Lease
+from otel_handoff.shift._turns import Turn, Turns
+from otel_handoff.shift._worker import Worker
+
+
+class Once:
+    def __init__(self, lease: Lease, escalations: Escalations, worker: Worker) -> None:
+        self._lease = lease
+        self._escalations = escalations
+        self._worker = worker
+        self._turns = Turns()
+
+    def run(self, intent: Intent) -> Any:
+        self._lease.check_open()
+        call = Call(self._lease, self._escalations, intent)
+        turn = self._turns.take(intent.key)
+        try:
+            with turn.entered():
+                step = call.begin()
+                if step == "check" and intent.exists:
+                    try:
+                        found = intent.exists()
+                    except Exception as error:
+                        raise call.unknown() from error
+                    step = call.checked(found)
+                if step == "return":
+                    return call.result
+                result = call.run()
+                call.returned(result)
+                return result
+        finally:
+            self._turns.give_back(turn)
+
+    async def run_async(self, intent: Intent) -> Any:
+        self._lease.check_open()
+        self._escalations.loop = asyncio.get_running_loop()
+        call = Call(self._lease, self._escalations, intent)
+        turn = await self._turns.take_async(intent.key)
+        thread: asyncio.Future[Any] | None = None
+        try:
+            with turn.entered():
+                if not await self._may_act(call):
+                    return call.result
+                if is_async(intent.act):
+                    call.last_look()
+                    result = _await(intent)
+                else:
+                    context = contextvars.copy_context()
+                    thread = asyncio.get_running_loop().run_in_executor(None, context.run, call.run)
+                    result = await asyncio.shield(thread)
+                    thread = None
+                return await self._finish(call, result)
+        finally:
+            if thread is None:
+                self._turns.give_back(turn)
+            else:
+                # A thread cannot be cancelled. Until it ends, nobody may ask whether its action has happened.
+                thread.add_done_callback(lambda ended: self._worker.start(self._finish_late, call, ended, turn))
+
+    async def _may_act(self, call: Call) -> bool:
+        exists = call.intent.exists
+        try:
+            await self._worker.do(self._worker.raise_unheard)
+            step = await self._worker.do(call.begin)
+            if step == "check" and exists:
+                try:
+                    found = exists() if is_async(exists) else await asyncio.to_thread(exists)
+                    if inspect.isawaitable(found):
+                        found = await found
+                except Exception as error:
+                    raise await self._worker.do(call.unknown) from error
+                step = await self._worker.do(call.checked, found)
+        except asyncio.CancelledError:
+            call.withdraw()
+            raise
+        return step == "act"
+
+    async def _finish(self, call: Call, result: Any) -> Any:
+        try:
+            while inspect.isawaitable(result):
+                result = await result
+        except GeneratorExit:  # the loop has gone, so nothing more can be awaited
+            raise
+        except BaseException as error:
+            await self._worker.do(call.raised, error)
+            raise
+        await self._worker.do(call.returned, result)
+        return result
+
+    def _finish_late(self, call: Call, ended: asyncio.Future[Any], turn: Turn) -> None:
+        try:
+            if not ended.cancelled() and ended.exception() is None:
+                with suppress(ShiftError, TypeError):  # the caller has gone, and the desk shows what became of it
+                    call.returned(ended.result())
+        finally:
+            self._turns.give_back(turn)
+
+
+async def _await(intent: Intent) -> Any:
+    return await intent.act()

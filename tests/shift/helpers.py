@@ -1,0 +1,58 @@
+import sqlite3
+import time
+from contextlib import closing
+
+DEADLINE_SECONDS = 60
+
+
+class Outbox:
+    """The outside world."""
+
+    def __init__(self):
+        self.sent = []
+
+    def send(self, to="ana"):
+        self.sent.append(to)
+        return {"id": len(self.sent)}
+
+    def send_and_time_out(self, to="ana"):
+        self.send(to)
+        raise TimeoutError
+
+    async def send_async(self, to="ana"):
+        return self.send(to)
+
+
+def connect(url):
+    if url.startswith("sqlite"):
+        return sqlite3.connect(url.removeprefix("sqlite:///"), timeout=DEADLINE_SECONDS)
+    import psycopg
+
+    return psycopg.connect(url)
+
+
+def sql(url, *statements):
+    with closing(connect(url)) as connection:
+        for statement in statements:
+            connection.execute(statement)
+        connection.commit()
+
+
+END_LEASE = "UPDATE handoff_shift_desks SET expires = 0"
+
+
+def end_lease(url):
+    """As if the lease's time had passed with no renewal."""
+    sql(url, END_LEASE)
+
+
+def states(desk):
+    note = desk.status().note
+    return {action.key: action.state for action in (*note.pending, *note.finished)}
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + DEADLINE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
