@@ -71,7 +71,8 @@ def heat_map(title: str, description: str, cells: str, look: dict[str, object]) 
     heat = {
         "custom.cellOptions": {"type": "color-background", "mode": "basic"},
         "custom.align": "center",
-        "custom.minWidth": 90,
+        "custom.minWidth": 170,
+        "custom.wrapHeaderText": True,
         "color": {"mode": "continuous-YlRd"},
         "min": 0,
         "mappings": [blank],
@@ -87,15 +88,15 @@ def heat_map(title: str, description: str, cells: str, look: dict[str, object]) 
         )
         .with_transformation(transform("sortBy", sort=[{"field": f"{ROW}\\{COLUMN}"}]))
         .override_by_field_type("number", properties(heat | look))
-        .override_by_field_type("string", properties({"displayName": CORNER, "custom.width": 260}))
+        .override_by_field_type("string", properties({"displayName": CORNER, "custom.width": 230}))
         .no_value("No failed runs")
         .span(24)
-        .height(11)
+        .height(13)
     )
 
 
 def count_matrix() -> table.Panel:
-    plain = {"custom.cellOptions": {"type": "auto"}, "links": search(CLICKED_ROW)}
+    plain = {"custom.cellOptions": {"type": "auto"}, "custom.width": 90, "links": search(CLICKED_ROW)}
     return (
         heat_map(
             "Failed runs",
@@ -139,6 +140,8 @@ def build() -> dashboard.Dashboard:
             # Prometheus puts service.namespace and a slash before the name.
             .regex(r"/^(?:[^\/]*\/)?(.*)$/")
             .allow_custom_value(True)
+            # Each refresh would undo a name that was typed in.
+            .refresh(model.VariableRefresh.ON_DASHBOARD_LOAD)
         )
         .with_variable(
             dashboard.TextBoxVariable("jaeger")

@@ -202,6 +202,9 @@ def to_json(builder: dashboard.Dashboard) -> str:
         # The SDK still writes the table's footer as a panel option. Since Grafana 12.2 it belongs to the fields.
         if panel["type"] == "table":
             panel.get("options", {}).pop("footer", None)
+        # Nor does it know frozen columns, which keep a wide matrix's row names in view.
+        if any(step["id"] == "groupingToMatrix" for step in panel.get("transformations", [])):
+            panel.setdefault("options", {})["frozenColumns"] = {"left": 1}
     # It also gives every variable the settings of an interval variable, which Grafana's schema refuses.
     for variable in document["templating"]["list"]:
         for key in ("auto", "auto_count", "auto_min"):

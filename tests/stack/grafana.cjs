@@ -1,10 +1,13 @@
 // Does to a table panel what Grafana does, with Grafana's own library: transformations, overrides, display and links.
 // Reads {panel, results, variables} lists on stdin and writes the tables. Building frames from Prometheus's answer
 // and filling in `${...}` happen outside that library, so both are modelled here.
-globalThis.window = {};
 const grafana = require("@grafana/data");
 const { get } = require("lodash");
 const { lastValueFrom } = require("rxjs");
+
+// The library reads these as it works. Set any earlier, they would make its imports take Node for a browser.
+globalThis.window = {};
+globalThis.navigator ??= { languages: ["en"] };
 
 grafana.standardTransformersRegistry.setInit(() =>
   [...new Set(Object.values(grafana.standardTransformers))].map((transformer) => ({
