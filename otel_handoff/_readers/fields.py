@@ -26,6 +26,7 @@ _HEX = re.compile("[0-9a-f]+")
 _BASE64 = re.compile(r"[\w+/-]+={0,2}", re.ASCII)
 _NUMBER = re.compile(r"\d{1,20}(\.\d*)?([eE]\+?\d{1,2})?", re.ASCII)
 _FRACTION = re.compile(r"(?<=:\d\d)[.,](\d+)", re.ASCII)
+_SNAKE = re.compile("_([a-z])")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _END_OF_TIME = 2**63
 
@@ -49,8 +50,6 @@ def _identifier(value: object, digits: int) -> str:
         raise ValueError("an id is neither text nor a whole number")
     text = value.strip()
     bare = text.lower().removeprefix("0x")
-    if len(bare) == 36:
-        bare = bare.replace("-", "")
     if digits < len(unsigned := text.removeprefix("-")) <= digits * 5 // 4 and unsigned.isdecimal():
         return _identifier(int(text), digits)
     if _HEX.fullmatch(bare):
@@ -100,6 +99,11 @@ def nanoseconds(value: object, unit: int | None = 1) -> int:
     return time
 
 
+def later(start: int, duration: float, unit: int) -> int:
+    """The end of a span that lasted `duration` units. A clock that was set back makes that negative."""
+    return nanoseconds(start + nanoseconds(max(duration, 0), unit))
+
+
 def _from_iso(text: str) -> int:
     try:
         moment = datetime.fromisoformat(text.removesuffix(" UTC"))
@@ -120,9 +124,18 @@ def as_mapping(value: object) -> dict[str, Any]:
     if isinstance(value, str):
         try:
             value = msgspec.json.decode(value)
-        except (ValueError, msgspec.DecodeError):
+        except (ValueError, msgspec.DecodeError, RecursionError):
             return {}
     return value if isinstance(value, dict) else {}
+
+
+def without_nulls(row: dict[str, Any]) -> dict[str, Any]:
+    """Exports from tables write null, or NaN, for a field that a row does not have."""
+    return {key: value for key, value in row.items() if value is not None and value == value}
+
+
+def camel_case(key: str) -> str:
+    return _SNAKE.sub(lambda match: match[1].upper(), key) if "_" in key else key
 
 
 def within_nesting(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ MAX_INFLATION = 500
 INFLATION_GRACE_BYTES = 64 * 2**20
 """What any gzip file may give before `MAX_INFLATION` applies."""
 
-SNIFF_BYTES = 2**20
+SNIFF_BYTES = 4 * 2**20
 """How much of a file's start is searched for a sign of its format."""
 
 MAX_PROBLEMS = 20

@@ -16,6 +16,7 @@ from otel_handoff._span import Event, Link, Span
 
 _Id = str | int | None
 _Time = str | int | float | None
+_Scalar = str | int | float | bool | None  # one mistyped attribute is no reason to lose a whole batch
 
 
 class _Message(Struct, rename="camel", frozen=True, gc=False):
@@ -23,10 +24,10 @@ class _Message(Struct, rename="camel", frozen=True, gc=False):
 
 
 class _Value(_Message, frozen=True):
-    string_value: str | None = None
-    int_value: int | str | None = None
-    bool_value: bool | None = None
-    double_value: float | str | None = None
+    string_value: _Scalar = None
+    int_value: _Scalar = None
+    bool_value: _Scalar = None
+    double_value: _Scalar = None
     array_value: "_Array | None" = None
     kvlist_value: "_Map | None" = None
     bytes_value: str | None = None
@@ -103,7 +104,7 @@ class _Request(_Message, frozen=True):
 _REQUEST = msgspec.json.Decoder(_Request)
 _SPAN_KEYS = frozenset({"resourceSpans", "resource_spans"})
 _OTHER_SIGNALS = frozenset({"resourceLogs", "resource_logs", "resourceMetrics", "resource_metrics"})
-_SNAKE = re.compile("_([a-z])")
+_BARE_SPAN_KEYS = frozenset({"startTimeUnixNano", "start_time_unix_nano"})
 _TRACE_ID = re.compile("(?!0{32})[0-9a-f]{32}").fullmatch
 _SPAN_ID = re.compile("(?!0{16})[0-9a-f]{16}").fullmatch
 _KINDS = dict[object, Any](enumerate(fields.KINDS))
@@ -126,7 +127,7 @@ def decode_request(body: bytes) -> list[Span]:
         raise UnreadableInput(f"not an OTLP JSON trace request: {TOO_DEEP}") from None
 
 
-def read_regular(data: bytes) -> list[Span] | None:
+def read_regular(data: bytes | memoryview) -> list[Span] | None:
     """The quick way, straight from the bytes. None for anything irregular: `read` then takes it, or says why not."""
     try:
         return _spans(_REQUEST.decode(data))
@@ -135,10 +136,16 @@ def read_regular(data: bytes) -> list[Span] | None:
 
 
 def claims(document: dict[str, Any]) -> bool:
-    return not (_SPAN_KEYS.isdisjoint(document) and _OTHER_SIGNALS.isdisjoint(document))
+    return not (_SPAN_KEYS.isdisjoint(document) and _OTHER_SIGNALS.isdisjoint(document)) or _is_bare_span(document)
+
+
+def _is_bare_span(document: dict[str, Any]) -> bool:
+    return not _BARE_SPAN_KEYS.isdisjoint(document) and ("spanId" in document or "span_id" in document)
 
 
 def read(document: dict[str, Any]) -> list[Span]:
+    if _is_bare_span(document):
+        return read_batches([{"scopeSpans": [{"spans": [document]}]}])
     return read_batches(document.get("resourceSpans") or document.get("resource_spans") or [])
 
 
@@ -152,11 +159,7 @@ def _regular(value: object) -> object:
     if isinstance(value, list):
         return [_regular(item) for item in value if item is not None]
     if isinstance(value, dict):
-        return {
-            _SNAKE.sub(lambda match: match[1].upper(), key) if "_" in key else key: _regular(item)
-            for key, item in value.items()
-            if item is not None
-        }
+        return {fields.camel_case(key): _regular(item) for key, item in value.items() if item is not None}
     return value
 
 
@@ -220,11 +223,11 @@ def _attributes(pairs: Sequence[_Pair], depth: int = 0) -> dict[str, Any]:
 
 def _value(value: _Value, depth: int) -> Any:
     if value.int_value is not None:
-        return _number(int, value.int_value)
+        return _number(int, value.int_value) if isinstance(value.int_value, str) else value.int_value
     if value.string_value is not None:
         return value.string_value
     if value.bool_value is not None:
-        return value.bool_value
+        return value.bool_value in (True, "true", "True")
     if value.double_value is not None:
         return _number(float, value.double_value)
     if value.bytes_value is not None:
@@ -241,5 +244,5 @@ def _value(value: _Value, depth: int) -> Any:
 def _number(convert: type[int] | type[float], value: float | str) -> float | str:
     try:
         return convert(value)
-    except ValueError:
-        return value  # one mistyped attribute is no reason to lose a whole batch
+    except (ValueError, OverflowError):
+        return value

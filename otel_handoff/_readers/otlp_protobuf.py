@@ -1,4 +1,4 @@
-"""OTLP protobuf: a request's body, and files of requests back to back or each behind its length."""
+"""OTLP protobuf export requests."""
 
 import base64
 from collections.abc import Iterable

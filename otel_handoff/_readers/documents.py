@@ -1,0 +1,161 @@
+"""One block in; its spans, and an account of all that was not one, out. Each JSON object is known by its content."""
+
+import codecs
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from otel_handoff._errors import UnreadableInput
+from otel_handoff._readers import otlp_json, salvage
+from otel_handoff._readers.blocks import Block, Framing, frame, next_document
+from otel_handoff._readers.formats import BAD_ROW, FORMATS
+from otel_handoff._readers.json_text import mended
+from otel_handoff._readers.limits import MAX_PROBLEMS, TOO_DEEP
+from otel_handoff._span import Span
+
+_ENVELOPES = ("data", "result", "trace", "traces", "spans")
+"""Keys under which query APIs put what they return."""
+
+_MAX_ENVELOPES = 8
+_REGULAR = b'{"resourceSpans"'
+
+
+class Skips(Struct):
+    count: int = 0
+    first: list[tuple[int, str]] = []
+    """The first few: the line's (or protobuf message's) number from zero, and the reason."""
+
+    def add(self, line: int, reason: str) -> None:
+        self.count += 1
+        if len(self.first) < MAX_PROBLEMS:
+            self.first.append((line, reason))
+
+
+class Account(Struct):
+    lines: int = 0
+    spans: int = 0
+    unidentified: int = 0
+    """Spans with no trace id or no span id."""
+    formats: set[str] = set()
+    damaged: Skips = field(default_factory=Skips)
+    foreign: Skips = field(default_factory=Skips)
+    """Text, and JSON in no known format. Whether that is damage depends on the rest of the file."""
+    waiting: dict[str, list[Span]] = {}
+    """By format, the parts of spans whose other parts are not in this block."""
+
+
+def decode(block: Block) -> tuple[list[Span], Account]:
+    decoder = _Decoder()
+    account = decoder.account
+    if block.framing == "json":
+        decoder.json(block.data)
+    else:
+        decoder.protobuf(block.data, block.framing)
+    if block.damage:
+        if decoder.ends_damaged:  # one cut, one count
+            account.damaged.count -= 1
+            del account.damaged.first[account.damaged.count :]
+        account.damaged.add(account.lines, block.damage)
+    spans = decoder.spans
+    for name, parts in decoder.parts.items():
+        assemble = FORMATS[name].assemble
+        whole, waiting = assemble(parts, False) if assemble else (parts, [])
+        spans += whole
+        if waiting:
+            account.waiting[name] = waiting
+    account.spans = len(spans)
+    account.unidentified = sum(1 for span in spans if not (span.trace_id and span.span_id))
+    return spans, account
+
+
+class _Decoder:
+    def __init__(self) -> None:
+        self.spans: list[Span] = []
+        self.parts: dict[str, list[Span]] = {}
+        self.account = Account()
+        self.ends_damaged = False
+
+    def json(self, data: bytes) -> None:
+        view = memoryview(data)
+        at = line = 0
+        while at < len(data):
+            self.ends_damaged = False
+            end = data.find(b"\n", at) + 1
+            if end and data.startswith(_REGULAR, at) and self._regular(view[at:end]):
+                line += 1
+            else:
+                end = next_document(data, at)
+                self._irregular(data[at:end], line)
+                line += data.count(b"\n", at, end)
+            at = end
+        self.account.lines = line
+
+    def _regular(self, document: bytes | memoryview) -> bool:
+        spans = otlp_json.read_regular(document)
+        if spans is not None:
+            self.spans += spans
+            self.account.formats.add("otlp_json")
+        return spans is not None
+
+    def _irregular(self, data: bytes, line: int) -> None:
+        data = data.removeprefix(codecs.BOM_UTF8)
+        if b'"resourceSpans"' in data[:64] and self._regular(data):
+            return
+        try:
+            value = msgspec.json.decode(data)
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            for offset, kind, piece in salvage.pieces(mended(data)):
+                self.ends_damaged = kind == "damage"
+                if kind == "value":
+                    self._value(piece, line + offset)
+                else:
+                    (self.account.damaged if kind == "damage" else self.account.foreign).add(line + offset, piece)
+        else:
+            self._value(value, line + data.count(b"\n", 0, len(data) - len(data.lstrip())))
+
+    def _value(self, value: Any, line: int, depth: int = 0, place: str = "") -> None:
+        if isinstance(value, list) and depth < _MAX_ENVELOPES:
+            for number, item in enumerate(value, 1):
+                self._value(item, line, depth + 1, f"item {number}: ")
+            return
+        if isinstance(value, dict) and depth < _MAX_ENVELOPES:
+            if not value:
+                return  # an export request with nothing in it
+            for name, candidate in FORMATS.items():
+                if candidate.claims(value):
+                    self._row(name, value, line, place)
+                    return
+            for key in _ENVELOPES:
+                if isinstance(value.get(key), list | dict):
+                    self._value(value[key], line, depth + 1, place)
+                    return
+        self.account.foreign.add(line, f"{place}JSON in no known trace format")
+
+    def _row(self, name: str, row: dict[str, Any], line: int, place: str) -> None:
+        self.account.formats.add(name)
+        spans = self.parts.setdefault(name, []) if FORMATS[name].assemble else self.spans
+        try:
+            spans += FORMATS[name].read(row)
+        except BAD_ROW as error:
+            self.account.damaged.add(line, place + (TOO_DEEP if isinstance(error, RecursionError) else str(error)))
+
+    def protobuf(self, data: bytes, framing: Framing) -> None:
+        from otel_handoff._readers.otlp_protobuf import decode_request  # slow to import, and most input is JSON
+
+        account = self.account
+        account.formats.add("otlp_protobuf")
+        at = 0
+        while at < len(data):
+            bounds = frame(data, at, framing)
+            if bounds is None or not bounds[0] < bounds[1] <= len(data):
+                account.damaged.add(account.lines, "cut off or damaged protobuf")
+                self.ends_damaged = True
+                return
+            try:
+                # Logs have the same outer shape, and would come out as spans with neither id nor time.
+                self.spans += [span for span in decode_request(data[slice(*bounds)]) if span.span_id or span.start]
+            except UnreadableInput as error:
+                account.damaged.add(account.lines, str(error))
+            account.lines += 1
+            at = bounds[1]
