@@ -17,6 +17,7 @@ from otel_handoff._names import WORKFLOW
 from otel_handoff._reports.comparison import Comparison
 from otel_handoff._reports.comparison_text import print_comparison
 from otel_handoff._reports.matrix import Matrix
+from otel_handoff._reports.phrases import moment
 from otel_handoff._reports.plain import counted
 from otel_handoff._reports.views import View
 
@@ -66,11 +67,10 @@ def command(
         if not source.has_traces:
             raise UserError("A comparison needs traces: labels alone do not say how many runs went well.")
         runs = checking_inside(source.runs(), view, source)
-        old, new = (
-            _split_at(runs, at, source, view)
-            if at is not None
-            else _split_by(runs, by or "", before, after, source, view)
-        )
+        if at is None:
+            old, new = _split_by(runs, by or "", before, after, source, view)
+        else:
+            old, new = _split_at(runs, at, source, view)
         skipped = source.read.skipped
     else:
         old, new, skipped = _two_inputs(source, view)
@@ -106,10 +106,12 @@ def _two_inputs(source: Input, view: View) -> tuple[Side, Side, int]:
     return old, new, skipped
 
 
-def _split_at(runs: Iterable[Run], moment: int, source: Input, view: View) -> tuple[Side, Side]:
-    old, new = (Side(f"the time {word} --at", Matrix(source.config, view)) for word in ("before", "since"))
+def _split_at(runs: Iterable[Run], at: int, source: Input, view: View) -> tuple[Side, Side]:
+    old, new = (
+        Side(f"{word} {moment(at)} UTC", Matrix(source.config, view)) for word in ("the time before", "the time since")
+    )
     for run in runs:
-        (old if run.start < moment else new).matrix.add(run)
+        (old if run.start < at else new).matrix.add(run)
     return old, new
 
 

@@ -8,6 +8,7 @@ from otel_handoff._cli.common import Input, json_option, note, print_json, readi
 from otel_handoff._cli.views import checking_inside, notices_for, viewing
 from otel_handoff._errors import UserError
 from otel_handoff._reports.matrix import Matrix
+from otel_handoff._reports.phrases import moment
 from otel_handoff._reports.table import matrix_csv
 from otel_handoff._reports.terminal import HOTSPOTS_SHOWN, print_matrix
 from otel_handoff._reports.views import View
@@ -84,6 +85,8 @@ def command(
 
 
 def _check_target(option: str, path: Path) -> None:
+    if str(path).startswith("--"):
+        raise UserError(f"{option} needs the name of a file to write, and got {path}.")
     if path.is_dir():
         raise UserError(f"{option} needs the name of a file to write, and {path} is a folder.")
     if path.is_file() and path.suffix.lower() not in (".html", ".htm", ".svg"):
@@ -103,5 +106,12 @@ def _write(path: str, text: str) -> None:
 
 def _filter_notice(source: Input) -> list[str]:
     """Whoever is sent the page did not see the command line."""
-    options = source.filters.given()
-    return [f"Not all runs are counted: they were filtered by {' and '.join(options)}."] if options else []
+    filters = source.filters
+    parts = [
+        filters.workflows and f"workflow {' or '.join(filters.workflows)}",
+        filters.services and f"service {' or '.join(filters.services)}",
+        filters.since and f"since {moment(filters.since)} UTC",
+        filters.until and f"until {moment(filters.until)} UTC",
+    ]
+    kept = ", ".join(str(part) for part in parts if part)
+    return [f"Only some runs are counted: {kept}."] if kept else []

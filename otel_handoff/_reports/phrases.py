@@ -1,6 +1,7 @@
 """Figures and facts in words, the same in the terminal and on the page."""
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 
 from rich.cells import cell_len
 
@@ -38,6 +39,13 @@ def duration(nanoseconds: int) -> str:
         if seconds >= size:
             return f"{seconds / size:,.1f} {unit}"
     return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 or not seconds else "<1 ms"
+
+
+def moment(nanoseconds: int) -> str:
+    try:
+        return f"{datetime.fromtimestamp(nanoseconds // 10**9, UTC):%Y-%m-%d %H:%M}" if nanoseconds else ""
+    except (OverflowError, ValueError, OSError):
+        return ""
 
 
 def shorten(text: str, width: int) -> str:

@@ -5,10 +5,11 @@ import io
 import re
 from collections.abc import Iterable
 
-_FORMULA = r"(?:[\t\r\n]|\s*[=+\-@＝＋－＠])"
+_SIGN = r"(?:[^\S\t\r\n]|['\"])*[=+\-@＝＋－＠]"
+_AT_START = rf"(?='*[\t\r\n]|{_SIGN})"
 # Where the list separator is a semicolon or a tab, a spreadsheet begins a new cell in the middle of one of ours.
-_DANGER = re.compile(rf"^(?='*{_FORMULA})|(?<=[;\t\r\n])(?=['\" ]*[=+\-@＝＋－＠])")
-_GUARD = re.compile(rf"^'(?='*{_FORMULA})|(?<=[;\t\r\n])'(?=['\" ]*[=+\-@＝＋－＠])")
+_DANGER = re.compile(rf"^{_AT_START}|(?<=[;\t\r\n])(?={_SIGN})")
+_GUARD = re.compile(rf"^'{_AT_START}|(?<=[;\t\r\n])'(?={_SIGN})")
 
 
 def safe_cell(text: str) -> str:

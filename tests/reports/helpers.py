@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from otel_handoff._cli import main
 from otel_handoff._config.schema import Config
 from otel_handoff._engine.runs import NO_STEP, Fault, Run, Step, Transition
+from otel_handoff._reports.html import Report
 from otel_handoff._reports.matrix import Matrix
 
 EPOCH = 1_772_000_000 * 10**9
@@ -64,6 +65,13 @@ def matrix_of(runs, config=None, view=None):
     for run in runs:
         matrix.add(run)
     return matrix
+
+
+def page_of(runs, notices=(), **options):
+    report = Report(Config(), **options)
+    for run in runs:
+        report.add(run)
+    return report.render(None, notices)
 
 
 def wandering(runs, states, seed=0, failing=0.04):

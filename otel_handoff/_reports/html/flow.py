@@ -19,7 +19,6 @@ MAX_FLOW_STATES = 45
 """The graph takes the hottest and the busiest transitions in turn, until it holds this many."""
 
 _PAGE_WIDTH = 1120
-_NODE_HEIGHT = 42
 _MARGIN = 24
 _LABELLED_EDGES = 8
 
@@ -80,9 +79,12 @@ def _choose(cells: Sequence[Cell]) -> list[Cell]:
     return [cell for cell in cells if cell.pair in chosen]
 
 
-def _lines(state: str) -> list[str]:
+def _lines(state: str, rightwards: bool) -> list[str]:
+    """A box is kept short in the direction of the flow."""
     family, slash, leaf = plain(state).rpartition("/")
-    return [shorten(line, 24) for line in ([family + slash, leaf] if family and leaf else [plain(state)])]
+    if rightwards and family and leaf:
+        return [shorten(family + slash, 24), shorten(leaf, 24)]
+    return [shorten(plain(state), 24 if rightwards else 34)]
 
 
 class _Drawing:
@@ -94,15 +96,16 @@ class _Drawing:
         self.boxes: dict[Slot, Point] = {}
         for slot in chain.from_iterable(layers.layers):
             if isinstance(slot, str):
-                self.boxes[slot] = self._turn((22 + 7.2 * max(map(cell_len, _lines(slot))), _NODE_HEIGHT))
+                width = 22 + 7.2 * max(map(cell_len, _lines(slot, rightwards)))
+                self.boxes[slot] = self._turn((width, 42 if rightwards else 30))
             else:
                 self.boxes[slot] = 0, 0
-        breadth = {slot: box[1] + (34 if isinstance(slot, str) else 16) for slot, box in self.boxes.items()}
+        breadth = {slot: box[1] + (34 if isinstance(slot, str) else 18) for slot, box in self.boxes.items()}
         self.across = {slot: centre + _MARGIN for slot, centre in layers.centres(breadth).items()}
 
         lengths = [max(self.boxes[slot][0] for slot in layer) for layer in layers.layers]
         spare = (_PAGE_WIDTH - 2 * _MARGIN - sum(lengths)) / max(1, len(lengths) - 1)
-        gap = min(150, max(58, spare)) if rightwards else 54
+        gap = min(150, max(58, spare)) if rightwards else min(56, max(38, 500 / len(lengths)))
         self.along: dict[Slot, float] = {}
         self.reach: dict[Slot, float] = {}
         """Half the length of a slot's layer: edges run straight for that far, clear of longer boxes beside it."""
@@ -138,7 +141,7 @@ class _Drawing:
         for slot, box in self.boxes.items():
             if isinstance(slot, str):
                 corner = self.along[slot] - box[0] / 2, self.across[slot] - box[1] / 2
-                nodes.append(Node(slot, _lines(slot), *self._turn(corner), *self._turn(box)))
+                nodes.append(Node(slot, _lines(slot, self.rightwards), *self._turn(corner), *self._turn(box)))
         edges = []
         labels: list[Point] = []
         for rank, cell in enumerate(self.cells):

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -31,7 +30,7 @@ MAX_HOTSPOTS = 200
 MAX_WORKSTREAMS = 30
 MAX_PROBLEMS = 10
 
-_PAIRS_SHOWN = 3
+_PAIRS_SHOWN = 2
 
 
 class Report:
@@ -179,17 +178,10 @@ def _facts(cell: Cell) -> dict[str, str]:
 def _scope(matrix: Matrix) -> list[str]:
     workflows = [name for name in ranked(matrix.workflows) if name] if matrix.has_traces else []
     names = ", ".join(phrases.shorten(plain(name), 40) for name in workflows[:3])
-    first, last = _moment(matrix.first_start), _moment(matrix.last_start)
+    first, last = phrases.moment(matrix.first_start), phrases.moment(matrix.last_start)
     until = last.rpartition(" ")[2] if first[:10] == last[:10] else last
     parts = (
         names + (f" and {len(workflows) - 3} more" if len(workflows) > 3 else ""),
         first and last and (f"{first} UTC" if first == last else f"{first} to {until} UTC"),
     )
     return [part for part in parts if part]
-
-
-def _moment(nanoseconds: int) -> str:
-    try:
-        return f"{datetime.fromtimestamp(nanoseconds // 10**9, UTC):%Y-%m-%d %H:%M}" if nanoseconds else ""
-    except (OverflowError, ValueError, OSError):
-        return ""
