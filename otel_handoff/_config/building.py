@@ -1,7 +1,6 @@
 """Builds a `Config` from plain data, one key at a time, so that a mistake is named in the file's own terms."""
 
 import difflib
-import json
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, TypeVar, get_args, get_origin
 import msgspec
 import msgspec.inspect
 
-from otel_handoff._config.files import read_json
+from otel_handoff._config.files import json_from, read_json
 from otel_handoff._config.schema import Config, ControlFlow, Handoff, Limits, Loops, Section, State
 from otel_handoff._payloads import compile_contract
 
@@ -154,7 +153,7 @@ def _schema(value: Any, at: Keys, folder: Path) -> dict[str, Any]:
             if "://" in value:
                 raise ValueError("a schema is never fetched; save it as a file and give its path")
             if value.lstrip().startswith("{"):  # TOML's own tables cannot hold null.
-                value = json.loads(value)
+                value = json_from(value)
             else:
                 path = folder / Path(value.replace("\\", "/")).expanduser()
                 where += f": schema file {quoted(str(path)[:300])}"

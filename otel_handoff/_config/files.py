@@ -15,6 +15,7 @@ MAX_FILE_BYTES: Final = 1_048_576
 _LONG_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}""")
 _TOO_DEEP: Final = f"it is nested deeper than {MAX_DEPTH} levels"
 _HINTS: Final = (
+    (r"^\s*```", "take out the Markdown fence"),
     (r"[“”‘’]", "use straight quotation marks"),
     (r"""^\s*\[\w+\.[^"'\]]*[^\w."'\]-]""", 'put a name with a space or a slash in quotes: [states."a/b"]'),
     (r"=\s*(?:True|False|TRUE|FALSE)\b", "write true and false in lower case"),
@@ -40,7 +41,10 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_json(path: Path) -> Any:
-    text = _read_text(path)
+    return json_from(_read_text(path))
+
+
+def json_from(text: str) -> Any:
     if (value := parse_json(text, MAX_FILE_BYTES)) is not ABSENT:
         return value
     try:

@@ -36,7 +36,7 @@ def is_root_model(kind: type) -> bool:
 
 
 def fields_of(value: Any) -> dict[str, Any] | None:
-    """A model's values by field name, or None if `value` is no model. No property and no `__getattr__` is run."""
+    """A model's values by field name, to read only; None for any other value. No property or `__getattr__` runs."""
     kind: type = type(value)
     if kind is SimpleNamespace:
         return dict(vars(value))
@@ -46,15 +46,16 @@ def fields_of(value: Any) -> dict[str, Any] | None:
     if issubclass(kind, tuple):
         return dict(zip(names, tuple.__iter__(value), strict=False))
     stored = _stored(value, "__dict__") or {}
+    extra = _stored(value, "__pydantic_extra__") if hasattr(kind, "__pydantic_extra__") else None
+    if not extra and tuple(stored) == names:
+        return stored
     fields = {}
     for name in names:
         if name in stored:
             fields[name] = stored[name]
         elif type(getattr(kind, name, None)) is _SLOT and (item := _stored(value, name, _UNSET)) is not _UNSET:
             fields[name] = item
-    if hasattr(kind, "__pydantic_extra__"):
-        fields.update(_stored(value, "__pydantic_extra__") or ())
-    return fields
+    return fields | (extra or {})
 
 
 def is_printable(kind: type) -> bool:

@@ -12,6 +12,7 @@ from otel_handoff._payloads.models import field_names, fields_of, is_printable
 from otel_handoff._payloads.values import ABSENT, COLLECTIONS, MAX_DEPTH, VALUE_BYTES
 
 _SCALARS: Final = (type(None), str, bytes, bytearray, numbers.Number, enum.Enum)
+_MAPPINGS: Final = (dict, MappingProxyType)
 _WIDER: Final[dict[type, Any]] = {
     int: numbers.Integral,
     float: numbers.Real,
@@ -221,7 +222,7 @@ class Pairs(Shape):
     def check(self, value: Any, walk: Walk) -> Mismatch | None:
         if type(value) is not self.kind and not isinstance(value, self.kind):
             return self.wrong(value)
-        if not isinstance(value, dict | MappingProxyType):
+        if not isinstance(value, _MAPPINGS):
             return None
         size = len(value)
         walk.spend(size)
@@ -253,16 +254,22 @@ class Fields(Shape):
         self.mapping = mapping
         self._compile_fields = compile_fields
         self._fields: list[Field] | None = None
-
-    @property
-    def fields(self) -> list[Field]:
-        if self._fields is None:
-            self._fields = self._compile_fields()
-        return self._fields
+        self._leaves: list[tuple[str, frozenset[type]]] | None = None
+        """Set if the type of each field's value can settle the matter."""
 
     def check(self, value: Any, walk: Walk) -> Mismatch | None:
+        if self._leaves is not None and type(value) is dict:
+            for name, exact in self._leaves:
+                if type(value.get(name, ABSENT)) not in exact:
+                    break
+            else:
+                return None
+        if self._fields is None:
+            self._fields = self._compile_fields()
+            if all(field.shape.exact for field in self._fields):
+                self._leaves = [(field.name, field.shape.exact) for field in self._fields]
         own = False
-        if isinstance(value, dict | MappingProxyType):
+        if isinstance(value, _MAPPINGS):
             values: Any = value
         elif self.mapping or (values := fields_of(value)) is None:
             return None if not self.mapping and isinstance(value, self.kind) else self.wrong(value)
@@ -270,7 +277,7 @@ class Fields(Shape):
             own = isinstance(value, self.kind)
         parts = []
         missing = None
-        for name, shape, required, default, alias in self.fields:
+        for name, shape, required, default, alias in self._fields:
             item = values.get(name, ABSENT)
             if item is ABSENT and alias:
                 item = values.get(alias, ABSENT)

@@ -178,7 +178,14 @@ class _Copier:
     def _mapping(self, items: Any) -> dict[str, Any]:
         if not self._spend(len(items) * VALUE_BYTES):
             return Opaque()
-        result = {key_text(self.copy(key)): self.copy(item) for key, item in items}
+        result = {}
+        for key, item in items:
+            if type(key) is str and len(key) <= self.room:
+                self.room -= len(key)
+                self.texts.append(key)
+            else:
+                key = key_text(self.copy(key))
+            result[key] = item if type(item) in _ATOMS else self.copy(item)
         self.dicts.append(result)
         return result
 
