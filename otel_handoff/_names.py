@@ -12,6 +12,8 @@ OTHER: Final = "(other)"
 
 # Span and event names
 VERDICT_SPAN: Final = "handoff.verdict"
+TAKEOVER_SPAN: Final = "handoff.shift.takeover"
+SHIFT_FINDING_SPAN: Final = "handoff.shift.finding"
 FINDING_EVENT: Final = "handoff.finding"
 OUTCOME_EVENT: Final = "gen_ai.evaluation.result"
 
@@ -27,13 +29,18 @@ def _attribute(name: str, meaning: str) -> str:
 FROM: Final = _attribute("handoff.from", "A step's predecessor; on a verdict or a failure count, the last success.")
 TO: Final = _attribute("handoff.to", "A step's state; on a verdict or a failure count, the first failure.")
 BASIS: Final = _attribute("handoff.basis", "The evidence for `handoff.from`: `declared`, `order` or `ambiguous`.")
+PROVISIONAL: Final = _attribute(
+    "handoff.provisional", "True on a decorated step whose predecessor readers work out anew."
+)
 FROM_SPAN_ID: Final = _attribute("handoff.from_span_id", "The predecessor's span.")
 KIND: Final = _attribute(
     "handoff.kind", "On the package's own spans: `agent`, `tool`, `step`, `run`, `handoff`, `outcome` or `verdict`."
 )
 WORKFLOW: Final = _attribute("handoff.workflow", "The run's name, else its container's, else `service.name`.")
 RUN_ID: Final = _attribute("handoff.run.id", "The trace id, or `TRACE-SPAN` for a further run in one trace.")
-RUN_RESULT: Final = _attribute("handoff.run.result", "`ok`, `recovered`, `failed`, `paused`, `cancelled`, `incomplete`.")
+RUN_RESULT: Final = _attribute(
+    "handoff.run.result", "`ok`, `recovered`, `failed`, `paused`, `cancelled`, `incomplete`."
+)
 RUN_RESUMED: Final = _attribute("handoff.run.resumed", "True on a run that takes up a paused or broken one.")
 SESSION_ID: Final = _attribute("session.id", "The conversation that the run belongs to.")
 COUNTED: Final = _attribute("handoff.counted", "True where a processor counts the run, so that `serve` does not.")
@@ -45,6 +52,9 @@ ERROR_DIGESTS: Final = _attribute("handoff.error.digests", "Keyed digests of an 
 SIDE_EFFECT: Final = _attribute("handoff.side_effect", "True on a step that changes the outside world.")
 INPUT_DIGEST: Final = _attribute("handoff.input.digest", "`KEY_ID:HMAC` of a step's arguments.")
 PAYLOAD_RESULT: Final = _attribute("handoff.payload.result", "`passed`, `violated` or `unchecked`.")
+PAYLOAD_ABSENT: Final = _attribute(
+    "handoff.payload.absent", "What a step had no payload for: `input`, `output`, `both`."
+)
 PAYLOAD_MARKS: Final = _attribute("handoff.payload.marks", "The kinds of garbling seen in a payload, never the text.")
 HINTS: Final = _attribute("handoff.hints", "Names and ids that a dialect read from content, kept for when it is gone.")
 OPERATION_ID: Final = _attribute("handoff.operation.id", "What all attempts at one piece of work share.")
@@ -57,6 +67,7 @@ RULE: Final = _attribute("handoff.rule", "A finding's rule.")
 PATH: Final = _attribute("handoff.path", "Where in a payload a finding lies; undeclared keys are `*`.")
 DETAIL: Final = _attribute("handoff.detail", "A finding in words: rules and types, never values.")
 SIDE: Final = _attribute("handoff.side", "Whether a payload finding is in the `input` or the `output`.")
+SENDER: Final = _attribute("handoff.sender", "On a finding: the predecessor for which the broken contract holds.")
 ON_VIOLATION: Final = _attribute("handoff.on_violation", "What a broken contract meant: `fault`, `warn` or `raise`.")
 SPAN_IDS: Final = _attribute("handoff.span_ids", "The spans that a finding is about.")
 FAILURE_MODE: Final = _attribute("handoff.failure_mode", "An outcome's failure mode.")
@@ -67,6 +78,8 @@ ATTEMPT_KIND: Final = _attribute("handoff.attempt.kind", "`retry` or `fallback`.
 ATTEMPT_RESULT: Final = _attribute("handoff.attempt.result", "`ok` or `failed`.")
 REASON: Final = _attribute("handoff.reason", "Why something was lost.")
 DESK: Final = _attribute("handoff.shift.desk", "A desk's name.")
+HANDOVER: Final = _attribute("handoff.shift.handover", "How a desk was left: `first`, `clean`, `error` or `lapsed`.")
+SHIFT_TOKEN: Final = _attribute("handoff.shift.token", "A takeover's fencing token.")
 ITEM_KIND: Final = _attribute("handoff.shift.kind", "What waits for a person: `draft`, `unknown` or `quarantined`.")
 
 

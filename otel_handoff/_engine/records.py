@@ -16,6 +16,8 @@ CheckResult = Literal["passed", "violated", "unchecked"]
 OnViolation = Literal["fault", "warn", "raise"]
 OutcomeResult = Literal["passed", "failed", "unknown", "skipped"]
 
+FAILED: frozenset[Ending] = frozenset({"error", "timeout"})
+
 
 class Violation(Struct, frozen=True, array_like=True, gc=False):
     """A broken contract. It holds rules and types, never values."""
@@ -79,6 +81,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     role: Role = "other"
     name: str = ""
     """A step's state, a container's or a run's workflow, or a handoff's target (empty if unknown)."""
+    alias: str = ""
+    """The name that its author gave it, where the config has changed that."""
     kind: StepKind = "step"
     ending: Ending = "well"
     service: str = ""
@@ -93,7 +97,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     error_digests: tuple[str, ...] = ()
     """Keyed digests of the message, then of those of the errors that caused it."""
     unseen: bool = False
-    """An error that only an envelope shows: no status, so perhaps nothing noticed it."""
+    """A model's error that only an envelope shows: no status, so perhaps nothing noticed it."""
     no_result: bool = False
 
     # Place in the run
@@ -102,8 +106,26 @@ class Record(Struct, omit_defaults=True, gc=False):
     after_span_id: str = ""
     basis: Basis = "declared"
     """The evidence for `after`."""
+    within: str = ""
+    """The state around it, for live tags where the spans above say nothing until they end."""
+    links: tuple[str, ...] = ()
+    """Spans that led to this step. The step around one of them is its predecessor."""
+    senders: tuple[str, ...] = ()
+    """States that the framework names as this step's predecessors."""
+    hands_to: tuple[str, ...] = ()
+    """States that this step names as its successors."""
+    edges: tuple[tuple[str, str], ...] = ()
+    """A container's graph."""
+    binding: bool = False
+    """On a handoff: it is a fault if the target never begins."""
     batch: str = ""
-    """Steps of one scope that share a batch are parallel, whatever their times."""
+    """Steps of one scope that share a batch are parallel, whatever their times. A turn's batch goes for its steps."""
+    task: str = ""
+    """Within a batch, only steps that share a task can be retries of one another."""
+    requests: bool | None = None
+    """On a model call: whether it asked for tools. On a tool: True if a model call surely asked for it."""
+    workflow: str = ""
+    """As a tag gives it. A run's or a container's name goes first."""
     run_id: str = ""
     session: str = ""
     resumed: bool = False
@@ -137,6 +159,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     """Findings that the span's author reported and that the engine cannot work out, such as a desk's."""
     tokens: int = 0
     dialect: str = ""
+    """Empty for the package's own spans."""
     hints: dict[str, Any] | None = None
     """Private to the dialect, for its repair of the tree."""
 
@@ -151,5 +174,5 @@ class StateRules(Struct, frozen=True):
 class Rules(Struct, frozen=True):
     states: Mapping[str, StateRules] = {}
     max_run_seconds: float = 3600
-    loop_repeats: int = 3
+    loop_repeats: int = 5
     loop_limit: int | None = None

@@ -97,6 +97,8 @@ class Run(Struct, kw_only=True, gc=False):
     tokens: int = 0
     span_id: str = ""
     """The run's top span."""
+    ending: Ending = "well"
+    """How that span ended; `open` if it never did, or is missing."""
     resumed: bool = False
     counted: bool = False
     """A processor in the app has counted this run, or a part of it."""
@@ -118,4 +120,4 @@ class Run(Struct, kw_only=True, gc=False):
             {"rule": f.rule, "state": f.state, "path": f.path, "detail": f.detail, "span_ids": list(f.span_ids)}
             for f in self.findings
         ]
-        return summary
+        return summary | {"service": self.service, "version": self.version, "start": self.start, "end": self.end}

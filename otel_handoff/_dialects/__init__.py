@@ -1,0 +1,1 @@
+"""One module per instrumentation, each with a `DIALECT`: what its spans mean."""

@@ -1,0 +1,77 @@
+"""AutoGen AgentChat. A team's run is many traces, tied by links, and its messages are on the runtime's spans."""
+
+from otel_handoff._dialects import genai
+from otel_handoff._dialects.base import Content, Dialect, as_handoff, decoded, field, first, hint, hinted, payload, text
+from otel_handoff._engine.records import Mark, Record
+from otel_handoff._payloads import ABSENT
+from otel_handoff._span import Span
+
+
+def identify(span: Span, record: Record) -> None:
+    if span.name.startswith("autogen "):
+        record.lingers = True  # Between two messages no span is open.
+        if span.name.startswith("autogen process") and "message" in span.attributes:
+            record.role = "note"
+        return
+    genai.identify(span, record)
+    if record.hands_to:
+        (target,), record.hands_to = record.hands_to, ()
+        as_handoff(record, "" if target == "user" else target)
+        if target == "user":
+            record.ending = "paused"
+    elif record.kind == "agent":
+        hint(record, "agent", record.name)
+
+
+def content(span: Span, record: Record, limit: int) -> Content:
+    if record.role != "note":
+        return Content()
+    message = decoded(first(span.attributes, "message"), limit)
+    answer = field(message, "response", "chat_message")
+    if answer is not ABSENT and "Manager" in text(span.attributes, "recipient_agent_class"):
+        record.links = tuple(link.span_id for link in span.links)
+        hint(record, "answer")
+        return Content(None, payload(decoded(field(answer, "content"), limit)))
+    if (task := field(message, "messages", -1, "content")) is not ABSENT:
+        hint(record, "task")
+        return Content(payload(decoded(task, limit)))
+    return Content()
+
+
+def repair(records: list[Record]) -> None:
+    """Gives each agent the answer that the runtime carried for it, and the first one the team's task."""
+    by_id = {record.span_id: record for record in records}
+    first_agent = next((record for record in records if hinted(record, "agent")), None)
+    for record in records:
+        if record.dialect != DIALECT.name or record.role != "note":
+            continue
+        record.role = "other"
+        if hinted(record, "task") and first_agent is not None and not first_agent.has_input:
+            first_agent.has_input, first_agent.input = True, record.input
+            _take(first_agent, record)
+        elif hinted(record, "answer"):
+            sent = by_id.get(record.links[0]) if record.links else None
+            agent = by_id.get(sent.parent_id) if sent is not None else None
+            if agent is not None and agent.role == "step":
+                agent.has_output, agent.output = True, record.output
+                _take(agent, record)
+
+
+def _take(agent: Record, carrier: Record) -> None:
+    marks: tuple[Mark, ...] = agent.marks + carrier.marks
+    agent.marks, agent.objects = marks, agent.objects + carrier.objects
+    agent.violations += carrier.violations
+    agent.checked = agent.checked or carrier.checked
+
+
+DIALECT = Dialect(
+    name="autogen",
+    scopes=("autogen-core", "autogen "),
+    claims=lambda attributes: attributes.get("gen_ai.system") == "autogen",
+    identify=identify,
+    content=content,
+    repair=repair,
+    control_flow={"QueueShutDown": "cancelled"},
+    content_keys=("message",),
+    carries_on=True,
+)

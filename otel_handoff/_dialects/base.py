@@ -1,0 +1,135 @@
+"""What a dialect is, and what it gives."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from otel_handoff._engine.records import Ending, Record, StepKind
+from otel_handoff._payloads import ABSENT, parse_json
+from otel_handoff._span import Attributes, Span
+
+MAX_NAME = 200
+_REDACTED = frozenset({"__redacted__", "[redacted]", "<redacted>", "redacted", "[masked]", "<elided>"})
+
+
+class Payload(Struct, gc=False):
+    value: Any
+    """What contracts check, and arguments are compared by."""
+    text: Any = ABSENT
+    """What is searched for garbling, if that is not `value`."""
+    collapsed: bool = False
+    """The instrumentation writes an object with one text field as that text alone, so `value` may stand for one."""
+
+
+class Content(Struct, gc=False):
+    input: Payload | None = None
+    output: Payload | None = None
+
+
+class Dialect(Struct, frozen=True, kw_only=True):
+    name: str
+    identify: Callable[[Span, Record], None]
+    """Sets the record's role and name, and what else the span says without its content. The span may be open."""
+    content: Callable[[Span, Record, int], Content]
+    """The payloads of a step, model call, container or handoff, each up to so many bytes. It may add to the record."""
+    scopes: tuple[str, ...] = ()
+    """Prefixes of the instrumentation scopes that it reads."""
+    claims: Callable[[Attributes], bool] | None = None
+    """Knows its spans under any other scope, as in a backend's export."""
+    repair: Callable[[list[Record]], None] | None = None
+    """Mends the tree, given all the records of a trace in order of start. It may add records."""
+    control_flow: Mapping[str, Ending] = {}
+    """Exception classes that are no error, by their bare name."""
+    content_keys: tuple[str, ...] = ()
+    """Prefixes of the attributes that hold content."""
+    carries_on: bool = False
+    """Its span links carry a run on into another trace."""
+    safe_name: Callable[[Span], str] | None = None
+    """The span's name without content, if it can hold any."""
+
+
+def text(attributes: Attributes, *keys: str) -> str:
+    """The first of these attributes that is set, as a name or an id."""
+    for key in keys:
+        value = attributes.get(key)
+        if value is not None and value != "":
+            # A str-Enum's own str() is its member's name.
+            return (str.__str__(value) if isinstance(value, str) else str(value))[:MAX_NAME]
+    return ""
+
+
+def number(attributes: Attributes, *keys: str) -> int:
+    for key in keys:
+        value = attributes.get(key)
+        if isinstance(value, int | float) and 0 < value < 2**53:
+            return int(value)
+        if isinstance(value, str) and value.isdecimal() and len(value) < 16:
+            return int(value)
+    return 0
+
+
+def first(attributes: Attributes, *keys: str) -> Any:
+    return next((attributes[key] for key in keys if attributes.get(key) is not None), ABSENT)
+
+
+def as_step(record: Record, kind: StepKind, name: str) -> None:
+    record.role, record.kind, record.name = "step", kind, name[:MAX_NAME]
+
+
+def as_container(record: Record, name: str = "") -> None:
+    record.role, record.name = "container", name[:MAX_NAME]
+
+
+def as_handoff(record: Record, target: Any, *, binding: bool = True) -> None:
+    record.role, record.binding = "handoff", binding
+    record.name = target[:MAX_NAME] if isinstance(target, str) else ""
+
+
+def hint(record: Record, key: str, value: Any = True) -> None:
+    record.hints = {**(record.hints or {}), key: value}
+
+
+def hinted(record: Record, key: str) -> Any:
+    return record.hints.get(key) if record.hints else None
+
+
+def fail(record: Record, error_type: str) -> None:
+    """Marks an error that only the content shows."""
+    if record.ending == "well":
+        record.ending, record.error_type = "error", error_type
+
+
+def decoded(raw: Any, limit: int, *, is_json: bool = False) -> Any:
+    """An attribute's value with its JSON parsed; `ABSENT` if it is missing, redacted, truncated or too big."""
+    if not isinstance(raw, str):
+        return raw
+    if len(raw) > limit or (len(raw) < 13 and raw.lower() in _REDACTED) or raw.startswith("[Scrubbed due to"):
+        return ABSENT
+    if is_json or raw.startswith(("{", "[")):
+        value = parse_json(raw, limit)
+        if value is not ABSENT:
+            return value
+        if raw.startswith(('{"', '[{"', '["', "{\n", "[\n")) or (is_json and raw.startswith('"')):
+            return ABSENT  # The SDK's length limit cuts JSON with no marker.
+    return raw
+
+
+def payload(value: Any) -> Payload | None:
+    return None if value is ABSENT else Payload(value)
+
+
+def field(value: Any, *path: str | int) -> Any:
+    """What lies at `path` in parsed JSON, or `ABSENT`."""
+    for step in path:
+        if isinstance(step, int) and isinstance(value, list) and value:
+            value = value[step] if -len(value) <= step < len(value) else ABSENT
+        elif isinstance(value, dict):
+            value = value.get(step, ABSENT)
+        else:
+            return ABSENT
+    return value
+
+
+def encloses(outer: Record, inner: Record) -> bool:
+    return outer.start <= inner.start and inner.end <= outer.end

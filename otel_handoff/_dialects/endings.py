@@ -1,0 +1,71 @@
+"""How a span ended, from its status, its `error.type` and its exception events."""
+
+import re
+from collections.abc import Iterable
+
+from otel_handoff._dialects.base import text
+from otel_handoff._dialects.registry import dialects
+from otel_handoff._engine.records import Ending, Record
+from otel_handoff._span import Span
+
+MAX_ERROR_TEXT = 400
+
+_RUNTIME: dict[str, Ending] = {
+    "GeneratorExit": "well",
+    "StopIteration": "well",
+    "StopAsyncIteration": "well",
+    "CancelledError": "cancelled",
+    "Cancelled": "cancelled",
+    "CancellationException": "cancelled",
+    "OperationCanceledException": "cancelled",
+    "AbortError": "cancelled",
+    "KeyboardInterrupt": "cancelled",
+    "SystemExit": "cancelled",
+    "ClientDisconnect": "cancelled",
+    "WebSocketDisconnect": "cancelled",
+}
+_TIMEOUT = re.compile(r"time[d_ -]{0,2}out|deadline[_ ]?exceeded|^(?:408|504)$", re.IGNORECASE)
+_TYPE_IN_MESSAGE = re.compile(r"((?:\w+\.)*[A-Z]\w*)(?:\(|:|$)")
+_EXCEPTION_NAME = re.compile(r"(?:Error|Exception|Timeout|Exceeded)$")
+_NO_TYPE = ("", "_OTHER", "Error", "error")
+
+
+def bare(error_type: str) -> str:
+    return error_type.rpartition(".")[2]
+
+
+class Endings:
+    def __init__(self, pause: Iterable[str] = (), jump: Iterable[str] = ()) -> None:
+        self._known = dict(_RUNTIME)
+        for dialect in dialects().values():
+            self._known.update(dialect.control_flow)
+        self._known.update({bare(name): "paused" for name in pause})
+        self._known.update({bare(name): "well" for name in jump})
+
+    def of_type(self, error_type: str) -> Ending:
+        return self._known.get(bare(error_type)) or ("timeout" if _TIMEOUT.search(error_type) else "error")
+
+    def read(self, span: Span, record: Record) -> None:
+        error_type = text(span.attributes, "error.type")
+        raised = next((event.attributes for event in reversed(span.events) if event.name == "exception"), {})
+        if span.status != "error" and not error_type:
+            # An exception that was recorded and caught is no error, but some instrumentations show a pause only so.
+            if raised and self.of_type(text(raised, "exception.type")) == "paused":
+                record.ending = "paused"
+            return
+
+        message = str(raised.get("exception.message") or span.status_message)[:MAX_ERROR_TEXT]
+        if error_type in _NO_TYPE:
+            error_type = text(raised, "exception.type")
+        if error_type in _NO_TYPE:
+            error_type = self._named_in(span.status_message)
+        if error_type:
+            record.ending = self.of_type(error_type)
+        else:
+            record.ending = "timeout" if _TIMEOUT.search(message) else "error"
+        if record.ending != "well":
+            record.error_type, record.error_text = bare(error_type), message
+
+    def _named_in(self, message: str) -> str:
+        found = _TYPE_IN_MESSAGE.match(message[:200])
+        return found[1] if found and (bare(found[1]) in self._known or _EXCEPTION_NAME.search(found[1])) else ""

@@ -1,0 +1,76 @@
+"""Google's Agent Development Kit, in both of its telemetry schemas."""
+
+from otel_handoff._dialects import genai, messages
+from otel_handoff._dialects.base import (
+    Content,
+    Dialect,
+    as_container,
+    as_handoff,
+    decoded,
+    fail,
+    field,
+    first,
+    payload,
+    text,
+)
+from otel_handoff._engine.records import Record
+from otel_handoff._payloads import ABSENT
+from otel_handoff._span import Span
+
+_OWN = "gcp.vertex.agent."
+
+
+def identify(span: Span, record: Record) -> None:
+    genai.identify(span, record)
+    record.hands_to = ()
+    if span.name == "invocation":
+        as_container(record)
+    elif span.name == "call_llm":
+        record.role = "model"
+    elif record.kind == "tool":
+        record.requests = True  # It ends before the span of the model call that asked for it.
+        if record.name.startswith("(merged"):
+            record.role, record.kind = "other", "step"
+        elif record.name == "transfer_to_agent":
+            as_handoff(record, "")
+    record.session = record.session or text(span.attributes, _OWN + "session_id")
+
+
+def content(span: Span, record: Record, limit: int) -> Content:
+    attributes = span.attributes
+    if record.kind == "tool":
+        taken = decoded(first(attributes, genai.ARGUMENTS, _OWN + "tool_call_args"), limit)
+        given = decoded(first(attributes, genai.RESULT, _OWN + "tool_response"), limit)
+        if record.role == "handoff":
+            as_handoff(record, field(taken, "agent_name"))
+            return Content()
+        if "requires confirmation" in str(field(given, "error")):
+            record.ending = "paused"
+            given = ABSENT
+        if taken == {} and given == {}:
+            return Content()  # What it writes when content is off.
+        return Content(payload(taken), payload(given))
+
+    request = decoded(first(attributes, _OWN + "llm_request"), limit)
+    response = decoded(first(attributes, _OWN + "llm_response"), limit)
+    if record.role != "model" or request is ABSENT or request == {}:
+        return genai.content(span, record, limit)
+    code = field(response, "error_code")
+    if isinstance(code, str) and record.ending == "well":
+        fail(record, code[:60])
+        record.unseen = True
+    return Content(
+        messages.prompt(field(request, "contents"), limit, field(request, "config", "system_instruction")),
+        messages.reply(field(response, "content"), record, limit),
+    )
+
+
+DIALECT = Dialect(
+    name="google_adk",
+    scopes=("gcp.vertex.agent",),
+    claims=lambda attributes: _OWN + "event_id" in attributes and "openinference.span.kind" not in attributes,
+    identify=identify,
+    content=content,
+    control_flow={"NodeInterruptedError": "paused"},
+    content_keys=(_OWN,),
+)

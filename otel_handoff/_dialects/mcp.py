@@ -1,0 +1,48 @@
+"""Tool calls over the Model Context Protocol: the SDK's own spans, OpenLLMetry's, and any that follow the convention."""
+
+from otel_handoff._dialects import genai
+from otel_handoff._dialects.base import Content, Dialect, as_step, decoded, fail, field, first, payload, text
+from otel_handoff._engine.records import Record
+from otel_handoff._payloads import ABSENT
+from otel_handoff._span import Span
+
+
+def identify(span: Span, record: Record) -> None:
+    attributes = span.attributes
+    if text(attributes, "mcp.method.name") == "tools/call":
+        as_step(record, "tool", text(attributes, "gen_ai.tool.name") or span.name.rpartition("tools/call ")[2])
+        # A client that gives up leaves no mark. The repair clears this where the server is seen to have answered.
+        record.no_result = span.kind == "client" and genai.RESULT not in attributes
+    elif text(attributes, "traceloop.span.kind") == "tool":
+        as_step(record, "tool", text(attributes, "traceloop.entity.name") or span.name.removesuffix(".tool"))
+
+
+def content(span: Span, record: Record, limit: int) -> Content:
+    attributes = span.attributes
+    if "traceloop.entity.input" not in attributes:
+        return genai.content(span, record, limit)
+    record.no_result = "traceloop.entity.output" not in attributes
+    taken = decoded(attributes["traceloop.entity.input"], limit)
+    given = decoded(first(attributes, "traceloop.entity.output"), limit)
+    if field(given, "is_error") is True:
+        fail(record, "tool_error")
+    result = field(given, "result")
+    return Content(payload(field(taken, "arguments")), payload(given if result is ABSENT else decoded(result, limit)))
+
+
+def repair(records: list[Record]) -> None:
+    served = {record.parent_id: record for record in records if record.entry and record.kind == "tool"}
+    for record in records:
+        if record.no_result and (server := served.get(record.span_id)) is not None:
+            record.no_result = server.end > record.end or server.ending == "cancelled"
+
+
+DIALECT = Dialect(
+    name="mcp",
+    scopes=("mcp-python-sdk", "opentelemetry.instrumentation.mcp"),
+    claims=lambda attributes: "mcp.method.name" in attributes,
+    identify=identify,
+    content=content,
+    repair=repair,
+    content_keys=("mcp.request.argument", "mcp.request.params", "mcp.response."),
+)

@@ -1,0 +1,48 @@
+"""The package's own spans, and those of other languages that use its attributes or AgentInspect's."""
+
+from otel_handoff import _names as names
+from otel_handoff._dialects import genai, openinference
+from otel_handoff._dialects.base import Content, Dialect, as_handoff, as_step, decoded, first, payload, text
+from otel_handoff._engine.records import Record
+from otel_handoff._span import Span
+
+_MARKERS = frozenset({names.KIND, names.DESK})
+
+
+def identify(span: Span, record: Record) -> None:
+    attributes = span.attributes
+    kind = text(attributes, names.KIND)
+    if names.DESK in attributes or kind in ("outcome", "verdict"):
+        record.role = "note"
+    elif kind == "run":
+        record.role = "run"
+        record.name = text(attributes, "gen_ai.workflow.name", names.WORKFLOW) or span.name
+        record.after = text(attributes, names.FROM)
+    elif kind == "handoff":
+        as_handoff(record, text(attributes, names.TO), binding=False)
+        record.after = text(attributes, names.FROM)
+    elif kind == "tool":
+        as_step(record, "tool", text(attributes, "gen_ai.tool.name", names.TO) or span.name)
+    elif kind in ("agent", "step"):
+        name = text(attributes, "gen_ai.agent.name", names.TO) or span.name
+        as_step(record, "agent" if kind == "agent" else "step", name)
+
+
+def content(span: Span, record: Record, limit: int) -> Content:
+    attributes = span.attributes
+    taken = first(attributes, genai.ARGUMENTS, "input.value")
+    given = first(attributes, genai.RESULT, "output.value")
+    if span.scope != names.SCOPE and (genai.INPUT in attributes or "input.value" in attributes):
+        return openinference.content(span, record, limit)
+    is_json = span.scope == names.SCOPE
+    return Content(payload(decoded(taken, limit, is_json=is_json)), payload(decoded(given, limit, is_json=is_json)))
+
+
+DIALECT = Dialect(
+    name="",
+    scopes=(names.SCOPE,),
+    claims=lambda attributes: not _MARKERS.isdisjoint(attributes),
+    identify=identify,
+    content=content,
+    control_flow=dict.fromkeys(("NeedsApproval", "Quarantined", "OutcomeUnknown", "Rejected", "LeaseHeld"), "paused"),
+)

@@ -1,0 +1,93 @@
+"""Strands Agents, with its content in span events or in the newer attributes."""
+
+import re
+from typing import Any
+
+from otel_handoff._dialects import genai, messages
+from otel_handoff._dialects.base import (
+    Content,
+    Dialect,
+    as_container,
+    as_handoff,
+    decoded,
+    fail,
+    field,
+    first,
+    payload,
+    text,
+)
+from otel_handoff._engine.records import Record
+from otel_handoff._payloads import ABSENT
+from otel_handoff._span import Span
+
+_SENDER = re.compile(r"^From (.{1,200}):$", re.MULTILINE)
+
+
+def identify(span: Span, record: Record) -> None:
+    genai.identify(span, record)
+    record.hands_to = ()
+    if span.name in ("invoke_graph", "invoke_swarm"):
+        as_container(record)
+    elif span.name == "execute_event_loop_cycle":
+        record.role = "turn"
+    elif span.name == "chat":
+        record.role = "model"
+    elif record.kind == "tool" and record.name == "handoff_to_agent":
+        as_handoff(record, "")
+    if "strands.cancellation.type" in span.attributes:
+        record.ending = "cancelled"
+    elif text(span.attributes, "gen_ai.tool.status") == "error":
+        fail(record, "tool_error")
+
+
+def _events(span: Span, name: str, key: str, limit: int) -> list[Any]:
+    return [decoded(first(event.attributes, key), limit) for event in span.events if event.name == name]
+
+
+def content(span: Span, record: Record, limit: int) -> Content:
+    if record.kind == "tool":
+        return _tool_content(span, record, limit)
+    if genai.from_events(span, genai.INPUT) is not ABSENT:
+        found = genai.conversation(span, record, limit)
+        reason = field(decoded(genai.from_events(span, genai.OUTPUT), limit), -1, "finish_reason")
+    else:
+        asked = [{"content": parts} for parts in _events(span, "gen_ai.user.message", "content", limit)]
+        answers = [{"content": parts} for parts in _events(span, "gen_ai.choice", "message", limit)]
+        found = Content(messages.prompt(asked, limit), messages.reply(answers or ABSENT, record, limit))
+        if record.kind == "agent" and answers and isinstance(answers[-1]["content"], dict):
+            found.output = payload(answers[-1]["content"])
+        reason = field(_events(span, "gen_ai.choice", "finish_reason", limit), -1)
+    if reason == "interrupt":
+        record.ending, found.output = "paused", None
+    taken = found.input.value if found.input is not None else None
+    if record.kind == "agent" and isinstance(taken, str) and "Inputs from previous nodes:" in taken:
+        record.senders = tuple(_SENDER.findall(taken)[:32])  # A graph's edges show nowhere else.
+    return found
+
+
+def _tool_content(span: Span, record: Record, limit: int) -> Content:
+    taken = decoded(first(span.attributes, genai.ARGUMENTS), limit)
+    given = decoded(first(span.attributes, genai.RESULT), limit)
+    if taken is ABSENT:
+        taken = field(_events(span, "gen_ai.tool.message", "content", limit), 0)
+        given = field(_events(span, "gen_ai.choice", "message", limit), 0)
+    if record.role == "handoff":
+        as_handoff(record, field(taken, "agent_name"))
+        return Content()
+    if isinstance(given, list) and len(given) == 1:  # A result is a list of blocks, each with text or JSON.
+        block = field(given, 0, "json")
+        given = decoded(field(given, 0, "text"), limit) if block is ABSENT else block
+    return Content(payload(taken), payload(given))
+
+
+DIALECT = Dialect(
+    name="strands",
+    scopes=("strands.",),
+    claims=lambda attributes: (
+        "strands-agents" in (attributes.get("gen_ai.system"), attributes.get("gen_ai.provider.name"))
+    ),
+    identify=identify,
+    content=content,
+    control_flow={"InterruptException": "paused"},
+    content_keys=("system_prompt", "tool.result"),
+)

@@ -1,0 +1,279 @@
+"""The `handoff.*` tags: what a live process or the receiver writes on spans, and how any reader takes it back."""
+
+import json
+from typing import Any, cast, get_args
+
+from otel_handoff import _names as names
+from otel_handoff._dialects.base import number, text
+from otel_handoff._engine.records import (
+    Attempt,
+    Basis,
+    Ending,
+    Finding,
+    Mark,
+    OnViolation,
+    Outcome,
+    OutcomeResult,
+    Record,
+    Side,
+    Violation,
+)
+from otel_handoff._engine.runs import Run
+from otel_handoff._payloads import parse_json
+from otel_handoff._span import Attributes, Event, Span
+
+TagEvent = tuple[str, dict[str, Any]]
+
+_ATTEMPT_KEYS = (
+    (names.OPERATION_ID, "operationId"),
+    (names.ATTEMPT_ID, "attemptId"),
+    (names.ATTEMPT_NUMBER, "attemptNumber"),
+    (names.RETRY_OF, "retryOf"),
+    (names.FALLBACK_OF, "fallbackOf"),
+    (names.IDEMPOTENCY_KEY, "idempotencyKey"),
+)
+_ANY_ATTEMPT_KEY = frozenset(key for keys in _ATTEMPT_KEYS for key in keys)
+_ANY_TAG = _ANY_ATTEMPT_KEY | {*names.ATTRIBUTES, "handoffFrom", "handoffTo", "sideEffect"} - {names.SESSION_ID}
+_REPORTED_RULES = frozenset({"blocked_resend", "escalation", "probation_hold"})
+"""The engine works out all other findings anew."""
+_FROM_CONTENT = ("binding", "no_result", "unseen", "requests", "resumed")
+_ENDINGS, _BASES = get_args(Ending), get_args(Basis)
+_LABELS: dict[str, OutcomeResult] = {
+    **dict.fromkeys(("passed", "pass", "correct", "relevant", "true", "yes", "success", "ok", "good"), "passed"),
+    **dict.fromkeys(("failed", "fail", "incorrect", "not_relevant", "irrelevant", "false", "failure", "bad"), "failed"),
+    **dict.fromkeys(("skipped", "skip"), "skipped"),
+}
+
+
+def is_tagged(attributes: Attributes) -> bool:
+    return not _ANY_TAG.isdisjoint(attributes)
+
+
+def is_true(value: Any) -> bool:
+    return value is True or (isinstance(value, str) and value.lower() == "true")
+
+
+def read_tags(span: Span, record: Record) -> None:
+    """Takes over what only the writer could know. Readers work out the rest anew."""
+    attributes = span.attributes
+    if not _ANY_ATTEMPT_KEY.isdisjoint(attributes):
+        operation, attempt, _, retry_of, fallback_of, key = (text(attributes, *keys) for keys in _ATTEMPT_KEYS)
+        record.attempt = Attempt(operation, attempt, number(attributes, *_ATTEMPT_KEYS[2]), retry_of, fallback_of, key)
+    if record.role == "other" and (state := text(attributes, names.TO)) and names.BASIS not in attributes:
+        record.role, record.name = "step", state
+    elif record.role == "other" and record.attempt is not None:
+        record.role, record.kind, record.name = "step", "tool", span.name[:200]
+
+    record.run_id = text(attributes, names.RUN_ID)
+    record.workflow = text(attributes, names.WORKFLOW)
+    record.counted = is_true(attributes.get(names.COUNTED))
+    record.resumed = record.resumed or is_true(attributes.get(names.RUN_RESUMED))
+    if (declared := attributes.get(names.SIDE_EFFECT, attributes.get("sideEffect"))) is not None:
+        record.side_effect = is_true(declared)
+    elif record.attempt is not None and names.COUNTED not in attributes and span.scope != names.SCOPE:
+        record.side_effect = bool(record.attempt.idempotency_key)  # Nobody keys a call that changes nothing.
+    record.digest = text(attributes, names.INPUT_DIGEST)
+    if (ending := attributes.get(names.ENDING)) in _ENDINGS:
+        record.ending = cast(Ending, ending)
+    if names.ERROR_DIGESTS in attributes:
+        record.error_digests = _strings(attributes[names.ERROR_DIGESTS])
+    if names.HINTS in attributes:
+        _read_hints(attributes[names.HINTS], record)
+    _read_predecessor(attributes, record)
+    if names.PAYLOAD_RESULT in attributes:
+        _read_checks(span, record)
+
+
+def _strings(value: Any) -> tuple[str, ...]:
+    if isinstance(value, str):  # Some backends store a list as its JSON.
+        parsed = parse_json(value)
+        value = parsed if isinstance(parsed, list) else [value]
+    return tuple(str(item)[:200] for item in value[:64]) if isinstance(value, list | tuple) else ()
+
+
+def _read_hints(raw: Any, record: Record) -> None:
+    hints = parse_json(raw) if isinstance(raw, str) else raw
+    if not isinstance(hints, dict):
+        return
+    for name in _FROM_CONTENT:
+        if isinstance(hints.get(name), bool):
+            setattr(record, name, hints[name])
+    if record.role == "handoff":
+        record.name = text(hints, "target") or record.name
+    record.links = record.links or _strings(hints.get("links"))
+    if isinstance(hints.get("dialect"), dict):
+        record.hints = {**(record.hints or {}), **hints["dialect"]}
+
+
+def _read_predecessor(attributes: Attributes, record: Record) -> None:
+    sender, target = text(attributes, "handoffFrom"), text(attributes, "handoffTo")
+    if sender or target:
+        if record.role == "other":
+            record.role, record.name, record.after = "handoff", target, sender
+        elif record.role != "step":
+            record.after, record.hands_to = sender, (target,) if target else ()
+        elif target and record.name in (sender or record.name,) and target != record.name:
+            record.hands_to = (target,)
+        else:
+            record.after = sender
+
+    source, basis = text(attributes, names.FROM), attributes.get(names.BASIS, "declared")
+    if record.role != "step" or not source or basis not in _BASES:
+        return
+    # Only decorated code knows its task or thread; and `(start)` may have been all that one process could see.
+    settled = not record.dialect and source != names.START and names.PROVISIONAL not in attributes
+    if basis == "declared" or settled:
+        record.after, record.basis = source, basis
+        record.after_span_id = text(attributes, names.FROM_SPAN_ID)
+
+
+def _read_checks(span: Span, record: Record) -> None:
+    attributes = span.attributes
+    absent = attributes.get(names.PAYLOAD_ABSENT)
+    record.has_input, record.has_output = absent not in ("input", "both"), absent not in ("output", "both")
+    record.checked = attributes[names.PAYLOAD_RESULT] != "unchecked"
+    for mark in _strings(attributes.get(names.PAYLOAD_MARKS)):
+        side, _, key = mark.partition(" ")
+        record.marks += (Mark(_side(side), key),)
+    for event in span.events:
+        if event.name == names.FINDING_EVENT and event.attributes.get(names.RULE) == "contract":
+            found = event.attributes
+            mode = found.get(names.ON_VIOLATION)
+            violation = Violation(
+                _side(found.get(names.SIDE)),
+                text(found, names.PATH),
+                text(found, names.DETAIL),
+                cast(OnViolation, mode) if mode in ("warn", "raise") else "fault",
+                text(found, names.SENDER),
+                text(found, names.TO) if record.role != "step" else "",
+            )
+            record.violations += (violation,)
+
+
+def _side(value: Any) -> Side:
+    return "output" if value == "output" else "input"
+
+
+def read_events(span: Span, record: Record) -> None:
+    """Outcomes, whoever wrote them, and the findings that only their author can know."""
+    for event in span.events:
+        if event.name == names.OUTCOME_EVENT:
+            record.outcomes += (_outcome(event, span),)
+        elif event.name == names.FINDING_EVENT and span.name != names.VERDICT_SPAN:
+            found = event.attributes
+            if (rule := text(found, names.RULE)) in _REPORTED_RULES:
+                state = text(found, names.TO) or names.UNKNOWN
+                record.findings += (Finding(rule, state, None, text(found, names.DETAIL), (span.span_id,)),)
+
+
+def _outcome(event: Event, span: Span) -> Outcome:
+    found = event.attributes
+    label = text(found, names.OUTCOME_RESULT, "gen_ai.evaluation.score.label").lower().replace(" ", "_")
+    return Outcome(
+        name=text(found, "gen_ai.evaluation.name"),
+        # A score alone is unknown, since only its author knows which way is good.
+        result="unknown" if "error.type" in found else _LABELS.get(label, "unknown"),
+        time=event.time or span.end,
+        state=text(found, names.TO),
+        failure_mode=text(found, names.FAILURE_MODE),
+        run_id=text(found, names.OUTCOME_RUN_ID) or text(span.attributes, names.OUTCOME_RUN_ID),
+    )
+
+
+def write_evidence(record: Record, attributes: dict[str, Any], events: list[TagEvent]) -> None:
+    """Adds what a reader cannot work out from a span whose content is gone."""
+    if record.ending != "well":
+        attributes[names.ENDING] = record.ending
+        if record.error_digests:
+            attributes[names.ERROR_DIGESTS] = record.error_digests
+    if record.attempt is not None:
+        values = (getattr(record.attempt, name) for name in Attempt.__struct_fields__)
+        attributes.update((keys[0], value) for keys, value in zip(_ATTEMPT_KEYS, values, strict=True) if value)
+    if record.side_effect:
+        attributes[names.SIDE_EFFECT] = True
+    if record.digest:
+        attributes[names.INPUT_DIGEST] = record.digest
+    if record.resumed:
+        attributes[names.RUN_RESUMED] = True
+    if record.dialect and (hints := _hints(record)):
+        attributes[names.HINTS] = json.dumps(hints, separators=(",", ":"))
+
+    if record.role != "step" and not (record.has_input or record.has_output or record.violations or record.marks):
+        return
+    attributes[names.PAYLOAD_RESULT] = "violated" if record.violations else "passed" if record.checked else "unchecked"
+    if not (record.has_input and record.has_output):
+        attributes[names.PAYLOAD_ABSENT] = "output" if record.has_input else "input" if record.has_output else "both"
+    if record.marks:
+        attributes[names.PAYLOAD_MARKS] = [f"{mark.side} {mark.key}" for mark in record.marks]
+    for violation in record.violations:
+        name, found = finding_event(
+            Finding("contract", violation.state or record.name, violation.path, violation.detail)
+        )
+        found |= {names.SIDE: violation.side, names.ON_VIOLATION: violation.on_violation}
+        events.append((name, found | ({names.SENDER: violation.sender} if violation.sender else {})))
+
+
+def _hints(record: Record) -> dict[str, Any]:
+    hints: dict[str, Any] = {name: True for name in _FROM_CONTENT if getattr(record, name)}
+    if record.requests is False:
+        hints["requests"] = False
+    if record.role == "handoff" and record.name:
+        hints["target"] = record.alias or record.name
+    if record.role == "note" and record.links:
+        hints["links"] = record.links
+    if record.hints and record.role in ("note", "turn"):
+        hints["dialect"] = record.hints
+    return hints
+
+
+def finding_event(finding: Finding) -> TagEvent:
+    found: dict[str, Any] = {names.RULE: finding.rule, names.TO: finding.state, names.DETAIL: finding.detail}
+    if finding.path is not None:
+        found[names.PATH] = finding.path
+    if finding.span_ids:
+        found[names.SPAN_IDS] = finding.span_ids
+    return names.FINDING_EVENT, found
+
+
+def step_tags(run: Run) -> dict[str, dict[str, Any]]:
+    """Tags for the steps of a judged run, by span id."""
+    causes = {fault.target_step: fault.cause for fault in reversed(run.faults)}
+    senders = {t.target_step: t.source_step for t in reversed(run.transitions)}
+    tags = {}
+    for index, step in enumerate(run.steps):
+        found = tags[step.span_id] = {
+            names.FROM: step.predecessor,
+            names.TO: step.state,
+            names.BASIS: step.basis,
+            names.WORKFLOW: run.workflow,
+            names.RUN_ID: run.run_id,
+        }
+        if senders.get(index, -1) >= 0:
+            found[names.FROM_SPAN_ID] = run.steps[senders[index]].span_id
+        if index in causes:
+            found[names.CAUSE] = causes[index]
+    return tags
+
+
+MAX_VERDICT_FINDINGS = 64
+
+
+def verdict_tags(run: Run) -> tuple[dict[str, Any], list[TagEvent]] | None:
+    """The attributes and events of a run's verdict span, if it needs one."""
+    if run.result == "ok" and not run.findings:
+        return None
+    attributes = {
+        names.KIND: "verdict",
+        "gen_ai.workflow.name": run.workflow,  # Some backends drop spans that have no `gen_ai` attribute.
+        names.WORKFLOW: run.workflow,
+        names.RUN_ID: run.run_id,
+        names.RUN_RESULT: run.result,
+        names.FROM: run.last_success,
+        names.TO: run.first_failure,
+        names.CAUSE: run.cause,
+        names.BASIS: run.basis,
+        names.FAILURE_MODE: run.failure_mode,
+        names.SESSION_ID: run.session,
+    }
+    events = [finding_event(finding) for finding in run.findings[:MAX_VERDICT_FINDINGS]]
+    return {key: value for key, value in attributes.items() if value is not None}, events

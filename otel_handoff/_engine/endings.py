@@ -1,0 +1,45 @@
+"""Tells a run that is paused, cancelled or incomplete from one that finished."""
+
+from otel_handoff._engine.records import Record
+from otel_handoff._engine.runs import Result
+from otel_handoff._engine.tree import Node, Tree
+
+
+def unfinished(tree: Tree, error_times: list[int]) -> tuple[Result, str] | None:
+    """The result and its reason, if the run did not finish."""
+    stopped = [
+        (record, tree.scope_of[record.span_id])
+        for record in tree.records
+        if record.ending in ("paused", "cancelled") and (record.role != "other" or record is tree.root.record)
+    ]
+    last_success = {node.state: node.begun for node in tree.steps if node.ending == "well"}
+    first_error = min(error_times, default=None)
+
+    for record, scope in reversed(stopped):  # Inner spans first.
+        if record.ending == "paused" and not _was_resumed(record, scope, tree, last_success):
+            return "paused", f"The run is paused{_place(scope)}."
+    for record, scope in reversed(stopped):
+        explained = first_error is not None and first_error <= record.end
+        if record.ending == "cancelled" and not explained and not _was_outlived(record, scope):
+            return "cancelled", f"The run was cancelled{_place(scope)}, with no fault to explain it."
+    if tree.root.ending == "open":
+        return "incomplete", "The run's root span never ended, or is missing."
+    return None
+
+
+def _place(scope: Node) -> str:
+    return f" in {scope.state}" if scope.scope is not None else ""
+
+
+def _was_resumed(record: Record, scope: Node, tree: Tree, last_success: dict[str, int]) -> bool:
+    if scope is tree.root:
+        return max(last_success.values(), default=-1) >= record.end
+    return last_success.get(scope.state, -1) >= record.end and scope.begun < record.end
+
+
+def _was_outlived(record: Record, scope: Node | None) -> bool:
+    while scope is not None and scope.scope is not None:
+        if scope.ending == "well" and scope.end >= record.end:
+            return True
+        scope = scope.scope
+    return False

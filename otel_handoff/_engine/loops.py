@@ -1,0 +1,74 @@
+"""Notices a cycle of states that repeats, in constant time and memory per step."""
+
+from collections import deque
+
+from otel_handoff._engine.records import Finding, Rules
+from otel_handoff._engine.tree import Node
+
+LONGEST_CYCLE = 16
+BLIND_ROUNDS = 50
+"""Rounds after which several states that pass control around are a loop, where their arguments are not known."""
+
+
+class _Cycle:
+    """Counts the rounds of the cycle at the end of a sequence."""
+
+    __slots__ = ("_last", "_position", "_seen", "_streak", "period")
+
+    def __init__(self) -> None:
+        self._seen: dict[tuple[str, str], int] = {}
+        self._last = ""
+        self._position = self._streak = self.period = 0
+
+    def rounds_with(self, item: str) -> int:
+        # Pairs, so that a supervisor that comes twice in each round does not hide the cycle.
+        pair, self._last = (self._last, item), item
+        self._position += 1
+        period = self._position - self._seen.get(pair, -LONGEST_CYCLE)
+        if len(self._seen) > 8 * LONGEST_CYCLE:
+            self._seen = {key: at for key, at in self._seen.items() if self._position - at <= LONGEST_CYCLE}
+        self._seen[pair] = self._position
+        if period > LONGEST_CYCLE:
+            self._streak = self.period = 0
+            return 1
+        self._streak = self._streak + 1 if period == self.period else 1
+        self.period = period
+        return (self._streak + 1) // period + 1
+
+
+class LoopWatch:
+    """Watches the steps of one scope, in order of their end. It reports one loop at most."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._calls, self._states = _Cycle(), _Cycle()
+        self._recent: deque[Node] = deque(maxlen=LONGEST_CYCLE)
+        self._blind = self._count = 0
+        self._reported = False
+
+    def see(self, node: Node) -> Finding | None:
+        recent = self._recent
+        # Retries have their own rule, and parallel copies of a step are no cycle.
+        if self._reported or node.ending != "well" or (recent and node.begun < recent[-1].end):
+            return None
+        recent.append(node)
+        digest = node.record.digest
+        self._count += 1
+        self._blind = 0 if digest else self._blind + 1
+
+        rounds = self._calls.rounds_with(node.state + digest if digest else str(self._count))
+        if rounds >= self._rules.loop_repeats:
+            return self._report(self._calls.period, f"{rounds} times with equal arguments")
+        rounds, period, limit = self._states.rounds_with(node.state), self._states.period, self._rules.loop_limit
+        if limit is not None:
+            return self._report(period, f"more than {limit} times") if rounds > limit else None
+        if period > 1 and rounds >= BLIND_ROUNDS and self._blind >= BLIND_ROUNDS * period:
+            return self._report(period, f"{rounds} times, with arguments that cannot be compared")
+        return None
+
+    def _report(self, period: int, how: str) -> Finding:
+        self._reported = True
+        cycle = list(self._recent)[-period:]
+        names = " -> ".join(node.state for node in (*cycle, cycle[0]))
+        spans = tuple(node.record.span_id for node in cycle)
+        return Finding("loop", cycle[-1].state, None, f"{names} ran {how}", spans)

@@ -1,0 +1,138 @@
+"""Reduces spans to records, and judges a trace's records."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import structs
+
+from otel_handoff import _names as names
+from otel_handoff._config import Config
+from otel_handoff._dialects.base import Dialect, text
+from otel_handoff._dialects.endings import Endings
+from otel_handoff._dialects.registry import Chooser, by_scope, dialects
+from otel_handoff._dialects.tags import is_tagged, read_events, read_tags
+from otel_handoff._engine.partition import distinct
+from otel_handoff._engine.records import FAILED, Outcome, Record
+from otel_handoff._engine.runs import Run
+from otel_handoff._engine.traces import judge_trace
+from otel_handoff._payloads import Digester
+from otel_handoff._pipeline.inspection import Bound, Inspector
+from otel_handoff._pipeline.states import States
+from otel_handoff._pipeline.tracker import Tracker
+from otel_handoff._span import Attributes, Link, Span
+
+_SESSION_KEYS = (names.SESSION_ID, "gen_ai.conversation.id", "sessionId", "traceloop.association.properties.session_id")
+_ANY_SESSION_KEY = frozenset(_SESSION_KEYS)
+_WITH_CONTENT = frozenset({"step", "model", "container", "handoff", "note", "run"})
+
+
+class Judged(NamedTuple):
+    runs: list[Run]
+    orphans: int
+    """Lone tool spans, which are no run."""
+
+
+class Pipeline:
+    def __init__(self, config: Config, *, keep_content: bool = False, digest_key: bytes | None = None) -> None:
+        self.config = config
+        self.rules = config.rules()
+        self.digester = Digester(digest_key or os.fsencode(os.environ.get("OTEL_HANDOFF_DIGEST_KEY", "")))
+        self._states = States(config)
+        self._endings = Endings(config.control_flow.pause, config.control_flow.jump)
+        self._chooser = Chooser()
+        self._inspector = Inspector(config, self.digester, keep_content=keep_content)
+        self._side_effects = frozenset(name for name, state in config.states.items() if state.side_effect)
+        self._limit = config.limits.max_payload_bytes
+        self.state = self._states.resolve
+        self.ending_of = self._endings.of_type
+
+    def contracts(self, state: str) -> tuple[Bound, ...]:
+        return self._inspector.contracts.get(state, ())
+
+    def relevant(self, scope: str, attributes: Attributes) -> bool:
+        """False if a span is surely no more than a part of the tree."""
+        return by_scope(scope) is not None or not self._chooser.is_inert(attributes)
+
+    def carried_on(self, scope: str, links: Iterable[Link]) -> tuple[str, ...]:
+        """The traces whose run a span carries on."""
+        dialect = by_scope(scope)
+        return tuple(link.trace_id for link in links) if dialect is not None and dialect.carries_on else ()
+
+    def tracker(self, run_id: str, peek: Callable[[str], Record | Span | None]) -> Tracker:
+        return Tracker(self, run_id, peek)
+
+    def outline(self, span: Span) -> Record:
+        """A record of what a span says without its content."""
+        record, _ = self._identify(span)
+        self._rename(record)
+        return record
+
+    def reduce(self, span: Span) -> Record:
+        record, dialect = self._identify(span)
+        attributes = span.attributes
+        content = dialect.content(span, record, self._limit) if dialect and record.role in _WITH_CONTENT else None
+        if is_tagged(attributes):
+            read_tags(span, record)
+        if span.events:
+            read_events(span, record)
+        if record.role == "other" and not record.outcomes and record.ending == "well":
+            return record
+        self._rename(record)
+        if content is not None and record.role != "other":
+            self._inspector.inspect(record, content, already_checked=names.PAYLOAD_RESULT in attributes)
+        if record.error_text and record.ending in FAILED and not record.error_digests:
+            record.error_digests = (self.digester.of_text(record.error_text),)
+        return record
+
+    def judge(
+        self, records: Iterable[Record], late: Mapping[str, Sequence[Outcome]] | None = None, whole: bool = True
+    ) -> Judged:
+        """The runs in one trace, or in several that are joined. `whole` is false where earlier turns are not seen."""
+        ordered = distinct(records)
+        known = dialects()
+        for name in sorted({record.dialect for record in ordered}):
+            if name and (repair := known[name].repair) is not None:
+                count = len(ordered)
+                repair(ordered)
+                if len(ordered) > count:
+                    for record in ordered[count:]:
+                        self._rename(record)
+                    ordered = distinct(ordered)
+        return Judged(*judge_trace(ordered, self.rules, late or {}, whole=whole))
+
+    def _identify(self, span: Span) -> tuple[Record, Dialect | None]:
+        attributes, resource = span.attributes, span.resource
+        record = Record(span.trace_id, span.span_id, span.parent_id, span.start, max(span.start, span.end))
+        service, version = resource.get("service.name", ""), resource.get("service.version", "")
+        record.service, record.version = str(service)[:200], str(version)[:200]
+        record.entry = span.remote_parent or span.kind in ("server", "consumer")
+        if not span.end:
+            record.ending = "open"
+        elif span.status == "error" or span.events or "error.type" in attributes:
+            self._endings.read(span, record)
+        if not _ANY_SESSION_KEY.isdisjoint(attributes):
+            record.session = text(attributes, *_SESSION_KEYS)
+        dialect = self._chooser.choose(span.scope, attributes)
+        if dialect is not None:
+            record.dialect = dialect.name
+            dialect.identify(span, record)
+            if span.links and dialect.carries_on:
+                record.joins = tuple(link.trace_id for link in span.links if link.trace_id != span.trace_id)
+        return record, dialect
+
+    def _rename(self, record: Record) -> None:
+        if not self._states.is_plain:
+            rename = self._states.rename
+            if record.role in ("step", "handoff") and record.name:
+                state = self._states.resolve(record.name)
+                if state is None:
+                    record.role = "other"
+                elif state != record.name:
+                    record.name, record.alias = state, record.name
+            record.after, record.within = (name and rename(name) for name in (record.after, record.within))
+            record.senders, record.hands_to = tuple(map(rename, record.senders)), tuple(map(rename, record.hands_to))
+            record.edges = tuple((rename(source), rename(target)) for source, target in record.edges)
+            record.outcomes = tuple(structs.replace(o, state=o.state and rename(o.state)) for o in record.outcomes)
+        if record.role == "step" and record.name in self._side_effects:
+            record.side_effect = True

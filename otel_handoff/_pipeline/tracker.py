@@ -1,0 +1,366 @@
+"""Follows one open run, so that each span can be tagged as it ends. The verdict at the close has the last word."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from otel_handoff import _names as names
+from otel_handoff._dialects.tags import TagEvent, finding_event, write_evidence
+from otel_handoff._engine.loops import LoopWatch
+from otel_handoff._engine.order import LOOK_BACK, History, accept, folded, follow, requested_together
+from otel_handoff._engine.records import FAILED, Finding, Record
+from otel_handoff._engine.runs import Run, Transition
+from otel_handoff._engine.silent import CAUSE_OF, applies, confirmed, counts_against, garbling
+from otel_handoff._engine.tree import Edges, Node, same_name
+from otel_handoff._span import Span
+
+if TYPE_CHECKING:
+    from otel_handoff._pipeline.pipeline import Pipeline
+
+MAX_OBJECTS = 50_000
+MAX_ANCESTORS = 200
+_MAX_NAMES = 1024
+_NOBODY = Record("", "", "", 0, 0)
+
+
+class Tags(Struct, gc=False):
+    attributes: dict[str, Any]
+    events: list[TagEvent]
+    workflow: str
+    loop: Finding | None = None
+    """To be counted at once."""
+
+
+class _Scope(Struct):
+    """An open step, or the run."""
+
+    node: Node
+    history: History | None = None
+    batches: dict[str, int] | None = None
+    failed: dict[str, Node] | None = None
+    """The latest step of each state, if it failed."""
+    calls: int = 0
+    first_call: Record | None = None
+    last_call: Record | None = None
+    watch: LoopWatch | None = None
+    troubled: bool = False
+    """A step here has failed since the last one that was kept and ended well."""
+
+
+class _Place(Struct):
+    """What a span's ancestors say about it."""
+
+    scope: _Scope
+    batch: str = ""
+    edges: Edges = ()
+    workflow: str = ""
+    session: str = ""
+
+
+class Tracker:
+    """Not thread-safe. A span's end costs the same however long the run is."""
+
+    def __init__(self, pipeline: Pipeline, run_id: str, peek: Callable[[str], Record | Span | None]) -> None:
+        self.dropped = 0
+        self._pipeline = pipeline
+        self._run_id = run_id
+        self._peek = peek
+        self._room = pipeline.config.limits.max_run_spans
+        self._records: dict[str, Record] = {}
+        self._top = _Place(_Scope(Node(_NOBODY, names.WORKFLOW_STATE, 0, 0, "open")))
+        self._places: dict[str, _Place] = {}
+        self._due: dict[str, tuple[Node | None, Record | None]] = {}
+        self._objects: set[int] = set()
+        self._shown: set[str] | None = None
+        self._loops: list[Finding] = []
+        self._needed: set[str] = set()
+        self._folded: Counter[tuple[str, str]] | None = None
+
+    def end(self, record: Record) -> Tags | None:
+        if record.objects:
+            if len(self._objects) > MAX_OBJECTS:
+                self._objects.clear()
+            self._objects.update(record.objects)
+            record.objects = ()
+        if record.marks:
+            record.marks = confirmed(record.marks, self._objects)
+
+        role = record.role
+        if role == "other":
+            self._places.pop(record.span_id, None)
+            self._keep(record)
+            return None
+        place = self._place(record.parent_id, record.within) if record.parent_id else self._top
+        inside = self._places.pop(record.span_id, None)
+        workflow = record.name if role == "run" else place.workflow or (record.name if role == "container" else "")
+        tags = Tags({}, [], workflow or record.service or names.UNKNOWN)
+        attributes = tags.attributes
+        write_evidence(record, attributes, tags.events)
+        if role == "step":
+            self._end_step(record, place, inside.scope if inside else None, tags)
+        else:
+            self._end_other(record, place.scope)
+            self._keep(record)
+            if role in ("model", "turn") or (role == "note" and record.dialect):
+                return tags if attributes else None
+        attributes[names.WORKFLOW] = tags.workflow
+        attributes[names.RUN_ID] = record.run_id = self._run_id
+        if record.counted:
+            attributes[names.COUNTED] = True
+        if session := record.session or place.session:
+            attributes[names.SESSION_ID] = session
+        return tags
+
+    def close(self, still_open: Iterable[Record]) -> list[Run]:
+        records = list(self._records.values())
+        for record in still_open:
+            if record.span_id not in self._records:
+                record.run_id = self._run_id
+                records.append(record)
+        runs = self._pipeline.judge(records, whole=False).runs
+        if runs and (self._loops or self._folded):
+            run = runs[0]
+            run.transitions += [Transition(*pair, count=count) for pair, count in (self._folded or {}).items()]
+            if not any(finding.rule == "loop" for each in runs for finding in each.findings):
+                run.findings += self._loops
+        return runs
+
+    def _look(self, span_id: str) -> tuple[Record, str] | None:
+        """An ancestor, and its span's name if that is all that it has yet."""
+        if (found := self._records.get(span_id) or self._peek(span_id)) is None:
+            return None
+        if isinstance(found, Record):
+            return found, ""
+        record = self._pipeline.outline(found)
+        return record, found.name if record.role == "other" else ""
+
+    def _place(self, span_id: str, within: str) -> _Place:
+        """The place of a child of this span. `within` names the child's scope, for ancestors that are still blank."""
+        place = self._places.get(span_id)
+        if place is not None and not within:
+            return place
+        chain: list[Record] = []
+        while span_id and len(chain) < MAX_ANCESTORS:
+            place = self._places.get(span_id)
+            if place is not None and within in ("", place.scope.node.state):
+                break
+            place = None
+            if (seen := self._look(span_id)) is None:
+                break
+            record, blank_name = seen
+            if within and blank_name and self._pipeline.state(blank_name) == within:
+                record.role, record.name, record.alias, record.kind = "step", within, blank_name, "agent"
+            elif blank_name and record.dialect and not record.parent_id and not record.lingers:
+                record.workflow = blank_name
+            within = "" if record.role == "step" else within
+            chain.append(record)
+            span_id = record.parent_id
+        place = place or self._top
+        for record in reversed(chain):
+            place = self._enter(record, place)
+        return place
+
+    def _enter(self, record: Record, place: _Place) -> _Place:
+        scope, role = place.scope, record.role
+        session = place.session or record.session
+        if role == "step" and not self._is_twin(record, scope):
+            known = self._places.get(record.span_id)
+            if known is not None and known.scope.node.record.span_id == record.span_id:
+                return known
+            node = Node(record, record.name, record.start, record.end, "open", scope.node)
+            place = _Place(_Scope(node), "", (), place.workflow, session)
+        elif role == "run":
+            place = _Place(self._top.scope, "", (), record.name, record.session or session)
+            self._top.scope.node.record = record
+        else:
+            named = record.name if role == "container" else record.workflow
+            workflow = place.workflow or (named if scope is self._top.scope else "")
+            batch = (record.batch if role == "turn" else "") or place.batch
+            place = _Place(scope, batch, record.edges or place.edges, workflow, session)
+        if len(self._places) < self._room and (role != "other" or not record.dialect):
+            self._places[record.span_id] = place
+        return place
+
+    def _is_twin(self, record: Record, scope: _Scope) -> bool:
+        return scope is not self._top.scope and record.name == scope.node.state and same_name(record, scope.node.record)
+
+    def _end_other(self, record: Record, scope: _Scope) -> None:
+        if record.role == "model":
+            scope.calls += 1
+            scope.first_call, scope.last_call = scope.first_call or record, record
+        elif record.role == "handoff" and record.name and record.ending == "well":
+            last = scope.history.last_by(record.start) if scope.history else None
+            self._announce(record.name, last if scope is self._top.scope else scope.node, record)
+
+    def _announce(self, target: str, sender: Node | None, handoff: Record | None) -> None:
+        if len(self._due) >= _MAX_NAMES:
+            self._due.clear()
+        self._due[folded(target)] = (sender, handoff)
+
+    def _end_step(self, record: Record, place: _Place, inside: _Scope | None, tags: Tags) -> None:
+        scope = place.scope
+        is_twin = self._is_twin(record, scope)
+        if is_twin:  # It is tagged as the step that it is a part of.
+            outer = scope.node.record
+            inside, place = scope, self._place(outer.parent_id, outer.within) if outer.parent_id else self._top
+            scope = place.scope
+        node = Node(record, record.name, record.start, record.end, record.ending, scope.node, edges=place.edges)
+        self._find_predecessor(node, scope, record.batch or place.batch, claim=not is_twin)
+
+        attributes = tags.attributes
+        attributes[names.FROM], attributes[names.TO], attributes[names.BASIS] = node.source, node.state, node.basis
+        if node.source_node is not None:
+            attributes[names.FROM_SPAN_ID] = node.source_node.record.span_id
+        if not (record.dialect or record.after or node.basis == "declared" or node.source == names.START):
+            attributes[names.PROVISIONAL] = True
+        if record.violations or record.marks or record.ending != "well" or node.handed or (inside and inside.calls):
+            self._tag_fault(node, inside, tags)
+        if is_twin:
+            self._keep(record)
+        else:
+            self._remember(node, scope, inside, tags)
+
+    def _find_predecessor(self, node: Node, scope: _Scope, batch: str, *, claim: bool) -> None:
+        record = node.record
+        node.begun = record.start
+        if not batch and record.dialect and requested_together(record, scope.node.record, scope.last_call):
+            batch = f"call {scope.calls}"
+        if batch:
+            if scope.batches is None or len(scope.batches) > _MAX_NAMES:
+                scope.batches = {}
+            node.begun = scope.batches[batch] = min(scope.batches.get(batch, record.start), record.start)
+        if scope.history is None:
+            scope.history = History()
+        scope.history.place(node, scope.history.ended_by(node.begun))
+
+        if self._due and (due := self._due.get(folded(node.state))) is not None:
+            sender, handoff = due
+            if (handoff.start if handoff else sender.end if sender else 0) <= node.start:
+                accept(node, sender, handoff)
+                if claim:
+                    del self._due[folded(node.state)]
+        if record.links:
+            self._follow_links(node)
+        if record.after and (record.basis == "declared" or node.basis != "declared"):
+            if record.after_span_id or record.after != node.source:
+                named = Record("", record.after_span_id, "", 0, 0)
+                node.source_node = Node(named, record.after, 0, 0, "well") if record.after_span_id else None
+            node.source, node.basis = record.after, record.basis
+        elif node.source == names.START and (opening := self._top.scope.node.record.after):
+            node.source, node.basis = opening, "declared"
+        previous = scope.failed.get(node.state) if scope.failed else None
+        if previous and previous.end <= node.start and previous.begun != node.begun and node.basis != "declared":
+            node.source, node.source_node, node.basis = previous.source, previous.source_node, previous.basis
+
+    def _follow_links(self, node: Node) -> None:
+        sent = (self._records.get(span_id) for span_id in node.record.links)
+        senders = [self._records.get(link.parent_id) for link in sent if link is not None]
+        if steps := [sender for sender in senders if sender is not None and sender.role == "step"]:
+            last = max(steps, key=lambda step: step.end)
+            follow(node, Node(last, last.name, last.start, last.end, last.ending))
+
+    def _tag_fault(self, node: Node, inside: _Scope | None, tags: Tags) -> None:
+        record = node.record
+        taken = record if record.has_input or not inside else inside.first_call or record
+        given = record if record.has_output or not inside else inside.last_call or record
+        holders = [("input", taken), ("input", node.handed), ("output", given)]
+        causes, violated = [], False
+        for side, holder in holders:
+            for violation in holder.violations if holder else ():
+                if violation.side == side and applies(violation, node.state, node.source):
+                    violated = True
+                    causes += [CAUSE_OF[violation.side]] if violation.on_violation != "warn" else []
+            marks = [m for m in holder.marks if m.side == side and counts_against(m)] if holder else []
+            if new := [mark for mark in marks if mark.key not in self._already_shown(record)]:
+                self._already_shown(record).update(mark.key for mark in new)
+                violated = True
+                causes.append(CAUSE_OF[new[0].side])
+                tags.events.append(finding_event(Finding("garbled", node.state, None, garbling(new[0]))))
+        if causes or record.ending in FAILED:
+            tags.attributes[names.CAUSE] = causes[0] if causes else record.ending
+        checked = record.checked or taken.checked or given.checked
+        tags.attributes[names.PAYLOAD_RESULT] = "violated" if violated else "passed" if checked else "unchecked"
+
+    def _already_shown(self, record: Record) -> set[str]:
+        """The marks that are no step's fault: at first, those in the run's own input."""
+        if self._shown is None:
+            first = next((r for r in self._records.values() if r.has_input and r.start < record.start), record)
+            span_id = record.parent_id
+            for _ in range(MAX_ANCESTORS):
+                if (found := self._records.get(span_id) or self._peek(span_id)) is None:
+                    break
+                above = found if isinstance(found, Record) else self._pipeline.reduce(found)
+                first, span_id = above if above.has_input else first, above.parent_id
+            self._shown = {mark.key for mark in confirmed(first.marks, set()) if mark.side == "input"}
+        return self._shown
+
+    def _remember(self, node: Node, scope: _Scope, inside: _Scope | None, tags: Tags) -> None:
+        record, history = node.record, scope.history
+        assert history is not None
+        for target in record.hands_to:
+            self._announce(target, node, None)
+        if record.ending in FAILED:
+            if scope.failed is None or len(scope.failed) > _MAX_NAMES:
+                scope.failed = {}
+            scope.failed[node.state], scope.troubled = node, True
+        elif record.ending == "well":
+            if scope.failed and scope.failed.pop(node.state, None) is not None:
+                scope.troubled = True
+            history.add(node)
+            tags.loop = self._watch(node, scope, history)
+            if tags.loop is not None:
+                self._loops = [*self._loops[:LOOK_BACK], tags.loop]
+                tags.events.append(finding_event(tags.loop))
+        if len(self._records) < self._room:
+            self._records[record.span_id] = record
+        else:
+            self._overflow(node, scope, inside, tags)
+
+    def _watch(self, node: Node, scope: _Scope, history: History) -> Finding | None:
+        if scope.watch is None:
+            rules = self._pipeline.rules
+            if len(history.nodes) < min(rules.loop_repeats, rules.loop_limit or rules.loop_repeats):
+                return None
+            scope.watch = LoopWatch(rules)
+            for earlier in history.nodes[:-1]:
+                scope.watch.see(earlier)
+        return scope.watch.see(node)
+
+    def _keep(self, record: Record) -> None:
+        if len(self._records) < self._room:
+            self._records[record.span_id] = record
+        elif not self._squeeze_in(record, record.ending != "well" or bool(record.outcomes)):
+            self.dropped += 1
+
+    def _squeeze_in(self, record: Record, matters: bool) -> bool:
+        """Past the limit, keeps only what can change the verdict, and the spans above it."""
+        is_needed = record.span_id in self._needed or not record.parent_id or record.role == "run"
+        if not (is_needed or (matters and len(self._records) < 2 * self._room)):
+            return False
+        self._needed.discard(record.span_id)
+        self._needed.add(record.parent_id)
+        self._records[record.span_id] = record
+        return True
+
+    def _overflow(self, node: Node, scope: _Scope, inside: _Scope | None, tags: Tags) -> None:
+        record = node.record
+        if self._folded is None:
+            self._folded = Counter()
+            self._needed.update(kept.parent_id for kept in self._records.values())
+        if scope.history is not None and len(scope.history.nodes) > self._room:
+            scope.history.forget_all_but(LOOK_BACK)
+        matters = record.ending != "well" or scope.troubled or names.CAUSE in tags.attributes or bool(record.outcomes)
+        if self._squeeze_in(record, matters):
+            record.after, record.basis = node.source, node.basis  # Its predecessor may not have been kept.
+            scope.troubled = record.ending != "well"
+            return
+        self.dropped += 1
+        pairs = [(node.source, node.state)]
+        if inside is not None and inside.history is not None and inside.history.nodes:
+            pairs.append((inside.history.nodes[-1].state, node.state))
+        for pair in pairs:
+            self._folded[pair if pair in self._folded or len(self._folded) < _MAX_NAMES else (names.OTHER,) * 2] += 1
