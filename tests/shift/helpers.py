@@ -1,6 +1,7 @@
 import sqlite3
 import time
 from contextlib import closing
+from pathlib import Path
 
 DEADLINE_SECONDS = 60
 
@@ -36,6 +37,13 @@ def sql(url, *statements):
         for statement in statements:
             connection.execute(statement)
         connection.commit()
+
+
+def load_sample(sqlite_url):
+    """A desk with an action in every state, each under the state's name as its key."""
+    with closing(connect(sqlite_url)) as connection:
+        connection.executescript((Path(__file__).parent / "data" / "version-1.sql").read_text())
+    end_lease(sqlite_url)
 
 
 END_LEASE = "UPDATE handoff_shift_desks SET expires = 0"

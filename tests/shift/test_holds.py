@@ -149,3 +149,22 @@ def test_a_callback_may_use_the_desk(url, used_desk, outbox):
         with pytest.raises(NeedsApproval):
             shift.once("k", outbox.send)
         assert shift.once("k", outbox.send) == {"id": 1}
+
+
+def test_every_call_in_one_shift_on_a_fresh_desk(tmp_path, monkeypatch, outbox):
+    monkeypatch.chdir(tmp_path)
+    send_invite = outbox.send
+
+    desk = Desk("calendar", url="sqlite:///desk.db")
+    with pytest.raises(Quarantined), desk.take_over("night", lease=30, probation=3600) as shift:
+        assert "first shift" in str(shift.note)
+        shift.fact("thursday", "14:00 is booked")
+        shift.prefer("no mornings", confidence=0.9, observed=12)
+        shift.quarantine("lunch", "the note on it is unclear")
+        shift.once("invite-7", send_invite, subject="lunch", irreversible=True)
+    desk.approve("invite-7")
+
+    desk.resolve("lunch")
+    with desk.take_over("day", probation=3600) as shift:
+        shift.once("invite-7", send_invite, subject="lunch")
+    assert outbox.sent == ["ana"]
