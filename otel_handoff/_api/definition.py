@@ -1,0 +1,153 @@
+"""What is settled about a step before it runs. A bad argument is logged and counted, and the rest still applies."""
+
+import hashlib
+from collections.abc import Callable
+from enum import Enum
+from typing import Any, Literal, get_args
+
+from msgspec import Struct
+
+from otel_handoff import _names as names
+from otel_handoff._engine.records import CheckResult, OnViolation, Role, Side, StepKind, Violation
+from otel_handoff._live.losses import lose
+from otel_handoff._payloads import Checked, Contract, SignatureChecks, compile_contract
+
+Kind = Literal["agent", "tool", "step", "run", "handoff", "outcome"]
+Result = tuple[CheckResult | None, tuple[Violation, ...]]
+
+MAX_NAME_LENGTH = 200
+"""Of a state, a workflow, a session, an id or a key. Longer ones are cut, and end in a hash of the whole."""
+
+_MAX_CACHED_CONTRACTS = 256
+_OPERATIONS: dict[Kind, tuple[str, str]] = {
+    "agent": ("invoke_agent", "gen_ai.agent.name"),
+    "step": ("invoke_agent", "gen_ai.agent.name"),
+    "tool": ("execute_tool", "gen_ai.tool.name"),
+    "run": ("invoke_workflow", "gen_ai.workflow.name"),
+}
+_ROLES: dict[Kind, Role] = {"run": "run", "handoff": "handoff", "outcome": "note"}
+
+
+class ValueChecks:
+    """The contracts of a block or a handoff, whose input is one value and not a call's arguments."""
+
+    def __init__(self, accepts: Any, returns: Any, on_violation: OnViolation | None) -> None:
+        self._accepts = _contract(accepts)
+        self._returns = _contract(returns)
+        self._on_violation = on_violation or "fault"
+
+    def check_input(self, value: Any, max_bytes: int) -> Result:
+        return self._check(self._accepts, value, "input", max_bytes)
+
+    def check_output(self, value: Any, max_bytes: int) -> Result:
+        return self._check(self._returns, value, "output", max_bytes)
+
+    def check_arguments(self, contract: Contract, value: Any, max_bytes: int) -> Checked:
+        return contract.check(value, max_bytes)
+
+    def _check(self, contract: Contract | None, value: Any, side: Side, max_bytes: int) -> Result:
+        if contract is None:
+            return None, ()
+        checked = contract.check(value, max_bytes)
+        if checked.result != "violated":
+            return checked.result, ()
+        return "violated", (Violation(side, checked.path, checked.detail, self._on_violation),)
+
+
+class Definition(Struct):
+    kind: Kind
+    role: Role
+    step_kind: StepKind
+    name: str
+    span_name: str
+    attributes: dict[str, Any]
+    checks: SignatureChecks | ValueChecks
+    after: str = ""
+    side_effect: bool = False
+    raises: bool = False
+    session: str = ""
+    resumed: bool = False
+
+
+def define(
+    kind: Kind,
+    name: object,
+    func: Callable[..., Any] | None = None,
+    *,
+    accepts: Any = None,
+    returns: Any = None,
+    on_violation: OnViolation | None = None,
+    after: object = None,
+    side_effect: bool = False,
+) -> Definition:
+    name = text(name)
+    if not name and kind in ("agent", "tool", "step", "handoff"):
+        bad_argument(f"a {kind} needs a name; it is counted as {names.UNKNOWN}")
+        name = names.UNKNOWN
+    if on_violation is not None and on_violation not in get_args(OnViolation):
+        bad_argument(f"{name}: on_violation is {on_violation!r}, not 'fault', 'warn' or 'raise'; it is ignored")
+        on_violation = None
+    try:
+        checks = _checks(func, accepts, returns, on_violation)
+    except ValueError as error:
+        bad_argument(f"{name}: its contracts are ignored: {error}")
+        checks = _checks(func, None, None, on_violation)
+
+    attributes: dict[str, Any] = {names.KIND: kind}
+    span_name = f"{kind} {name}"
+    if kind in _OPERATIONS:
+        operation, name_attribute = _OPERATIONS[kind]
+        attributes["gen_ai.operation.name"] = operation
+        span_name = f"{operation} {name}".strip()
+        if name:
+            attributes[name_attribute] = name
+    step_kind: StepKind = "agent" if kind == "agent" else "tool" if kind == "tool" else "step"
+    role = _ROLES.get(kind, "step")
+    raises = on_violation == "raise"
+    return Definition(
+        kind, role, step_kind, name, span_name, attributes, checks, text(after), bool(side_effect), raises
+    )
+
+
+def text(value: object) -> str:
+    """A name or an id as it goes on a span. Enums, numbers and UUIDs are welcome."""
+    if value is None:
+        return ""
+    if type(value) is str and len(value) <= MAX_NAME_LENGTH and value.isascii():
+        return value
+    whole = str(value.value if isinstance(value, Enum) else value).encode(errors="replace")
+    result = whole.decode()
+    if len(result) <= MAX_NAME_LENGTH:
+        return result
+    return f"{result[: MAX_NAME_LENGTH - 17]}~{hashlib.sha256(whole).hexdigest()[:16]}"
+
+
+def bad_argument(message: str) -> None:
+    lose("bad_argument", message + ".")
+
+
+def _checks(
+    func: Callable[..., Any] | None, accepts: Any, returns: Any, on_violation: OnViolation | None
+) -> SignatureChecks | ValueChecks:
+    if func is None:
+        return ValueChecks(accepts, returns, on_violation)
+    return SignatureChecks(func, accepts, returns, on_violation)
+
+
+_contracts: dict[object, Contract] = {}
+
+
+def _contract(source: Any) -> Contract | None:
+    """Cached, because a block's contracts are given anew each time that it runs."""
+    if source is None:
+        return None
+    key = repr(source) if isinstance(source, dict) else source
+    try:
+        contract = _contracts.get(key)
+    except TypeError:  # Not hashable.
+        return compile_contract(source)
+    if contract is None:
+        if len(_contracts) >= _MAX_CACHED_CONTRACTS:
+            _contracts.clear()
+        contract = _contracts[key] = compile_contract(source)
+    return contract

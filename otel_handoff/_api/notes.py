@@ -1,0 +1,104 @@
+"""`record_handoff` and `record_outcome`. Each writes a short span of its own."""
+
+from time import time_ns
+from typing import Any, get_args
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+
+from otel_handoff import _names as names
+from otel_handoff._api.definition import bad_argument, define, text
+from otel_handoff._api.execution import begin, current_tracer
+from otel_handoff._engine.records import OnViolation, Outcome, OutcomeResult
+from otel_handoff._live.losses import failed
+from otel_handoff._live.nodes import top_of_open_run
+from otel_handoff._payloads import ABSENT
+
+
+def record_handoff(
+    target: str,
+    payload: Any = ABSENT,
+    *,
+    accepts: Any = None,
+    on_violation: OnViolation | None = None,
+    after: str | None = None,
+) -> None:
+    """Declare the next step and what it is handed. If `target` never begins, the handoff is a fault.
+
+    Args:
+        target: The state that takes over.
+        payload: It is checked as the input of the target's next step, and is not exported.
+        accepts: A type or JSON Schema for the payload.
+        on_violation: `fault` (the default), `warn`, or `raise` for a `ContractError` from this call.
+        after: The sender. The default is the current step, else the last one that ended well.
+    """
+    try:
+        execution = begin(define("handoff", target, accepts=accepts, on_violation=on_violation, after=after))
+    except Exception as error:
+        failed("recording a handoff", error)
+        return
+    if execution is not None:
+        violation = execution.check(payload, "input")
+        execution.end(violation)
+        if violation is not None:
+            raise violation
+
+
+def record_outcome(
+    name: str,
+    result: OutcomeResult | bool,
+    *,
+    state: str | None = None,
+    failure_mode: str | None = None,
+    run_id: str | None = None,
+) -> None:
+    """Record whether a run behaved rightly, whatever its spans' statuses say.
+
+    Args:
+        name: What was judged, such as `grounded`.
+        result: `passed`, `failed`, `unknown` or `skipped`; or True or False for the first two.
+        state: The step that it is about. A failed outcome with none lands in `(unknown) -> (unknown)`.
+        failure_mode: The kind of failure, in a few words. It is exported.
+        run_id: A run other than the current one. If that run has closed, reports revise its verdict, and of the
+            counters only `handoff.outcomes` changes.
+    """
+    try:
+        if current_tracer() is not None:
+            _write_outcome(text(name), _result(result), text(state), text(failure_mode), text(run_id))
+    except Exception as error:
+        failed("recording an outcome", error)
+
+
+def _result(given: object) -> OutcomeResult:
+    if isinstance(given, bool):
+        return "passed" if given else "failed"
+    result: Any = text(given).strip().lower()
+    if result in get_args(OutcomeResult):
+        return result  # type: ignore[no-any-return]
+    bad_argument("an outcome's result must be passed, failed, unknown, skipped or a bool; it counts as unknown")
+    return "unknown"
+
+
+def _write_outcome(name: str, result: OutcomeResult, state: str, failure_mode: str, run_id: str) -> None:
+    parent = None
+    if run_id and (top := top_of_open_run(run_id)) is not None:
+        parent, run_id = trace.set_span_in_context(top, Context()), ""
+    elif not run_id and not trace.get_current_span().get_span_context().is_valid:
+        bad_argument("record_outcome() was called outside any run, so it counts nowhere; pass run_id=")
+    definition = define("outcome", name)
+    if run_id:
+        definition.attributes[names.OUTCOME_RUN_ID] = run_id
+    execution = begin(definition, parent)
+    if execution is None:
+        return
+    try:
+        event = {"gen_ai.evaluation.name": name, "gen_ai.evaluation.score.label": result}
+        extras = {names.TO: state, names.FAILURE_MODE: failure_mode, names.OUTCOME_RUN_ID: run_id}
+        now = time_ns()
+        execution.span.add_event(names.OUTCOME_EVENT, event | {k: v for k, v in extras.items() if v}, now)
+        if execution.record is not None:
+            renamed = (execution.pipeline.state(state) or "") if state else ""
+            execution.record.name = ""
+            execution.record.outcomes = (Outcome(name, result, now, renamed, failure_mode, run_id),)
+    finally:
+        execution.end()

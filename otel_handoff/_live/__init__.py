@@ -1,0 +1,1 @@
+"""What runs inside the app: the processor, sampler, exporters, counters and their set-up."""

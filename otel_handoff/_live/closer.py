@@ -1,0 +1,89 @@
+"""At a run's close: judges it, counts it, writes its verdict, and lets its memory go."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable
+
+from opentelemetry.sdk.trace import ReadableSpan
+
+from otel_handoff import _names as names
+from otel_handoff._engine.records import Outcome
+from otel_handoff._engine.runs import Run
+from otel_handoff._live.losses import failed, lose
+from otel_handoff._live.nodes import OpenRun
+from otel_handoff._live.tagger import Tagger
+from otel_handoff._live.tail import TailBuffer
+from otel_handoff._live.verdict import write_verdict
+
+MAX_REMEMBERED_RUNS = 10_000
+"""Closed runs whose workflow a late outcome can still be counted under."""
+
+
+class Closer:
+    def __init__(self, tagger: Tagger) -> None:
+        self.tail: TailBuffer | None = None
+        self.listeners: list[Callable[[Run], None]] = []
+        self._tagger = tagger
+        self._workflows: OrderedDict[str, str] = OrderedDict()
+
+    def finish(self, run: OpenRun, last: ReadableSpan | None = None) -> bool:
+        """Returns whether it was a run at all. `last` is the unsampled span whose end closed it. Never raises."""
+        keep = judged = False
+        try:
+            if run.tracker is not None or run.open_spans:
+                verdicts = self._judge(run)
+                judged = bool(verdicts)
+                keep = self._report(run, verdicts)
+            if self.tail is not None and (keep or run.held):
+                self.tail.release(run, export=keep)
+                if keep and last is not None:
+                    self.tail.export(last)
+        except Exception as error:
+            failed("closing a run", error, self._tagger.counters)
+            if self.tail is not None:
+                self.tail.release(run, export=False)
+        # Without these cycles, the run is freed now and not by the collector.
+        run.nodes.clear()
+        run.tracker = None
+        return judged
+
+    def count_late(self, outcomes: Iterable[Outcome]) -> None:
+        for outcome in outcomes:
+            if outcome.run_id and self._tagger.counting:
+                workflow = self._workflows.get(outcome.run_id, names.UNKNOWN)
+                self._tagger.counters.add(names.OUTCOMES, (workflow, outcome.state or names.UNKNOWN, outcome.result))
+
+    def _judge(self, run: OpenRun) -> list[Run]:
+        closing = self._tagger.close(run)
+        if closing is None:
+            return []
+        tracker, still_open = closing
+        verdicts = tracker.close(still_open)
+        if verdicts and run.open_spans:
+            self._lose("span_never_ended", run.open_spans)
+        if dropped := tracker.dropped + run.untracked:
+            self._lose("run_spans", dropped)
+        return verdicts
+
+    def _report(self, run: OpenRun, verdicts: list[Run]) -> bool:
+        """Returns whether the run's unsampled spans are to be exported."""
+        sampled = run.top.context.trace_flags.sampled
+        tail = None if sampled else self.tail
+        keep = tail is not None and any(verdict.result == "failed" for verdict in verdicts)
+        for verdict in verdicts:
+            if self._tagger.counting:
+                self._tagger.counters.add_run(verdict, exemplar=sampled or keep, skip_loops=True)
+            self._workflows[verdict.run_id] = verdict.workflow
+            if len(self._workflows) > MAX_REMEMBERED_RUNS:
+                self._workflows.popitem(last=False)
+            for listener in self.listeners:
+                listener(verdict)
+            if sampled or keep:
+                span = write_verdict(verdict, run.top)
+                if tail is not None and span is not None:
+                    tail.export(span)
+        if keep and run.not_held:
+            self._lose("tail_buffer", run.not_held)
+        return keep
+
+    def _lose(self, reason: str, n: int) -> None:
+        lose(reason, f"{names.LOST_REASONS[reason]} See handoff.lost{{reason={reason}}}.", n, self._tagger.counters)

@@ -1,0 +1,128 @@
+"""The counters' values: plain dictionaries, with a cap on label values and on series."""
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from otel_handoff import _names as names
+from otel_handoff._engine.counts import counts
+from otel_handoff._engine.runs import Run
+from otel_handoff._names import Metric
+
+MAX_SERIES = 1900
+"""Per counter. The SDK strips every label from series past 2,000, so ours overflow first."""
+MAX_LABEL_LENGTH = 200
+
+_PSEUDO_STATES = frozenset({names.START, names.WORKFLOW_STATE, names.UNKNOWN, names.OTHER})
+_OPEN_LABELS = frozenset({names.WORKFLOW, names.FROM, names.TO})
+_WITH_EXEMPLAR = frozenset({names.FAILURES.name, names.FAULTS.name, names.FINDINGS.name})
+
+Labels = tuple[str, ...]
+
+
+class Exemplar(NamedTuple):
+    trace_id: str
+    span_id: str
+    time: float
+    """Seconds since the epoch."""
+
+
+class Series(NamedTuple):
+    labels: Labels
+    """In the order of `Metric.labels`."""
+    value: int
+    exemplar: Exemplar | None
+
+
+class CounterStore:
+    """Safe to use from any thread. A forked child starts from zero, so nothing is counted twice."""
+
+    def __init__(self, max_label_values: int = 200, states: Iterable[str] = ()) -> None:
+        self._states: set[str] = set()
+        self._workflows: set[str] = set()
+        self._reserved = _PSEUDO_STATES
+        self.configure(max_label_values, states)
+        self._reset()
+        _stores.add(self)
+
+    def configure(self, max_label_values: int, states: Iterable[str] = ()) -> None:
+        """`states` always keep their names, however many others came first."""
+        self._max_label_values = max_label_values
+        self._reserved = self._reserved.union(states)
+
+    def add_run(self, run: Run, *, exemplar: bool = True, skip_loops: bool = False) -> None:
+        """Count a closed run. Pass `exemplar=False` if no backend gets its trace."""
+        example = Exemplar(run.trace_id, run.span_id, time.time()) if exemplar else None
+        with self._lock:
+            for metric, labels, n in counts(run, skip_loops=skip_loops):
+                self._add(metric, labels, n, example)
+
+    def add(self, metric: Metric, labels: Labels, n: int = 1, exemplar: Exemplar | None = None) -> None:
+        with self._lock:
+            self._add(metric, labels, n, exemplar)
+
+    def lose(self, reason: str, n: int = 1) -> None:
+        self.add(names.LOST, (reason,), n)
+
+    def series(self, metric: Metric) -> list[Series]:
+        with self._lock:
+            values, exemplars = self._values[metric.name].copy(), self._exemplars[metric.name].copy()
+        return [Series(labels, value, exemplars.get(labels)) for labels, value in values.items()]
+
+    def _add(self, metric: Metric, labels: Labels, n: int, exemplar: Exemplar | None) -> None:
+        values = self._values[metric.name]
+        if labels not in values:
+            labels = self._admit(metric, labels, n)
+        values[labels] = values.get(labels, 0) + n
+        if exemplar is not None and metric.name in _WITH_EXEMPLAR:
+            self._exemplars[metric.name][labels] = exemplar
+
+    def _admit(self, metric: Metric, labels: Labels, n: int) -> Labels:
+        values = self._values[metric.name]
+        pairs = list(zip(metric.labels, labels, strict=True))
+        capped = tuple(self._capped(label, value) if label in _OPEN_LABELS else value for label, value in pairs)
+        if len(values) >= MAX_SERIES and capped not in values:
+            capped = tuple(names.OTHER if label in _OPEN_LABELS else value for label, value in pairs)
+        if capped != labels:
+            self._add(names.LOST, ("label_overflow",), n, None)
+        return capped
+
+    def _capped(self, label: str, value: str) -> str:
+        known = self._workflows if label == names.WORKFLOW else self._states
+        if value in known or value in self._reserved:
+            return value
+        if len(known) >= self._max_label_values or len(value) > MAX_LABEL_LENGTH or not _encodable(value):
+            return names.OTHER
+        known.add(value)
+        return value
+
+    def _reset(self) -> None:
+        # Re-entrant, because the collector can finish a generator's step while this thread holds the lock.
+        self._lock = threading.RLock()
+        self._values: dict[str, dict[Labels, int]] = {metric.name: {} for metric in names.COUNTERS}
+        self._exemplars: dict[str, dict[Labels, Exemplar]] = {metric.name: {} for metric in names.COUNTERS}
+        self.lose("internal_error", 0)  # A heartbeat: it tells an idle process from a dead one.
+
+
+def _encodable(value: str) -> bool:
+    """One lone surrogate in a label would fail every later export."""
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
+
+
+_stores: weakref.WeakSet[CounterStore] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for store in list(_stores):
+        store._reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

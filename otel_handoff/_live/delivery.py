@@ -1,0 +1,152 @@
+"""The exporters that the package builds, from OTEL_* and for a directory. Whatever they lose is counted."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+
+from otel_handoff._live.convert import from_sdk
+from otel_handoff._live.directory import TraceDirectory
+from otel_handoff._live.exporter import HandoffSpanExporter
+from otel_handoff._live.losses import lose
+
+MAX_QUEUED_SPANS = 8192
+"""For each exporter, unless OTEL_BSP_MAX_QUEUE_SIZE is set."""
+DIRECTORY_DELAY_MILLISECONDS = 500
+
+_SPANS_PER_LINE = 64
+
+
+class DirectoryExporter(SpanExporter):
+    def __init__(self, directory: TraceDirectory) -> None:
+        from otel_handoff._readers.otlp_writer import encode_line
+
+        self._encode = encode_line
+        self._directory = directory
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        for first in range(0, len(spans), _SPANS_PER_LINE):
+            line = spans[first : first + _SPANS_PER_LINE]
+            try:
+                self._directory.write(self._encode([from_sdk(span) for span in line]))
+            except Exception as error:
+                why = error.strerror if isinstance(error, OSError) else type(error).__name__
+                lose("write_failed", f"spans could not be written to {self._directory.path}: {why}.", len(line))
+        return SpanExportResult.SUCCESS
+
+    def shutdown(self) -> None:
+        self._directory.close()
+
+
+class Delivery(SpanProcessor):
+    """The SDK's batch processor, but one whose losses are counted: it drops spans silently when its queue is full."""
+
+    def __init__(self, exporter: SpanExporter, *, strip: bool, local: bool = False) -> None:
+        """A `local` exporter makes the app wait when it falls behind. A backend never does."""
+        size = os.environ.get("OTEL_BSP_MAX_QUEUE_SIZE", "").strip()
+        self._size = int(size) if size.isdecimal() and int(size) else MAX_QUEUED_SPANS
+        self._local = local
+        self._stopped = False
+        self._counting = _Counting(exporter, strip)
+        self._batch = BatchSpanProcessor(
+            self._counting,
+            max_queue_size=self._size,
+            max_export_batch_size=None if self._size == MAX_QUEUED_SPANS else min(self._size, 512),
+            schedule_delay_millis=DIRECTORY_DELAY_MILLISECONDS if local else None,
+        )
+        _deliveries.add(self)
+
+    def strip(self, strip: bool) -> None:
+        self._counting.strip = strip
+
+    @property
+    def failures(self) -> int:
+        return self._counting.failures
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if self._stopped or not span.context.trace_flags.sampled:
+            return
+        counting = self._counting
+        if counting.queued >= self._size:
+            if not self._local:
+                lose("export_failed", "the backend is not keeping up, so spans are being dropped.")
+                return
+            self._batch.force_flush()
+        with counting.lock:
+            counting.queued += 1
+        self._batch.on_end(span)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        failures = self.failures
+        return self._batch.force_flush(timeout_millis) and self.failures == failures
+
+    def shutdown(self) -> None:
+        if not self._stopped:
+            self._stopped = True
+            self._batch.shutdown()  # type: ignore[no-untyped-call]
+
+
+class _Counting(SpanExporter):
+    def __init__(self, exporter: SpanExporter, strip: bool) -> None:
+        self._exporter = exporter
+        self._stripping = HandoffSpanExporter(exporter)
+        self.strip = strip
+        self.failures = 0
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock = threading.RLock()
+        self.queued = 0
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        with self.lock:
+            self.queued -= len(spans)
+        result = SpanExportResult.FAILURE
+        with suppress(Exception):
+            result = (self._stripping if self.strip else self._exporter).export(spans)
+        if result is not SpanExportResult.SUCCESS:
+            self.failures += 1
+            lose("export_failed", "spans could not be delivered to the OTLP endpoint.", len(spans))
+        return result
+
+    def shutdown(self) -> None:
+        self._exporter.shutdown()
+
+
+def within(seconds: float, tasks: Iterable[Callable[[], Any]]) -> bool:
+    """Run the tasks side by side and wait at most so long, since a dead backend makes exporters retry for far longer."""
+    results: list[bool] = []
+
+    def attempt(task: Callable[[], Any]) -> None:
+        with suppress(Exception):
+            results.append(task() is not False)
+
+    deadline = monotonic() + seconds
+    threads = [threading.Thread(target=attempt, args=(task,), name="otel-handoff", daemon=True) for task in tasks]
+    for thread in threads:
+        try:
+            thread.start()
+        except RuntimeError:  # Some versions of Python start no thread at exit.
+            thread.run()
+    for thread in threads:
+        if thread.is_alive():
+            thread.join(max(0, deadline - monotonic()))
+    return len(results) == len(threads) and all(results)
+
+
+_deliveries: weakref.WeakSet[Delivery] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for delivery in list(_deliveries):
+        delivery._counting.reset()  # The batch processor empties its queue too.
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,212 @@
+"""What `instrument()` sets up: one processor, the providers that it has joined, and the exporters that it owns."""
+
+import os
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry import metrics
+from opentelemetry.context import Context
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
+
+from otel_handoff._config import Config
+from otel_handoff._live import otlp, providers
+from otel_handoff._live.delivery import Delivery, DirectoryExporter, within
+from otel_handoff._live.directory import TraceDirectory
+from otel_handoff._live.losses import failed, warn_once
+from otel_handoff._live.metrics import publish
+from otel_handoff._live.processor import ConfigSource, HandoffSpanProcessor
+from otel_handoff._live.sampler import HandoffSampler, drops_spans
+from otel_handoff._live.tail import TailBuffer
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.metrics import MeterProvider
+
+EXIT_SECONDS = 5.0
+"""How long an exit waits for a backend, once for spans and once for counters."""
+
+
+class Installation:
+    def __init__(self, config: ConfigSource) -> None:
+        self.backends: list[Delivery] = []
+        """They serve only providers that the package built. The app's own have their own exporters."""
+        self.directories: dict[str, Delivery] = {}
+        self.meter_provider: MeterProvider | None = None
+        self.joined: weakref.WeakKeyDictionary[TracerProvider, _Attachment] = weakref.WeakKeyDictionary()
+        self.undo = ExitStack()
+        self._propagating = False
+        self._wants_meter_provider = True
+        self.processor = HandoffSpanProcessor(config=config)
+        self._configured()
+
+    @property
+    def config(self) -> Config:
+        return self.processor.pipeline.config
+
+    def reconfigure(self, config: ConfigSource) -> None:
+        earlier, self.processor = self.processor, HandoffSpanProcessor(config=config)
+        earlier.shutdown()
+        self._configured()
+
+    def write_to(self, path: str | os.PathLike[str]) -> None:
+        directory = TraceDirectory(path, self.config.limits.max_directory_bytes)
+        name = os.path.realpath(directory.path)
+        if name not in self.directories:
+            delivery = Delivery(DirectoryExporter(directory), strip=self._strips, local=True)
+            self.directories = {**self.directories, name: delivery}
+            self._configured()
+
+    def build_provider(self) -> TracerProvider:
+        provider = TracerProvider(shutdown_on_exit=False)
+        if not isinstance(provider.sampler, HandoffSampler):
+            provider.sampler = HandoffSampler(provider.sampler)
+        _built.add(provider)
+        self.join(provider)
+        return provider
+
+    def join(self, provider: TracerProvider) -> None:
+        if provider not in self.joined:
+            self.joined[provider] = _Attachment(self, provider)
+            providers.add_processor(provider, self.joined[provider])
+
+    def export_from(self, provider: TracerProvider) -> None:
+        """Send a provider's spans to the OTLP endpoint, if the package built it."""
+        if provider in _built:
+            if not self.backends:
+                self.backends = [Delivery(exporter, strip=self._strips) for exporter in otlp.span_exporters()]
+            self.joined[provider].exports = True
+            self._configured()
+
+    def export_counters(self, resource: Resource) -> None:
+        """Build a meter provider if the app has none. It is not the global one, which the app may yet set."""
+        if not self._wants_meter_provider or _app_has_meter_provider():
+            return
+        self._wants_meter_provider = False
+        self.meter_provider = otlp.meter_provider(resource)
+        if self.meter_provider is not None:
+            publish(self.processor.tagger.counters, self.meter_provider, lambda: not _app_has_meter_provider())
+
+    def deliveries(self) -> list[Delivery]:
+        return [*self.directories.values(), *self.backends]
+
+    def stop(self) -> None:
+        """Close open runs, export what is left, and leave the providers as they were."""
+        self.processor.shutdown()
+        for provider, attachment in list(self.joined.items()):
+            providers.remove_processor(provider, attachment)
+        self.undo.close()
+        for delivery in self.directories.values():
+            delivery.shutdown()
+        within(EXIT_SECONDS, [delivery.shutdown for delivery in self.backends])
+        if self.meter_provider is not None:
+            within(EXIT_SECONDS, [self.meter_provider.shutdown])
+
+    @property
+    def _strips(self) -> bool:
+        return self.config.strip_content and not self.config.capture_content
+
+    def _configured(self) -> None:
+        for delivery in self.deliveries():
+            delivery.strip(self._strips)
+        room = self.config.limits.tail_buffer_bytes
+        if room and self.deliveries() and self.processor.closer.tail is None:
+            self.processor.closer.tail = TailBuffer(room, self._export_kept)
+        if self.config.propagate and not self._propagating:
+            self._propagating = True
+            self.undo.callback(_add_propagator())
+
+    def _export_kept(self, span: ReadableSpan) -> None:
+        for delivery in self.deliveries():
+            delivery.on_end(span)
+
+
+_built: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
+
+
+class _Attachment(SpanProcessor):
+    """The installation's place in one provider. Shutting that provider down leaves the others at work."""
+
+    def __init__(self, installation: Installation, provider: TracerProvider) -> None:
+        self.exports = False
+        self._installation = installation
+        self._provider = weakref.ref(provider)
+        self._chain = provider._active_span_processor
+        self._processors: tuple[SpanProcessor, ...] = ()
+        self._wired_by_hand = False
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        if self._chain._span_processors is not self._processors:
+            self._review()
+        if not self._wired_by_hand:
+            self._installation.processor.on_start(span, parent_context)
+
+    def _on_ending(self, span: Span) -> None:
+        self._installation.processor._on_ending(span)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        installation = self._installation
+        try:
+            for delivery in installation.directories.values():
+                delivery.on_end(span)
+            if self.exports:
+                for delivery in installation.backends:
+                    delivery.on_end(span)
+        except Exception as error:
+            failed("queueing a span", error)
+        installation.processor.on_end(span)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return within(timeout_millis / 1000, self._flushes(timeout_millis))
+
+    def shutdown(self) -> None:
+        self._installation.processor.close_runs(self._chain)
+        within(EXIT_SECONDS, self._flushes(int(EXIT_SECONDS * 1000)))
+
+    def _flushes(self, timeout_millis: int) -> list[Callable[[], Any]]:
+        installation = self._installation
+        deliveries = installation.deliveries() if self.exports else installation.directories.values()
+        return [partial(delivery.force_flush, timeout_millis) for delivery in deliveries]
+
+    def _review(self) -> None:
+        """At a provider's first span its set-up is complete, which it is not when the package joins it."""
+        try:
+            self._processors = self._chain._span_processors
+            self._wired_by_hand = any(isinstance(each, HandoffSpanProcessor) for each in self._processors)
+            if (provider := self._provider()) is not None:
+                warn_if_sampled(provider)
+                self._installation.export_counters(provider.resource)
+        except Exception as error:
+            failed("joining a tracer provider", error)
+
+
+def warn_if_sampled(provider: TracerProvider) -> None:
+    if drops_spans(provider.sampler):
+        warn_once(
+            f"the sampler {provider.sampler.get_description()} drops spans, so the counters cover only sampled runs. "
+            "For exact counts, wrap it in otel_handoff.HandoffSampler or set OTEL_TRACES_SAMPLER=handoff."
+        )
+
+
+def _app_has_meter_provider() -> bool:
+    return type(metrics.get_meter_provider()).__name__ != "_ProxyMeterProvider"
+
+
+def _add_propagator() -> Callable[[], None]:
+    # Importing `propagate` loads the propagators' entry points, one of which imports this package.
+    from opentelemetry import propagate
+    from opentelemetry.propagators.composite import CompositePropagator
+
+    from otel_handoff._live.propagator import HEADER, HandoffPropagator
+
+    before = propagate.get_global_textmap()
+    ours = before if HEADER in before.fields else CompositePropagator([before, HandoffPropagator()])
+    propagate.set_global_textmap(ours)
+
+    def undo() -> None:
+        if propagate.get_global_textmap() is ours:
+            propagate.set_global_textmap(before)
+
+    return undo

@@ -1,0 +1,262 @@
+"""The span processor. No exception leaves any of its hooks."""
+
+import atexit
+import os
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Iterable, Mapping
+from functools import cache, partial
+from typing import Any
+
+from opentelemetry import context as context_api
+from opentelemetry import metrics, trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+
+from otel_handoff import _names as names
+from otel_handoff._config import Config, load_config
+from otel_handoff._live import losses
+from otel_handoff._live.attempts import BLOCK_KEY
+from otel_handoff._live.closer import Closer
+from otel_handoff._live.metrics import store_for
+from otel_handoff._live.nodes import CALLER_KEY, NODES, OpenRun
+from otel_handoff._live.runs import OpenRuns
+from otel_handoff._live.tagger import Tagger
+from otel_handoff._live.verdict import VERDICT_SCOPE
+from otel_handoff._pipeline import Pipeline
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config | None
+
+_LONGEST_SWEEP_SECONDS = 1.0
+_SHORTEST_SWEEP_SECONDS = 0.02
+
+
+def config_or_defaults(source: ConfigSource) -> tuple[Config, str]:
+    """The config, and what was wrong with it if the defaults had to stand in."""
+    try:
+        return load_config(source), ""
+    except Exception as error:
+        return Config(), f"the config is ignored and the defaults apply: {error}"
+
+
+class HandoffSpanProcessor(SpanProcessor):
+    """Tags each step with its predecessor, checks payloads, writes each run's verdict and counts it.
+
+    Its place among a provider's processors does not matter. `meter_provider` defaults to the global one, and
+    `config` (a path, or a mapping with the file's keys) to `OTEL_HANDOFF_CONFIG` or `otel-handoff.toml`.
+    """
+
+    def __init__(self, meter_provider: metrics.MeterProvider | None = None, config: ConfigSource = None) -> None:
+        settings, problem = config_or_defaults(config)
+        try:
+            self.pipeline = Pipeline(settings)
+        except Exception as error:
+            settings, problem = Config(), f"the config is ignored and the defaults apply: {error}"
+            self.pipeline = Pipeline(settings)
+        counters = store_for(meter_provider)
+        counters.configure(settings.limits.max_label_values, settings.states)
+        losses.count_in(counters, settings.counters)
+        if problem:
+            losses.lose("bad_config", problem)
+        self.tagger = Tagger(self.pipeline, counters, settings.counters)
+        self.closer = Closer(self.tagger)
+        self.meter_provider = meter_provider
+        self._runs = OpenRuns(self.pipeline, self)
+        self._wraps_end = not ending_hook_works()
+        self._sweeper: threading.Event | None = None
+        self._chain: object = None
+        self._stopped = False
+        _processors.add(self)
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        try:
+            ids = span._context
+            key = (ids.trace_id, ids.span_id)
+            if key in NODES or self._stopped or span._instrumentation_scope is VERDICT_SCOPE:
+                return
+            if span._span_processor is not self._chain:
+                self._join(span._span_processor)
+            runs = self._runs
+            with runs.lock:
+                node = runs.enter(span, key)
+            if node is not None:
+                current: Mapping[str, Any] = context_api.get_current()
+                node.block = current.get(BLOCK_KEY)
+                if (error := sys.exception()) is not None:
+                    node.handling = id(error)
+                if node.run.top is span and span._parent is not None:
+                    node.run.caller = str((parent_context or current).get(CALLER_KEY, ""))
+                if self._wraps_end:
+                    vars(span)["end"] = partial(self._end, span, span.end)
+            if runs.expired or runs.evicted:
+                self._finish_displaced()
+        except Exception as error:
+            self._failed("starting a span", error)
+
+    def _end(self, span: Span, end: Any, end_time: int | None = None) -> None:
+        """Stands in for `span.end` on SDKs whose `_on_ending` cannot write."""
+        vars(span).pop("end", None)
+        end_time = time.time_ns() if end_time is None else end_time
+        self._tag(span, end_time)
+        end(end_time)
+
+    def _on_ending(self, span: Span) -> None:
+        if not self._wraps_end:
+            self._tag(span, span._end_time or 0)
+
+    def _tag(self, span: Span, end: int) -> None:
+        try:
+            ids = span._context
+            node = NODES.get((ids.trace_id, ids.span_id))
+            if node is not None and not node.end and node.run.owner is self._runs:
+                self.tagger.end_foreign(node, end or 1)
+        except Exception as error:
+            self._failed("tagging a span", error)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        try:
+            ids: Any = span._context
+            node = NODES.get((ids.trace_id, ids.span_id))
+            runs = self._runs
+            if node is None or node.left or node.run.owner is not runs:
+                return
+            node.left = True
+            if not node.end:  # Tagging failed, or someone called the class's `end` directly.
+                node.end = span.end_time or 1
+            unsampled = self.closer.tail is not None and not ids.trace_flags.sampled
+            with runs.lock:
+                closed = None if node.run.closed else runs.leave(node)
+            if closed is not None:
+                self.closer.finish(closed, span if unsampled else None)
+            elif unsampled and self.closer.tail is not None:
+                self.closer.tail.hold(node.run, span)
+        except Exception as error:
+            self._failed("ending a span", error)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        """Closes no run: one that is open may yet go on."""
+        return True
+
+    def shutdown(self) -> None:
+        """Closes every open run, and counts it."""
+        self._stopped = True
+        self.close_runs()
+        if self._sweeper is not None:
+            self._sweeper.set()
+
+    def close_runs(self, chain: object = None) -> None:
+        try:
+            with self._runs.lock:
+                closed = self._runs.detach_all(chain)
+            self._finish(closed)
+        except Exception as error:
+            self._failed("closing open runs", error)
+
+    def _join(self, chain: Any) -> None:
+        """At a provider's first span, see to it that open runs close while its exporters still work."""
+        self._chain = chain
+        with self._runs.lock:
+            joined = vars(chain).setdefault("_handoff_processors", weakref.WeakSet())
+            if not joined and "shutdown" not in vars(chain):
+                chain.shutdown = partial(_shut_down, joined, chain.shutdown)
+            joined.add(self)
+            if self._sweeper is not None:
+                return
+            self._sweeper = threading.Event()
+        # Exit hooks run last in, first out, and by now the providers have registered theirs.
+        atexit.unregister(close_all_runs)
+        atexit.register(close_all_runs)
+        limits = self.pipeline.config.limits
+        interval = min(_LONGEST_SWEEP_SECONDS, limits.grace_seconds / 4, limits.max_run_seconds / 4)
+        arguments = (weakref.ref(self), self._sweeper, max(interval, _SHORTEST_SWEEP_SECONDS))
+        try:
+            threading.Thread(target=_sweep, args=arguments, name="otel-handoff", daemon=True).start()
+        except RuntimeError:  # The interpreter is exiting, or has no threads.
+            losses.warn_once("no thread could be started, so a run with a span that never ends closes only at exit.")
+
+    def _close_overdue(self) -> None:
+        try:
+            with self._runs.lock:
+                closed = self._runs.overdue()
+            self._finish(closed)
+        except Exception as error:
+            self._failed("closing overdue runs", error)
+
+    def _finish_displaced(self) -> None:
+        runs = self._runs
+        with runs.lock:
+            expired, evicted, runs.expired, runs.evicted = runs.expired, runs.evicted, [], []
+        self._finish(expired)
+        if early := self._finish(evicted):
+            losses.lose("open_runs", names.LOST_REASONS["open_runs"], early, self.tagger.counters)
+
+    def _finish(self, runs: Iterable[OpenRun]) -> int:
+        return sum(self.closer.finish(run) for run in runs)
+
+    def _failed(self, doing: str, error: Exception) -> None:
+        losses.failed(doing, error, self.tagger.counters)
+
+    def _after_fork(self) -> None:
+        """The parent counts the runs that were open. Its sweeping thread does not exist here."""
+        self._runs.detach_all()
+        self._runs.lock = threading.RLock()
+        self._sweeper = self._chain = None
+        if self.closer.tail is not None:
+            self.closer.tail.reset()
+
+
+_processors: weakref.WeakSet[HandoffSpanProcessor] = weakref.WeakSet()
+
+
+def all_processors() -> list[HandoffSpanProcessor]:
+    return [processor for processor in list(_processors) if not processor._stopped]
+
+
+def close_all_runs() -> None:
+    for processor in all_processors():
+        processor.close_runs()
+
+
+def _shut_down(processors: Iterable[HandoffSpanProcessor], shutdown: Any) -> None:
+    for processor in list(processors):
+        processor.close_runs(shutdown.__self__)
+    shutdown()
+
+
+def _sweep(reference: "weakref.ref[HandoffSpanProcessor]", stop: threading.Event, interval: float) -> None:
+    while not stop.wait(interval) and (processor := reference()) is not None:
+        processor._close_overdue()
+        del processor
+
+
+@cache
+def ending_hook_works() -> bool:
+    """Whether a span still takes attributes in `_on_ending`, as it does from SDK 1.46."""
+    recording = []
+
+    class Probe(SpanProcessor):
+        def _on_ending(self, span: Span) -> None:
+            recording.append(span.is_recording())
+
+    class ProbeSpan(Span):
+        pass
+
+    try:
+        span = ProbeSpan("probe", trace.INVALID_SPAN_CONTEXT, resource=Resource.get_empty(), span_processor=Probe())
+        span.start()
+        span.end()
+    except Exception:
+        return False
+    return recording == [True]
+
+
+def _after_fork() -> None:
+    for processor in list(_processors):
+        processor._after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

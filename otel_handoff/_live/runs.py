@@ -1,0 +1,127 @@
+"""Which run a span belongs to, and when a run is over. All of it is bounded, and nothing here judges."""
+
+import threading
+from time import monotonic
+from typing import Any
+
+from otel_handoff import _names as names
+from otel_handoff._live.convert import links_of, plain, scope_name
+from otel_handoff._live.nodes import NODES, WHOLE_TRACES, Key, Node, OpenRun
+from otel_handoff._pipeline import Pipeline
+
+MAX_TRACKED_SPANS = 500_000
+"""In all the open runs of one process."""
+
+
+class OpenRuns:
+    """Call each method under `lock`. A run that is returned has been detached, and is the caller's to finish."""
+
+    def __init__(self, pipeline: Pipeline, processor: Any) -> None:
+        limits = pipeline.config.limits
+        self.processor = processor
+        # Re-entrant, because the collector can finish a generator's step while this thread holds the lock.
+        self.lock = threading.RLock()
+        self.expired: list[OpenRun] = []
+        """Detached at their age limit while a span was entering."""
+        self.evicted: list[OpenRun] = []
+        """Detached to make room."""
+        self.pipeline = pipeline
+        self._runs: dict[OpenRun, None] = {}
+        self._max_runs = limits.max_open_runs
+        self._max_spans = limits.max_run_spans
+        self._max_seconds = limits.max_run_seconds
+        self._max_nanoseconds = limits.max_run_seconds * 1e9
+        self._grace = limits.grace_seconds
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def enter(self, span: Any, key: Key) -> Node | None:
+        """Place a span that has just started. None if its run has too many open."""
+        start = span._start_time
+        parent_ids = span._parent
+        parent = run = None
+        if parent_ids is not None:
+            parent = NODES.get((key[0], parent_ids.span_id))
+            if parent is not None and parent.run.owner is self:
+                run = parent.run
+            else:
+                parent, run = None, WHOLE_TRACES.get(key[0])
+                if run is not None and run.owner is not self:
+                    run = None
+        if span._links._dq and run is None:
+            run = self._carried_on(span)
+        if run is not None and start - run.start > self._max_nanoseconds:
+            self.expired.append(self.detach(run))
+            run = None
+        if run is None or _declares_run(span):
+            parent, run = None, self._open(span, key[0], run is None)
+        elif run.open_spans >= self._max_spans:
+            run.untracked += 1
+            return None
+        node = NODES[key] = run.nodes[key] = Node(run, key, parent, span, start)
+        run.open_spans += 1
+        if parent is None:
+            run.open_tops += 1
+        return node
+
+    def leave(self, node: Node) -> OpenRun | None:
+        """Note that a span has ended, and return its run if that closes it."""
+        run = node.run
+        run.open_spans -= 1
+        if not run.open_spans and not run.lingers:
+            return self.detach(run)
+        if node.parent is None:
+            run.open_tops -= 1
+            run.idle_since = monotonic()
+        elif len(run.nodes) > self._max_spans or len(NODES) > MAX_TRACKED_SPANS:
+            del run.nodes[node.key]
+            NODES.pop(node.key, None)
+        return None
+
+    def overdue(self) -> list[OpenRun]:
+        now = monotonic()
+        return [
+            self.detach(run)
+            for run in list(self._runs)
+            if now >= run.deadline or (not run.open_tops and now >= run.idle_since + self._grace)
+        ]
+
+    def detach_all(self, chain: object = None) -> list[OpenRun]:
+        """With `chain`, only the runs of the provider whose processors that is."""
+        return [self.detach(run) for run in list(self._runs) if chain in (None, run.top._span_processor)]
+
+    def detach(self, run: OpenRun) -> OpenRun:
+        run.closed = True
+        self._runs.pop(run, None)
+        if run.whole_trace and WHOLE_TRACES.get(trace_id := run.top._context.trace_id) is run:
+            WHOLE_TRACES.pop(trace_id, None)
+        for key in run.nodes:
+            NODES.pop(key, None)
+        return run
+
+    def _open(self, span: Any, trace_id: int, first: bool) -> OpenRun:
+        while self._runs and (len(self._runs) >= self._max_runs or len(NODES) >= MAX_TRACKED_SPANS):
+            self.evicted.append(self.detach(next(iter(self._runs))))
+        # A span whose local parent is unknown here began after its run had closed, or under an over-age root.
+        parent = span._parent
+        whole_trace = parent is None or (first and parent.is_remote and not _declares_run(span))
+        run = OpenRun(self, span, whole_trace, monotonic() + self._max_seconds, span._start_time)
+        self._runs[run] = None
+        if whole_trace:
+            WHOLE_TRACES[trace_id] = run
+        return run
+
+    def _carried_on(self, span: Any) -> OpenRun | None:
+        links = links_of(span)
+        for earlier in self.pipeline.carried_on(scope_name(span), links):
+            nodes = (NODES.get((int(earlier, 16), int(link.span_id, 16))) for link in links)
+            run = next((node.run for node in nodes if node), None) or WHOLE_TRACES.get(int(earlier, 16))
+            if run is not None and run.owner is self:
+                run.lingers = True
+                return run
+        return None
+
+
+def _declares_run(span: Any) -> bool:
+    return plain(span._attributes).get(names.KIND) == "run"

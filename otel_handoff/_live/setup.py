@@ -1,0 +1,165 @@
+"""Switching the package on and off."""
+
+import atexit
+import os
+import sys
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from opentelemetry import metrics, trace
+from opentelemetry.sdk.trace import TracerProvider
+
+from otel_handoff._live import providers
+from otel_handoff._live.delivery import within
+from otel_handoff._live.installation import EXIT_SECONDS, Installation, warn_if_sampled
+from otel_handoff._live.losses import failed, lose, warn_once
+from otel_handoff._live.processor import ConfigSource, all_processors, close_all_runs, config_or_defaults
+
+Directory = str | os.PathLike[str] | None
+
+_lock = threading.RLock()
+_installation: Installation | None = None
+_watching = False
+
+
+def installed() -> Installation | None:
+    return _installation
+
+
+def instrument(
+    config: ConfigSource = None, directory: Directory = None, *, tracer_provider: trace.TracerProvider | None = None
+) -> None:
+    """Find where agent runs break, from now on. Calling it again is harmless, and it never raises.
+
+    It joins the app's tracer provider, or builds one from the OTEL_* variables. Spans and counters leave the
+    process only if an OTLP endpoint is set.
+
+    Args:
+        config: A config file's path, or a mapping with its keys. The default is `OTEL_HANDOFF_CONFIG`, else
+            `otel-handoff.toml` in the working folder.
+        directory: Also write spans to OTLP JSON Lines files there, for the command line to read.
+        tracer_provider: Join this provider, in place of the global one.
+    """
+    try:
+        with _lock:
+            installation = _install(config, directory)
+            given = tracer_provider or trace.get_tracer_provider()
+            provider = providers.sdk_provider(given)
+            if providers.is_unset(given):
+                provider = installation.build_provider()
+                trace.set_tracer_provider(provider)
+            if provider is None:
+                warn_once(f"{type(given).__name__} is not the SDK's tracer provider, so no run can be seen.")
+                return
+            installation.join(provider)
+            installation.export_from(provider)
+            installation.export_counters(provider.resource)
+            warn_if_sampled(provider)
+            if providers.is_unset(trace.get_tracer_provider()) and provider not in providers.stand_ins:
+                installation.undo.callback(providers.stand_in(provider))
+    except Exception as error:
+        failed("setting up", error)
+
+
+def attach_everywhere(config: ConfigSource = None, directory: Directory = None, *, stand_in: bool = False) -> None:
+    """Join the global provider, and every SDK provider made from now on. It sets no global provider, and never raises.
+
+    With `stand_in`, a provider of the package's own records spans for as long as the app has set none.
+    """
+    global _watching
+    try:
+        with _lock:
+            installation = _install(config, directory)
+            current = trace.get_tracer_provider()
+            if (provider := providers.sdk_provider(current)) is not None:
+                installation.join(provider)
+            if not _watching:
+                _watching = True
+                installation.undo.callback(providers.on_new_provider(installation.join))
+            if stand_in and providers.is_unset(current) and not providers.stand_ins:
+                provider = installation.build_provider()
+                installation.export_from(provider)
+                installation.undo.callback(providers.stand_in(provider))
+    except Exception as error:
+        failed("setting up", error)
+
+
+def uninstrument() -> None:
+    """Undo `instrument()`. Open runs are closed, and what is left is exported."""
+    global _installation, _watching
+    try:
+        with _lock:
+            installation, _installation, _watching = _installation, None, False
+        if installation is not None:
+            installation.stop()
+    except Exception as error:
+        failed("shutting down", error)
+
+
+def flush(timeout: float = 10.0) -> bool:
+    """Export spans and counters now, as a short-lived function must before it returns. It closes no open run.
+
+    Returns False if something could not be delivered within `timeout` seconds.
+    """
+    try:
+        installation = _installation
+        tracers: list[Any] = [providers.sdk_provider(trace.get_tracer_provider())]
+        meters: list[Any] = [metrics.get_meter_provider(), *(each.meter_provider for each in all_processors())]
+        if installation is not None:
+            tracers += installation.joined
+            meters.append(installation.meter_provider)
+        milliseconds = int(timeout * 1000)
+        flushes = [partial(each.force_flush, milliseconds) for each in {*tracers, *meters} if _can_flush(each)]
+        return within(timeout, flushes)
+    except Exception as error:
+        failed("flushing", error)
+        return False
+
+
+def _can_flush(provider: object) -> bool:
+    return hasattr(provider, "force_flush")
+
+
+def _install(config: ConfigSource, directory: Directory) -> Installation:
+    global _installation
+    if _installation is None:
+        _installation = Installation(config)
+        atexit.unregister(_at_exit)
+        atexit.register(_at_exit)
+    elif config is not None:
+        settings, problem = config_or_defaults(config)
+        if problem:
+            lose("bad_config", problem)
+        elif settings != _installation.config:
+            _installation.reconfigure(settings)
+    if directory is not None:
+        _installation.write_to(directory)
+    return _installation
+
+
+def _at_exit() -> None:
+    uninstrument()
+
+
+def _at_worker_exit() -> None:
+    close_all_runs()
+    flush(EXIT_SECONDS)
+
+
+def _finalize_worker(_: object) -> None:
+    finalize: Callable[..., object] = sys.modules["multiprocessing.util"].Finalize
+    finalize(None, _at_worker_exit, exitpriority=0)
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()
+    # A multiprocessing worker leaves by os._exit, and runs its own finalizers in place of the exit hooks.
+    if "multiprocessing.util" in sys.modules and all_processors():
+        sys.modules["multiprocessing.util"].register_after_fork(TracerProvider, _finalize_worker)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,202 @@
+"""At a span's end: reduces it to a record, hands that to its run's tracker, and writes the tags on the span."""
+
+import sys
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from otel_handoff import _names as names
+from otel_handoff._engine.records import Record
+from otel_handoff._live.attempts import Block, Operation
+from otel_handoff._live.convert import from_sdk, plain, scope_name, span_hex, trace_hex
+from otel_handoff._live.counters import CounterStore, Exemplar
+from otel_handoff._live.endings import ending_of, type_name
+from otel_handoff._live.nodes import Node, OpenRun
+from otel_handoff._pipeline import Pipeline, Tags, Tracker
+from otel_handoff._span import Span
+
+_NOTE_EVENTS = frozenset({names.OUTCOME_EVENT, names.FINDING_EVENT})
+
+
+def run_id_of(run: OpenRun) -> str:
+    ids = run.top.context
+    return trace_hex(ids.trace_id) if run.whole_trace else f"{trace_hex(ids.trace_id)}-{span_hex(ids.span_id)}"
+
+
+def operations_of(run: OpenRun) -> dict[str, Operation]:
+    if run.operations is None:
+        run.operations = {}
+    return run.operations
+
+
+def write_tags(span: Any, tags: Tags, end: int) -> None:
+    span.set_attributes(tags.attributes)
+    for name, attributes in tags.events:
+        span.add_event(name, attributes, end)
+
+
+class Tagger:
+    def __init__(self, pipeline: Pipeline, counters: CounterStore, counting: bool) -> None:
+        self.pipeline = pipeline
+        self.counters = counters
+        self.counting = counting
+
+    def end_foreign(self, node: Node, end: int) -> None:
+        """For a span that the package's decorators did not make. It must still take attributes."""
+        span = node.span
+        if not (node.needed or self.matters(span) or (node.parent is None and node.run.tracker is not None)):
+            node.end = end
+            if node.parent is not None:  # A top span's status and attributes count if a step begins later.
+                node.span = None
+            return
+        record = self.pipeline.reduce(from_sdk(span, end))
+        self._refine_ending(record, node)
+        if record.role == "step":
+            if node.block is not None and record.attempt is None:
+                self._give_attempt(record, node, node.block)
+            if (scope := self.scope_of(node)) is not None:
+                scope.last_foreign_end = end
+                if record.ending == "well":
+                    scope.last_state = record.name
+        if (tags := self.end(node, record)) is not None:
+            write_tags(span, tags, end)
+
+    def end(self, node: Node, record: Record) -> Tags | None:
+        run = node.run
+        if run.caller and record.role == "step":
+            self._follow_caller(node, record)
+        self._place(record, node)
+        with run.owner.lock:
+            if run.closed:
+                return None
+            tracker = run.tracker or self._track(run)
+            run.ending_trace = node.key[0]
+            node.needed = True
+            if node.parent is not None and not node.parent.needed:
+                self._need(node.parent, tracker)
+            tags = tracker.end(record)
+            node.end, node.span, node.record = record.end, None, None
+            run.lingers |= record.lingers
+        if tags is not None and tags.loop is not None and self.counting:
+            sampled = run.top.context.trace_flags.sampled
+            exemplar = Exemplar(record.trace_id, record.span_id, time.time()) if sampled else None
+            self.counters.add(names.FINDINGS, (tags.workflow, tags.loop.state, tags.loop.rule), 1, exemplar)
+        if record.outcomes:
+            run.owner.processor.closer.count_late(record.outcomes)
+        return tags
+
+    def close(self, run: OpenRun) -> tuple[Tracker, list[Record]] | None:
+        """A detached run's tracker and the records of its open spans; None if none of its spans ever mattered."""
+        still_open = [node for node in run.nodes.values() if not node.end] if run.open_spans else []
+        mattering = [node for node in still_open if node.record is not None or self.matters(node.span)]
+        if run.tracker is None and not mattering:
+            return None
+        tracker = run.tracker or self._track(run)
+        for node in mattering:
+            self._need(node, tracker)
+        return tracker, [self._record(node) for node in still_open if node.needed or node.parent is None]
+
+    def matters(self, span: Any) -> bool:
+        if self.pipeline.relevant(scope_name(span), plain(span._attributes)):
+            return True
+        return bool(span._events._dq) and any(event.name in _NOTE_EVENTS for event in span.events)
+
+    def scope_of(self, node: Node) -> Node | None:
+        """The nearest span above that is the package's or a framework's, else the run's top span."""
+        scope = node.parent
+        while scope and scope.parent and not scope.relevant:
+            if scope.record is None and scope.span is not None and self.matters(scope.span):
+                scope.relevant = True
+            else:
+                scope = scope.parent
+        return scope
+
+    def inside_step(self, node: Node, block: Block | None = None) -> bool:
+        """Whether an open step encloses the node; with `block`, one that began in that block."""
+        return any(block is None or above.block is block for above, _ in self._open_steps(node.parent))
+
+    def calling_state(self, node: Node) -> str:
+        """The innermost open step at or above a span; from glue code, the step that last ended well."""
+        for _, record in self._open_steps(node):
+            return record.name
+        scope = node if node.last_state else self.scope_of(node)
+        return scope.last_state if scope else ""
+
+    def _open_steps(self, node: Node | None) -> Iterator[tuple[Node, Record]]:
+        while node is not None:
+            record, span = node.record, node.span
+            if record is None and span is not None and self.matters(span):
+                record = self.pipeline.outline(from_sdk(span))
+            if record is not None and record.role == "step":
+                yield node, record
+            node = node.parent
+
+    def _track(self, run: OpenRun) -> Tracker:
+        run.tracker = self.pipeline.tracker(run_id_of(run), partial(_peek, run))
+        return run.tracker
+
+    def _need(self, node: Node | None, tracker: Tracker) -> None:
+        """Spans that only hold the tree together get a record once a span below them matters."""
+        ended = []
+        while node is not None and not node.needed:
+            node.needed = True
+            if node.end:
+                ended.append(node)
+            node = node.parent
+        for each in reversed(ended):
+            tracker.end(self._record(each))
+            each.span = None
+
+    def _record(self, node: Node) -> Record:
+        if node.record is not None:
+            record = node.record
+        elif node.span is not None:
+            record = self.pipeline.reduce(from_sdk(node.span, node.end))
+        else:
+            parent_id = span_hex(node.parent.key[1]) if node.parent else ""
+            record = Record(trace_hex(node.key[0]), span_hex(node.key[1]), parent_id, node.start, node.end)
+        self._place(record, node)
+        return record
+
+    def _place(self, record: Record, node: Node) -> None:
+        record.counted = self.counting
+        if node.parent is None and not node.run.whole_trace:
+            record.entry = True
+
+    def _refine_ending(self, record: Record, node: Node) -> None:
+        """A span shows no cancellation, and names only an exception's own class. The exception in flight tells more."""
+        error = sys.exception()
+        if error is None or id(error) == node.handling:
+            return
+        ending = ending_of(self.pipeline, error)
+        if record.ending == "error":
+            if type_name(type(error)).rpartition(".")[2] == record.error_type.rpartition(".")[2]:
+                record.ending = ending
+        elif record.ending == "well" and ending == "cancelled" and node.span.status.is_unset:
+            record.ending = ending
+
+    def _give_attempt(self, record: Record, node: Node, block: Block) -> None:
+        if not block.declared.operation_id or self.inside_step(node, block):
+            record.attempt = block.key_only(record.side_effect)
+        elif not block.ended_well(record.name):  # A graph may visit a node twice, and that is no retry.
+            with node.run.owner.lock:
+                record.attempt = block.claim(record, operations_of(node.run))
+
+    def _follow_caller(self, node: Node, record: Record) -> None:
+        run = node.run
+        if self.inside_step(node):
+            return
+        first = not run.first_success or record.start < run.first_success
+        if first and not record.after and record.name != run.caller:
+            record.after, record.basis = run.caller, "declared"
+        if record.ending == "well" and not run.first_success:
+            run.first_success = record.end
+
+
+def _peek(run: OpenRun, span_id: str) -> Record | Span | None:
+    number = int(span_id or "0", 16)
+    node = run.nodes.get((run.ending_trace, number))
+    if node is None or node.end:
+        return None
+    return node.record or from_sdk(node.span, 0)
