@@ -22,6 +22,7 @@ REMOTE_KNOWN = 0x100
 
 _KIND_OF: dict[object, SpanKind] = {key: kind for n, kind in enumerate(KINDS) for key in (n, str(n), kind)}
 _STATUS_OF: dict[object, Status] = {key: status for n, status in enumerate(STATUSES) for key in (n, str(n), status)}
+_STATUS_OF |= {"unspecified": "unset", "unknown": "unset", "running": "unset", "success": "ok"}
 _HEX = re.compile("[0-9a-f]+")
 _BASE64 = re.compile(r"[\w+/-]+={0,2}", re.ASCII)
 _NUMBER = re.compile(r"\d{1,20}(\.\d*)?([eE]\+?\d{1,2})?", re.ASCII)
@@ -66,8 +67,11 @@ def kind(value: object) -> SpanKind:
 
 
 def status(value: object) -> Status:
-    """From `2`, `STATUS_CODE_ERROR`, `StatusCode.ERROR` or `Error`."""
-    return _STATUS_OF.get(_last_word(value), "unset")
+    """From `2`, `STATUS_CODE_ERROR`, `StatusCode.ERROR` or `Error`. An unknown word might hide a failure."""
+    found = _STATUS_OF.get(_last_word(value))
+    if found is None and isinstance(value, str) and value.strip():
+        raise ValueError("a status is none of unset, ok and error")
+    return found or "unset"
 
 
 def _last_word(value: object) -> object:

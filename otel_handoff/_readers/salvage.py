@@ -15,6 +15,8 @@ CUT_OFF = "cut off or damaged JSON"
 
 _FILLER = re.compile(r"[\s,\[\]\ufeff\x1e]*")  # the brackets of a top-level array, so that its elements are read
 _OPENING = re.compile(r'\{\s*(?:"|$)')
+_REMARK = re.compile(r'(?:```|# |// )[^\n"]*$', re.MULTILINE)  # with no quote, it is not the tail of a cut line
+_LAST_COMMA = re.compile(r",\s*[}\]]")
 _GLUED = re.compile(r'\{"(?:resourceSpans|schemaVersion)"|\{\r?$', re.MULTILINE)
 """The start of a document in mid-line: after a log's prefix, or after a line that a kill cut short."""
 
@@ -36,14 +38,15 @@ def pieces(text: str) -> Iterator[Piece]:
                 yield line, "damage", CUT_OFF
             return
         if not _OPENING.match(text, at):
-            yield line, "text", "not JSON"
+            if not _REMARK.match(text, at):
+                yield line, "text", "not JSON"
             at = _resume(text, at, indented=False)
             open_arrays = 0
             continue
         try:
             value, at = LENIENT.raw_decode(text, at)
         except (ValueError, RecursionError) as error:
-            yield line, "damage", TOO_DEEP if isinstance(error, RecursionError) else CUT_OFF
+            yield line, "damage", TOO_DEEP if isinstance(error, RecursionError) else _fault(text, at, error)
             effort -= error.pos if isinstance(error, json.JSONDecodeError) else 2**18 + at
             if effort < 0:
                 return
@@ -51,6 +54,14 @@ def pieces(text: str) -> Iterator[Piece]:
             open_arrays = 0
         else:
             yield line, "value", value
+
+
+def _fault(text: str, at: int, error: ValueError) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        comma = text.rfind(",", at, error.pos + 1)  # Python versions place the error on the comma or after it
+        if (match := _LAST_COMMA.match(text, max(comma, at))) and match.end() > error.pos:
+            return "JSON allows no comma before a closing bracket"
+    return CUT_OFF
 
 
 def _resume(text: str, at: int, indented: bool) -> int:

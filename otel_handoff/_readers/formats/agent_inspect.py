@@ -8,16 +8,16 @@ from msgspec import Struct, field
 from otel_handoff import _names
 from otel_handoff._readers import fields
 from otel_handoff._readers.formats._rows import Time, parse
-from otel_handoff._span import Event, Span, Status
+from otel_handoff._span import Event, Span
 
 SCOPE = "agent-inspect"
 
 _MILLISECOND = 10**6
-_STATUSES: dict[str, Status] = {"success": "ok", "ok": "ok", "error": "error"}
 _KEPT = (
     *("operationId", "attemptId", "attemptNumber", "retryOf", "fallbackOf", "idempotencyKey"),
     *("sessionId", "handoffFrom", "handoffTo", "sideEffect", "noSideEffect"),
 )
+_EVENTS = frozenset({"run_started", "run_completed", "step_started", "step_completed"})
 _NOT_STATES = frozenset({"log", "result", "error"})
 
 
@@ -63,6 +63,7 @@ def read(row: dict[str, Any]) -> list[Span]:
     details |= fields.within_nesting(entry.metadata)
     time = fields.nanoseconds(entry.timestamp, _MILLISECOND)
     parent = entry.parent_id or entry.run_id
+    entry.event, entry.status = entry.event.strip().lower(), entry.status.strip().lower()
     kind = (entry.type or entry.kind).lower()
     if entry.event == "outcome_observed" or kind == "outcome":
         label = fields.as_text(details.get("outcomeStatus", entry.status))
@@ -70,8 +71,8 @@ def read(row: dict[str, Any]) -> list[Span]:
         own = entry.outcome_id or entry.event_id or f"{parent}:{time}"
         events = [Event(_names.OUTCOME_EVENT, time, outcome)]
         return [Span(entry.run_id, own, parent, entry.name, time, time, {}, {}, SCOPE, events=events)]
-    if entry.event and not entry.event.endswith(("_started", "_completed")):
-        return []
+    if entry.event and entry.event not in _EVENTS:
+        raise ValueError("an AgentInspect event of an unknown kind")
 
     if entry.event.startswith("run_") or (entry.kind.lower() == "run" and not entry.parent_id):
         kind, own, parent = "workflow", entry.run_id, ""
@@ -87,7 +88,7 @@ def read(row: dict[str, Any]) -> list[Span]:
         span.end = fields.nanoseconds(entry.end_time or entry.ended_at, _MILLISECOND)
         span.end = span.end or (fields.later(span.start, entry.duration_ms, _MILLISECOND) if span.start else time)
         error = _Error(entry.error) if isinstance(entry.error, str) else entry.error
-        span.status, span.status_message = _STATUSES.get(entry.status, "unset"), error.message
+        span.status, span.status_message = fields.status(entry.status), error.message
         if span.status == "error" and (error.code or error.name):
             attributes["error.type"] = str(error.code or error.name)
     usage = entry.token_usage or fields.as_mapping(details.get("tokens"))

@@ -12,6 +12,7 @@ from otel_handoff._span import Event, Span
 _KINDS = {"GENERATION": "LLM", "SPAN": "CHAIN", "EVENT": ""}
 """Its other types have the names that OpenInference gives them."""
 
+_HARMLESS = frozenset({"DEBUG", "DEFAULT", "WARNING"})
 _NAME_KEYS = {"AGENT": "agent.name", "TOOL": "tool.name"}
 _OTLP_PARTS = ("attributes", "resourceAttributes", "scope")
 """Where in the metadata Langfuse keeps the rest of a span that came by OTLP."""
@@ -106,7 +107,7 @@ def _span(observation: _Observation, trace: _Trace) -> Span:
         attributes=attributes,
         resource=resource,
         scope=fields.as_text(scope.get("name") or ""),
-        status="error" if observation.level.upper() == "ERROR" else "unset",
+        status="unset" if observation.level.strip().upper() in _HARMLESS else fields.status(observation.level),
         status_message=observation.status_message,
     )
 

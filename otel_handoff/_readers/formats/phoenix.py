@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from otel_handoff._readers import fields
-from otel_handoff._readers.formats._rows import Id, Time, parse
+from otel_handoff._readers.formats._rows import Id, Time, parse, retyped
 from otel_handoff._span import Event, Span
 
 # OpenInference writes these as JSON text. Phoenix parses them, or gives each of their fields a column.
@@ -78,7 +78,7 @@ def _attributes(nested: dict[str, Any]) -> dict[str, Any]:
     metadata = {key.removeprefix("metadata."): value for key, value in flat.items() if key.startswith("metadata.")}
     if metadata:
         flat.setdefault("metadata", fields.as_text(metadata))
-    return flat
+    return retyped(flat)
 
 
 def _flatten(key: str, value: object, flat: dict[str, Any]) -> None:

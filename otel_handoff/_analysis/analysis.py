@@ -1,0 +1,121 @@
+"""Trace files in, runs out, in bounded memory.
+
+Spans are reduced to records and sorted into buckets by trace. Each bucket is then judged alone. The few records and
+runs that need others (traces tied by links, the turns of a session) go into buckets once more, by what ties them.
+"""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing
+from typing import Any
+
+from otel_handoff._analysis.buckets import Buckets
+from otel_handoff._analysis.stages import RUNS, Reduced, Settings, Stages, Ties
+from otel_handoff._analysis.ties import TieBook
+from otel_handoff._analysis.workers import Workers
+from otel_handoff._config import Config, load_config
+from otel_handoff._engine.runs import Run
+from otel_handoff._readers.blocks import BLOCK_BYTES, Block
+from otel_handoff._readers.reading import Progress, Read, Reading
+
+PARALLEL_BYTES = 16 * 2**20
+"""Less input than this is read before workers would have started."""
+
+_PROCESS_KEY = os.urandom(32)
+
+StrPath = str | os.PathLike[str]
+
+
+class Analysis:
+    """Iterating reads the paths and gives their runs, in no set order. It raises UnreadableInput or UnknownFormat."""
+
+    def __init__(
+        self,
+        paths: StrPath | Iterable[StrPath],
+        config: Config,
+        keep_content: bool = False,
+        follow_sessions: bool = False,
+        progress: Progress | None = None,
+    ) -> None:
+        self._paths = [os.fsdecode(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        key = os.fsencode(os.environ.get("OTEL_HANDOFF_DIGEST_KEY", "")) or _PROCESS_KEY
+        self._settings = Settings(config, keep_content, follow_sessions, key)
+        self._progress = progress
+        self.read = Read()
+        """Complete once the runs have all been taken."""
+
+    def __iter__(self) -> Iterator[Run]:
+        reading = Reading(self._paths, self._progress)
+        self.read = reading.read
+        with ExitStack() as stack:
+            workers = stack.enter_context(closing(Workers(self._settings)))
+            traces, groups, sessions = (stack.enter_context(closing(Buckets())) for _ in range(3))
+            book = TieBook()
+            for reduced in _reduced(reading, workers):
+                _sort_into(traces, reduced.records)
+                book.add(reduced.joins, reduced.late)
+
+            for stage, buckets in ((Stages.judge_traces, traces), (Stages.judge_groups, groups)):
+                for verdicts in workers.map(stage, _with_ties(buckets, book.by_bucket(of_group=buckets is groups))):
+                    self.read.traces += verdicts.traces
+                    self.read.orphans += verdicts.orphans
+                    _sort_into(groups, verdicts.moved)
+                    _sort_into(sessions, verdicts.held)
+                    yield from RUNS.unpack(verdicts.runs)
+
+            for packed in workers.map(Stages.link_sessions, ((packed,) for _, packed in sessions.drain())):
+                yield from RUNS.unpack(packed)
+
+
+def _reduced(reading: Reading, workers: Workers) -> Iterator[Reduced]:
+    for reduced in workers.map(Stages.read, _tasks(reading, workers)):
+        for account in reduced.accounts:
+            reading.account(account)
+        yield reduced
+    yield workers.stages.reduce(reading.finish())
+
+
+def _tasks(reading: Reading, workers: Workers) -> Iterator[tuple[list[Block]]]:
+    """The blocks, those of small files several at a time."""
+    batch: list[Block] = []
+    size = total = 0
+    for block in reading.blocks():
+        batch.append(block)
+        size += len(block.data)
+        total += len(block.data)
+        if max(total, reading.size) >= PARALLEL_BYTES:
+            workers.start()
+        if size >= BLOCK_BYTES // 2:
+            yield (batch,)
+            batch, size = [], 0
+    if batch:
+        yield (batch,)
+
+
+def _with_ties(buckets: Buckets, ties: dict[int, Ties]) -> Iterator[tuple[bytes, Ties]]:
+    return ((packed, ties.get(bucket, Ties({}, {}))) for bucket, packed in buckets.drain())
+
+
+def _sort_into(buckets: Buckets, packed: dict[int, bytes]) -> None:
+    for bucket, data in packed.items():
+        buckets.add(bucket, data)
+
+
+def analyze(
+    paths: StrPath | Iterable[StrPath],
+    *,
+    config: StrPath | Mapping[str, Any] | Config | None = None,
+    follow_sessions: bool = False,
+) -> list[Run]:
+    """The runs in trace files or folders, in order of their start.
+
+    Input that is missing, empty or in no known format raises ValueError, as does a bad config. Damaged lines are
+    skipped, with a warning.
+    """
+    analysis = Analysis(paths, load_config(config), follow_sessions=follow_sessions)
+    runs = sorted(analysis, key=lambda run: (run.start, run.run_id))
+    if analysis.read.skipped:
+        first = analysis.read.problems[0]
+        warnings.warn(f"{analysis.read.skipped} damaged part(s) of the input skipped, first {first}", stacklevel=2)
+    return runs

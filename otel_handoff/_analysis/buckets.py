@@ -1,0 +1,91 @@
+"""Values sorted into buckets by a key, in memory while they are few and in a temporary file beyond that."""
+
+import contextlib
+import pickle
+import tempfile
+import zlib
+from array import array
+from collections.abc import Iterator
+from typing import IO, Any, Generic, TypeVar
+
+import msgspec
+
+from otel_handoff._errors import UnreadableInput
+
+BUCKETS = 256
+MEMORY_BYTES = 16 * 2**20
+
+_T = TypeVar("_T")
+
+
+def bucket_of(key: str) -> int:
+    return zlib.crc32(key.encode(errors="replace")) % BUCKETS  # hash() differs between processes
+
+
+class Packer(Generic[_T]):
+    """Lists to bytes and back. Packed lists can be joined end to end."""
+
+    def __init__(self, item: type[_T]) -> None:
+        self._decoder: msgspec.msgpack.Decoder[list[_T]] = msgspec.msgpack.Decoder(list[item])  # type: ignore[valid-type]
+
+    def pack(self, values: list[_T]) -> bytes:
+        try:
+            kind, data = b"m", msgspec.msgpack.encode(values)
+        except (OverflowError, TypeError, UnicodeError):  # a kept payload may hold an integer of any size
+            kind, data = b"p", pickle.dumps(values)
+        return kind + len(data).to_bytes(5) + data
+
+    def unpack(self, packed: bytes) -> Iterator[_T]:
+        view = memoryview(packed)
+        while view:
+            end = 6 + int.from_bytes(view[1:6])
+            values: Any = self._decoder.decode(view[6:end]) if view[0] == ord("m") else pickle.loads(view[6:end])
+            yield from values
+            view = view[end:]
+
+
+class Buckets:
+    """The file has no name, so only this process can read it, and it is gone however the process ends."""
+
+    def __init__(self) -> None:
+        self._held: dict[int, bytearray] = {}
+        self._held_bytes = 0
+        self._places: dict[int, array[int]] = {}
+        """Offsets and lengths in the file, in turn."""
+        self._file: IO[bytes] | None = None
+
+    def add(self, bucket: int, data: bytes) -> None:
+        self._held.setdefault(bucket, bytearray()).extend(data)
+        self._held_bytes += len(data)
+        if self._held_bytes > MEMORY_BYTES:
+            self._spill()
+
+    def _spill(self) -> None:
+        try:
+            self._file = self._file or tempfile.TemporaryFile(prefix="otel-handoff-")  # noqa: SIM115
+            for bucket, data in self._held.items():
+                self._places.setdefault(bucket, array("Q")).extend((self._file.tell(), len(data)))
+                self._file.write(data)
+            self._file.flush()
+        except OSError as error:
+            raise UnreadableInput(
+                f"input this large needs a temporary file, and none can be written ({error.strerror}); set TMPDIR"
+            ) from None
+        self._held.clear()
+        self._held_bytes = 0
+
+    def drain(self) -> Iterator[tuple[int, bytes]]:
+        """Each bucket that holds anything, with all that was added to it, in that order."""
+        for bucket in sorted(self._held.keys() | self._places.keys()):
+            parts: list[bytes | bytearray] = []
+            if self._file:
+                places = iter(self._places.pop(bucket, ()))
+                for offset, length in zip(places, places, strict=True):
+                    self._file.seek(offset)
+                    parts.append(self._file.read(length))
+            yield bucket, b"".join([*parts, self._held.pop(bucket, b"")])
+
+    def close(self) -> None:
+        if self._file:
+            with contextlib.suppress(OSError):  # it tries the write that failed once more
+                self._file.close()

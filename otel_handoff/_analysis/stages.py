@@ -1,0 +1,125 @@
+"""The work on each piece of the input. It is the same in this process and in a worker."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, TypeVar
+
+from otel_handoff._analysis.buckets import Packer, bucket_of
+from otel_handoff._config import Config
+from otel_handoff._engine.records import Outcome, Record
+from otel_handoff._engine.runs import Run
+from otel_handoff._engine.sessions import link_session, needs_session
+from otel_handoff._pipeline import Pipeline
+from otel_handoff._readers.blocks import Block
+from otel_handoff._readers.documents import Account, decode
+from otel_handoff._span import Span
+
+_T = TypeVar("_T")
+
+RECORDS = Packer(Record)
+RUNS = Packer(Run)
+
+
+class Settings(NamedTuple):
+    config: Config
+    keep_content: bool
+    follow_sessions: bool
+    digest_key: bytes
+
+
+class Reduced(NamedTuple):
+    accounts: list[Account]
+    records: dict[int, bytes]
+    """Packed, by the bucket of their trace."""
+    joins: set[tuple[str, str]]
+    late: list[Outcome]
+
+
+class Ties(NamedTuple):
+    """What the rest of the input says about the traces in one bucket."""
+
+    groups: Mapping[str, str]
+    """For each trace that is one run with others, the trace that stands for them all."""
+    late: Mapping[str, list[Outcome]]
+    """By run id."""
+
+
+class Verdicts(NamedTuple):
+    runs: bytes
+    held: dict[int, bytes]
+    """Runs that wait for the rest of their session, by its bucket."""
+    moved: dict[int, bytes]
+    """Records that wait for the rest of their group, by its bucket."""
+    traces: int
+    orphans: int
+
+
+class Stages:
+    def __init__(self, settings: Settings) -> None:
+        self._pipeline = Pipeline(settings.config, keep_content=settings.keep_content, digest_key=settings.digest_key)
+        self._follow = settings.follow_sessions
+
+    def read(self, blocks: list[Block]) -> Reduced:
+        decoded = [decode(block) for block in blocks]
+        reduced = self.reduce(span for spans, _ in decoded for span in spans)
+        reduced.accounts.extend(account for _, account in decoded)
+        return reduced
+
+    def reduce(self, spans: Iterable[Span]) -> Reduced:
+        joins: set[tuple[str, str]] = set()
+        late: list[Outcome] = []
+        traces: dict[str, list[Record]] = {}
+        for record in map(self._pipeline.reduce, spans):
+            traces.setdefault(record.trace_id, []).append(record)
+            if record.joins:
+                joins.update((record.trace_id, other) for other in record.joins)
+            if record.outcomes:
+                late += [outcome for outcome in record.outcomes if outcome.run_id]
+        return Reduced([], _by_bucket(RECORDS, traces), joins, late)
+
+    def judge_traces(self, packed: bytes, ties: Ties) -> Verdicts:
+        """Judges the traces that stand alone, and passes on those that are part of a group."""
+        traces: dict[str, list[Record]] = {}
+        for record in RECORDS.unpack(packed):
+            traces.setdefault(record.trace_id, []).append(record)
+        count = len(traces)
+        moved: dict[str, list[Record]] = {}
+        for trace_id, group in ties.groups.items():
+            if trace_id in traces:
+                moved.setdefault(group, []).extend(traces.pop(trace_id))
+        return self._judge(traces, ties)._replace(moved=_by_bucket(RECORDS, moved), traces=count)
+
+    def judge_groups(self, packed: bytes, ties: Ties) -> Verdicts:
+        groups: dict[str, list[Record]] = {}
+        for record in RECORDS.unpack(packed):
+            groups.setdefault(ties.groups[record.trace_id], []).append(record)
+        return self._judge(groups, ties)
+
+    def _judge(self, groups: dict[str, list[Record]], ties: Ties) -> Verdicts:
+        runs = []
+        held: dict[str, list[Run]] = {}
+        orphans = 0
+        for records in groups.values():
+            judged = self._pipeline.judge(records, late=ties.late or None)
+            orphans += judged.orphans
+            for run in judged.runs:
+                if run.session and needs_session(run, self._pipeline.rules, self._follow):
+                    held.setdefault(run.session, []).append(run)
+                else:
+                    runs.append(run)
+        return Verdicts(RUNS.pack(runs), _by_bucket(RUNS, held), {}, 0, orphans)
+
+    def link_sessions(self, packed: bytes) -> bytes:
+        sessions: dict[str | None, list[Run]] = {}
+        for run in RUNS.unpack(packed):
+            sessions.setdefault(run.session, []).append(run)
+        for runs in sessions.values():
+            runs.sort(key=lambda run: (run.start, run.run_id))
+            link_session(runs, self._pipeline.rules, follow=self._follow)
+        return RUNS.pack([run for runs in sessions.values() for run in runs])
+
+
+def _by_bucket(packer: Packer[_T], groups: dict[str, list[_T]]) -> dict[int, bytes]:
+    buckets: dict[int, list[_T]] = {}
+    for key, values in groups.items():
+        buckets.setdefault(bucket_of(key), []).extend(values)
+    return {bucket: packer.pack(values) for bucket, values in buckets.items()}

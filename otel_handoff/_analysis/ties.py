@@ -1,0 +1,44 @@
+"""What crosses traces: links that carry a run on, and outcomes that name a closed run."""
+
+from collections.abc import Iterable
+
+from otel_handoff._analysis.buckets import bucket_of
+from otel_handoff._analysis.stages import Ties
+from otel_handoff._engine.records import Outcome
+
+
+class TieBook:
+    def __init__(self) -> None:
+        self._leaders: dict[str, str] = {}
+        self._late: dict[str, dict[Outcome, None]] = {}
+        """By run id. The inner dict is an ordered set: a span that is repeated must count once."""
+
+    def add(self, joins: Iterable[tuple[str, str]], late: Iterable[Outcome]) -> None:
+        for pair in joins:
+            first, second = sorted(map(self._leader, pair))
+            self._leaders[first] = self._leaders[second] = first
+        for outcome in late:
+            self._late.setdefault(outcome.run_id, {})[outcome] = None
+
+    def _leader(self, trace_id: str) -> str:
+        leaders = self._leaders
+        while (above := leaders.get(trace_id, trace_id)) != trace_id:
+            leaders[trace_id] = leaders[above]  # halves the path
+            trace_id = leaders[above]
+        return trace_id
+
+    def by_bucket(self, of_group: bool) -> dict[int, Ties]:
+        """The ties of each trace, under the bucket of that trace or of its group."""
+        groups: dict[int, dict[str, str]] = {}
+        late: dict[int, dict[str, list[Outcome]]] = {}
+
+        def bucket(trace_id: str) -> int:
+            return bucket_of(self._leader(trace_id) if of_group else trace_id)
+
+        for trace_id in sorted(self._leaders):
+            groups.setdefault(bucket(trace_id), {})[trace_id] = self._leader(trace_id)
+        for run_id, outcomes in self._late.items():
+            in_order = sorted(outcomes, key=lambda outcome: (outcome.time, outcome.name, outcome.result))
+            for trace_id in (run_id, run_id.rpartition("-")[0] or run_id):  # a run's id is TRACE or TRACE-SPAN
+                late.setdefault(bucket(trace_id), {})[run_id] = in_order
+        return {each: Ties(groups.get(each, {}), late.get(each, {})) for each in groups.keys() | late.keys()}

@@ -1,0 +1,145 @@
+"""Runs the stages on all cores, once the input proves large enough to pay for that.
+
+Workers are fresh interpreters that import this package and nothing else. `multiprocessing` would either fork, which is
+unsafe in an app with threads, or import the user's `__main__` once more.
+"""
+
+import contextlib
+import gc
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from otel_handoff._analysis.stages import Settings, Stages
+
+MAX_WORKERS = 8
+"""One process reads the files and takes the runs, and it cannot keep more than about this many busy."""
+
+_START = "import sys; sys.path[:] = sys.argv[1:]; from otel_handoff._analysis.workers import serve; serve()"
+_READY = b"ready"
+
+_T = TypeVar("_T")
+
+
+def cores() -> int:
+    """Those that this process may use, within a container's quota too."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as file:
+        quota, period = map(int, file.read().split())
+        count = min(count, -(-quota // period))
+    return count
+
+
+class Workers:
+    """A task that a worker cannot do, for whatever reason, is done in this process."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.stages = Stages(settings)
+        self._settings = settings
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
+        self._greeted: set[int] = set()
+        self._threads: ThreadPoolExecutor | None = None
+        self._started = False
+
+    def start(self) -> None:
+        if self._started:
+            return
+        self._started = True
+        count = min(cores(), MAX_WORKERS)
+        # In an embedded or frozen interpreter, `sys.executable` is the app itself.
+        if count < 2 or not os.path.basename(sys.executable or "").lower().startswith(("python", "pypy")):
+            return
+        # -I keeps out PYTHONPATH, through which an auto-instrumentation would start in every worker.
+        package_root = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+        command = [sys.executable, "-I", "-c", _START, *map(str, sys.path), package_root]
+        with contextlib.suppress(OSError):
+            for _ in range(count):
+                pipe = subprocess.PIPE
+                self._processes.append(subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL))
+                _widen(self._processes[-1])
+                self._idle.put(self._processes[-1])
+        if self._processes:
+            self._threads = ThreadPoolExecutor(len(self._processes), thread_name_prefix="otel-handoff-read")
+
+    def map(self, stage: Callable[..., _T], tasks: Iterable[tuple[Any, ...]]) -> Iterator[_T]:
+        """`stage(stages, *task)` for each task, in order. Only a few tasks are taken ahead."""
+        ahead: deque[tuple[tuple[Any, ...], Future[list[_T]]]] = deque()
+
+        def oldest() -> _T:
+            task, future = ahead.popleft()
+            results = future.result()
+            return results[0] if results else stage(self.stages, *task)
+
+        for task in tasks:
+            if self._threads is None:
+                yield stage(self.stages, *task)
+                continue
+            ahead.append((task, self._threads.submit(self._ask, stage, task)))
+            if len(ahead) > 2 * len(self._processes):
+                yield oldest()
+        while ahead:
+            yield oldest()
+
+    def _ask(self, stage: Callable[..., _T], task: tuple[Any, ...]) -> list[_T]:
+        """The result, or nothing if the worker failed."""
+        process = self._idle.get()
+        assert process.stdin and process.stdout
+        try:
+            if process.pid not in self._greeted:
+                self._greeted.add(process.pid)
+                if process.stdout.read(len(_READY)) != _READY:
+                    raise EOFError
+                pickle.dump(self._settings, process.stdin)
+            pickle.dump((stage, task), process.stdin)
+            process.stdin.flush()
+            return [pickle.load(process.stdout)]
+        except Exception:
+            process.kill()
+            return []
+        finally:
+            self._idle.put(process)
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.kill()
+        if self._threads:
+            self._threads.shutdown(cancel_futures=True)
+        for process in self._processes:
+            with contextlib.suppress(OSError), process:  # closes its pipes and waits
+                pass
+
+
+def _widen(process: "subprocess.Popen[bytes]") -> None:
+    """Through Linux's usual pipe of 64 kB, one block takes 64 turns of each process."""
+    if sys.platform == "linux":
+        import fcntl
+
+        for pipe in filter(None, (process.stdin, process.stdout)):
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
+
+
+def serve() -> None:
+    """A worker's whole life. It ends when its parent closes the pipe, or dies."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
+    requests, replies = sys.stdin.buffer, sys.stdout.buffer
+    sys.stdout = sys.stderr
+    replies.write(_READY)
+    replies.flush()
+    stages = Stages(pickle.load(requests))
+    # Spans and records hold no cycles, and the collector would walk them all many times over.
+    gc.freeze()
+    gc.set_threshold(200_000)
+    with contextlib.suppress(EOFError):
+        while True:
+            stage, task = pickle.load(requests)
+            pickle.dump(stage(stages, *task), replies)
+            replies.flush()
