@@ -3,14 +3,16 @@
 import difflib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from otel_handoff._cli.source import DEFAULT_DIRECTORY, Input
 from otel_handoff._errors import UnreadableInput, UserError
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 _LIKE_A_PATH = re.compile(r"^[.~]*[/\\]|[/\\]$|\.(jsonl?|ndjson|pb|binpb|gz|zst|zip|otlp|log|txt|csv)$", re.IGNORECASE)
 
@@ -42,7 +44,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {names[near[0]]!r}?" if near else ""
 
 
-def choices(*declarations: str, of: Iterable[str], help: str, metavar: str) -> Any:
+def choices(*declarations: str, of: Iterable[str], help: str, metavar: str) -> Callable[[Command], Command]:
     """An option that gives a set of known words: repeated or with commas, in any case, with - for _."""
     known = tuple(of)
 

@@ -142,16 +142,16 @@ def _record(
     talks: Iterator[list[Turn]], runs: int, rate: float | None, directory: Path, content: bool, truth: Path | None
 ) -> Path:
     directory.mkdir(parents=True, exist_ok=True)
-    done = 0
+    done, delivered = 0, True
 
     def after_run(turn: Turn) -> None:
-        nonlocal done
+        nonlocal done, delivered
         done += 1
         write_truth(turn)
         if progress:
             progress(done, runs)
-        if done % RUNS_PER_FLUSH == 0 and done < runs:
-            oh.flush()
+        if done % RUNS_PER_FLUSH == 0 and done < runs and delivered:  # A dead backend is waited for only once.
+            delivered = oh.flush()
 
     # Recorded apart, because a trace directory that reaches its cap drops its oldest files, whoever wrote them.
     with tempfile.TemporaryDirectory(prefix="otel-handoff-") as name:

@@ -103,6 +103,8 @@ class Input:
             return False
         config = load_config(self._config)
         labels = self._read_labels(config)
+        if not labels:
+            return True
         with contextlib.suppress(UnreadableInput, UnknownFormat), progress_bar("Matching labels") as progress:
             runs = Analysis([DEFAULT_DIRECTORY], config, progress=progress)
             if any(own for _, own in match_labels(runs, labels)):

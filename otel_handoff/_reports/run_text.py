@@ -6,6 +6,7 @@ from rich.text import Text
 
 from otel_handoff._engine.records import Finding, Outcome
 from otel_handoff._engine.runs import Run, Step
+from otel_handoff._names import UNKNOWN
 from otel_handoff._reports.plain import plain
 
 _STYLES = {
@@ -58,7 +59,7 @@ def attempt(step: Step) -> str:
     identity = step.attempt
     if identity is None:
         return f"{step.attempt_kind} (inferred)" if step.attempt_kind else ""
-    words = [step.attempt_kind] if step.attempt_kind and not identity.fallback_of else []
+    words: list[str] = [step.attempt_kind] if step.attempt_kind and not identity.fallback_of else []
     if identity.operation_id:
         words.append(f"attempt {identity.number or identity.attempt_id or '?'} of {identity.operation_id}")
     if identity.fallback_of:
@@ -74,9 +75,10 @@ def finding(found: Finding) -> str:
 
 
 def outcome(observed: Outcome) -> Text:
+    place = "" if observed.state == UNKNOWN else f" at {observed.state}"
     mode = f": {observed.failure_mode}" if observed.failure_mode else ""
     late = " (recorded later)" if observed.run_id else ""
-    return Text.assemble(plain(observed.name), " ", status(observed.result), plain(f" at {observed.state}{mode}{late}"))
+    return Text.assemble(plain(observed.name), " ", status(observed.result), plain(f"{place}{mode}{late}"))
 
 
 def summary(run: Run) -> Text:

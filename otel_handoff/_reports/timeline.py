@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from otel_handoff._engine.runs import NO_STEP, RESULTS, Run, Step
-from otel_handoff._names import START
 from otel_handoff._reports import run_text
 from otel_handoff._reports.phrases import duration
 from otel_handoff._reports.plain import counted, plain
@@ -52,24 +50,19 @@ class Session:
 
 
 def print_sessions(console: Console, sessions: Sequence[Session]) -> None:
-    table = Table(box=None, pad_edge=False, collapse_padding=True)
-    table.add_column("session", overflow="fold")
-    table.add_column("started", no_wrap=True, style="dim")
-    for title in ("runs", "failed", "findings", "retries", "effects"):
-        table.add_column(title, justify="right", no_wrap=True)
-    for session in sessions:
-        table.add_row(
-            Text(plain(session.id)),
-            run_text.local_time(session.start),
-            str(session.results.total()),
-            Text(str(session.results["failed"]), "bold red" if session.results["failed"] else "dim"),
-            Text(str(session.findings), "yellow" if session.findings else "dim"),
-            str(session.retries),
-            str(session.side_effects),
+    """The id comes last and is never folded, so that it can be pasted however long it is."""
+    lines = [Text(f"{'started':<19}  runs  failed  findings  retries  effects  session", "bold")]
+    lines += [
+        Text.assemble(
+            (f"{run_text.local_time(session.start):<19}", "dim"),
+            f" {session.results.total():>5}",
+            (f" {session.results['failed']:>7}", "bold red" if session.results["failed"] else "dim"),
+            (f" {session.findings:>9}", "yellow" if session.findings else "dim"),
+            f" {session.retries:>8} {session.side_effects:>8}  {plain(session.id)}",
         )
-    # An id that is folded cannot be pasted, so the table may be wider than the terminal.
-    table.width = console.measure(table, options=console.options.update_width(10_000)).maximum
-    console.print(table, crop=False, width=None if table.width <= console.width else table.width)
+        for session in sessions
+    ]
+    console.print(Text("\n").join(lines), soft_wrap=True)
 
 
 class Event(NamedTuple):
@@ -97,16 +90,15 @@ def events(run: Run) -> list[Event]:
 
 
 def _step_events(step: Step) -> Iterator[Event]:
-    ending = _ENDINGS.get(step.ending, step.ending)
     attempt = run_text.attempt(step)
-    details = f"{step.state}: {ending}" + (f"; {attempt}" if attempt else "")
     if step.attempt_kind:
-        yield Event(step.start, step.attempt_kind, step.state, details, step.predecessor)
-    elif step.kind != "tool" or step.predecessor == START:
-        doubt = " (ambiguous)" if step.basis == "ambiguous" else ""
-        yield Event(step.start, "handoff", step.state, f"{step.predecessor} -> {step.state}{doubt}", step.predecessor)
+        yield Event(step.start, step.attempt_kind, step.state, f"{step.state}: {attempt}", step.predecessor)
+    else:
+        text = f"{step.predecessor} -> {step.state}" + (" (ambiguous)" if step.basis == "ambiguous" else "")
+        yield Event(step.start, "call" if step.kind == "tool" else "handoff", step.state, text, step.predecessor)
     if step.side_effect:
-        text = f"{step.state}: {ending}" if step.attempt_kind else details
+        text = f"{step.state}: {_ENDINGS.get(step.ending, step.ending)}"
+        text += f"; {attempt}" if attempt and not step.attempt_kind else ""
         yield Event(step.start, "side_effect", step.state, text, step.predecessor)
 
 
