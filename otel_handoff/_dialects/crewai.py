@@ -39,7 +39,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
     elif isinstance(taken, dict) and list(taken) == ["_0"]:
         found.input = Payload(taken["_0"])
     given = found.output.value if found.output else ABSENT
-    if isinstance(field(given, "raw"), str) and "json_dict" in given:
+    if isinstance(given, dict) and isinstance(given.get("raw"), str) and "json_dict" in given:
         found.output = payload(given["json_dict"] or decoded(given["raw"], limit))
     return found
 

@@ -62,18 +62,15 @@ def identify(span: Span, record: Record) -> None:
     attributes = span.attributes
     operation, name = operation_of(span)
     name = name or text(attributes, "traceloop.entity.name")
-    if target := text(attributes, *_HANDOFF_TARGETS):
-        if text(attributes, "gen_ai.transfer.mode") != "return_to_caller":
-            # The target may be remote, and so unseen.
-            as_handoff(record, "" if target == "unknown" else target, binding=False)
-            return
-    if operation in _MODEL_CALLS:
+    target = text(attributes, *_HANDOFF_TARGETS)
+    if target and operation != "invoke_agent" and text(attributes, "gen_ai.transfer.mode") != "return_to_caller":
+        as_handoff(record, "" if target == "unknown" else target, binding=False)  # The target may be remote.
+    elif operation in _MODEL_CALLS:
         record.role = "model"
     elif operation == "invoke_agent":
         as_step(record, "agent", text(attributes, "gen_ai.agent.name") or name or _unnamed(span, "gen_ai.agent.id"))
     elif operation == "execute_tool":
         as_step(record, "tool", text(attributes, "gen_ai.tool.name") or name or _unnamed(span))
-        record.requests = None
         if record.name.startswith(_HANDOFF_TOOLS) and record.ending == "well":
             # `transfer_to_savings` may be an ordinary tool: the repair settles it, once the run's agents are known.
             record.hands_to = (record.name.partition("_to_")[2],)
@@ -104,7 +101,7 @@ def from_events(span: Span, key: str) -> Any:
 
 def _indexed(attributes: Attributes, prefix: str) -> Any:
     """Messages in the older form, `gen_ai.prompt.0.content`."""
-    found = []
+    found: list[dict[str, Any]] = []
     while f"{prefix}.{len(found)}.role" in attributes or f"{prefix}.{len(found)}.content" in attributes:
         here = f"{prefix}.{len(found)}"
         calls = f"{here}.tool_calls.0.name" in attributes

@@ -59,13 +59,11 @@ def identify(span: Span, record: Record) -> None:
     in_agent = integration == "langchain_create_agent" or bool(agent and integration != "langgraph")
 
     if kind in ("LLM", "TOOL") or text(attributes, genai.OPERATION) in ("chat", "text_completion"):
-        (openinference if openinference.KIND in attributes else genai).identify(span, record)
-    elif node and name == node and not (in_agent and name == agent and _is_outer_node(metadata, node)):
-        _identify_node(record, metadata, node, in_agent)
-    elif in_agent and name == agent:
+        (openinference.identify if openinference.KIND in attributes else genai.identify)(span, record)
+    elif in_agent and (name == agent or not node):
         as_step(record, "agent", name)
-    elif in_agent and not node:
-        as_step(record, "agent", name)  # An agent with no name, at the top.
+    elif node and name == node:
+        _identify_node(record, metadata, node, in_agent)
     elif not node and (integration == "langgraph" or kind == "WORKFLOW"):
         as_container(record, name)
     elif not kind and text(attributes, genai.OPERATION) == "invoke_agent":
@@ -83,11 +81,6 @@ def identify(span: Span, record: Record) -> None:
 
     if record.role in ("step", "model", "turn"):
         record.within = _enclosing_state(record, metadata, node, agent if in_agent or record.role == "model" else "")
-
-
-def _is_outer_node(metadata: Attributes, node: str) -> bool:
-    """An agent that is used as a node inherits that node's metadata."""
-    return text(metadata, "checkpoint_ns").rpartition("|")[2].startswith(node + ":")
 
 
 def _is_agents_own(node: str) -> bool:
@@ -121,7 +114,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
     attributes = span.attributes
     is_openinference = openinference.KIND in attributes
     if record.role == "model":
-        return (openinference if is_openinference else genai).content(span, record, limit)
+        return (openinference.content if is_openinference else genai.content)(span, record, limit)
     if is_openinference:
         taken, given = (openinference.value_of(attributes, side, limit) for side in ("input", "output"))
     else:

@@ -1,4 +1,4 @@
-"""Tool calls over the Model Context Protocol: the SDK's own spans, OpenLLMetry's, and any that follow the convention."""
+"""Tool calls over the Model Context Protocol: the SDK's own spans, OpenLLMetry's, and any in the convention."""
 
 from otel_handoff._dialects import genai
 from otel_handoff._dialects.base import Content, Dialect, as_step, decoded, fail, field, first, payload, text

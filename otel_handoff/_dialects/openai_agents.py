@@ -61,7 +61,7 @@ def _identify_openinference(span: Span, record: Record) -> None:
 def content(span: Span, record: Record, limit: int) -> Content:
     if record.role == "handoff":
         return Content()
-    found = (openinference if openinference.KIND in span.attributes else genai).content(span, record, limit)
+    found = (openinference.content if openinference.KIND in span.attributes else genai.content)(span, record, limit)
     if record.kind == "tool":
         has_result = "output.value" in span.attributes or genai.RESULT in span.attributes
         record.no_result = found.input is not None and not has_result

@@ -81,7 +81,7 @@ def _pass_upward(error: Error, below: list[Error], tree: Tree) -> None:
         return
     node = error.node
     steps = node.steps if node.index >= 0 else [step for step in tree.root.steps if node in (step.outer, tree.root)]
-    last_begun = max((work.start for work in (*steps, *node.calls)), default=0)
+    last_begun = max([step.start for step in steps] + [call.start for call in node.calls], default=0)
     candidates = [e for e in below if not (last_begun >= e.time > e.record.start if e.is_call else e.node.healed)]
     passed = [e for e in candidates if _repeats(error.record, e.record)]
     if candidates and not passed:

@@ -31,7 +31,7 @@ class Silent(Struct):
 
 def garbling(mark: Mark) -> str:
     """A mark in words."""
-    return f"its {mark.side} holds {_GARBLING.get(mark.key.partition(':')[0], 'a stringified object')}"
+    return f"the {mark.side} holds {_GARBLING.get(mark.key.partition(':')[0], 'a stringified object')}"
 
 
 def confirmed(marks: Iterable[Mark], objects: set[int]) -> tuple[Mark, ...]:
@@ -101,7 +101,7 @@ def check_payloads(tree: Tree) -> tuple[list[Silent], list[Finding]]:
 def breach(violation: Violation) -> str:
     """A violation in words."""
     where = f" at {violation.path}" if violation.path else ""
-    return f"its {violation.side} broke its contract{where} ({violation.detail})"
+    return f"the {violation.side} broke its contract{where} ({violation.detail})"
 
 
 def applies(violation: Violation, state: str, source: str) -> bool:

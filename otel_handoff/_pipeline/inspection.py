@@ -132,7 +132,7 @@ class Inspector:
 
 
 def _other_readings(payload: Payload, contract: Contract) -> Iterator[Any]:
-    """What a recorded value may have been before its instrumentation wrote it down; `ABSENT` if that is past telling."""
+    """What a value may have been before its instrumentation wrote it down; `ABSENT` if that is past telling."""
     value = payload.value
     if payload.collapsed:
         yield from ({key: value} for key in sorted(contract.keys))

@@ -1,0 +1,50 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest -q
+
+.PHONY: demo test lint test-sdk test-frameworks test-stack test-browser test-node test-postgres test-install bench docs clean
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ .venv/base
+
+demo: .venv/base
+	@$(BIN)/otel-handoff demo
+
+test: .venv/dev
+	$(PYTEST) --numprocesses auto --maxprocesses 4
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-sdk: .venv/dev
+	scripts/test-sdk-versions
+
+test-frameworks: .venv/dev
+	$(PYTEST) -m frameworks tests/frameworks
+
+test-stack: .venv/dev
+	scripts/get-backends .envs/backends
+	$(PYTEST) -m stack tests/stack
+
+test-browser test-node test-postgres test-install: test-%: .venv/dev
+	$(PYTEST) -m $*
+
+bench: .venv/dev
+	$(BIN)/python -m benchmarks
+
+docs: .venv/dev
+	$(BIN)/python -m scripts.reference
+
+clean:
+	rm -rf .venv .envs .otel-handoff build dist
