@@ -16,6 +16,7 @@ from otel_handoff._labels.vocabulary import Vocabulary, fold
 Warn = Callable[[str], object]
 
 MIN_PREFIX_CHARS = 8
+_MAX_NAMED = 3
 
 
 def apply_labels(runs: Iterable[Run], labels: Sequence[Label], warn: Warn | None = None) -> Iterator[Run]:
@@ -69,7 +70,7 @@ def match_labels(
     for index, label in enumerate(labels):
         by_id[id_key(label.trace)].append(index)
     prefixes = {len(key) for key in by_id if re.fullmatch(f"[0-9a-f]{{{MIN_PREFIX_CHARS},31}}", key)}
-    check_states = any(label.outside for label in labels)
+    check_states = not all(label.declared for label in labels)
     states: set[str] = set()
     matched: set[str] = set()
     candidates: dict[str, list[Run]] = defaultdict(list)
@@ -103,6 +104,9 @@ def match_labels(
                 (unclear if fitting else lost).append(index)
     for run, own in waiting:
         yield run, _fit(run, [labels[index] for index in sorted(own)])
+    if warn:
+        left_out = {*lost, *unclear}
+        _report_strays(warn, [label for index, label in enumerate(labels) if index not in left_out], states)
     _report(warn, [labels[index] for index in sorted(lost)], "for no run in these traces")
     _report(warn, [labels[index] for index in sorted(unclear)], "with an id that fits several runs; give the run id")
     _report(warn, _unanswered(labels), "without a pair")
@@ -159,10 +163,21 @@ def _unanswered(labels: Sequence[Label]) -> list[Label]:
     return [label for label in labels if label.result == "unlabelled" and id_key(label.trace) not in answered]
 
 
+def _report_strays(warn: Warn, labels: list[Label], in_traces: Collection[str]) -> None:
+    """With no config to refuse it, a mistyped state would quietly become a state of its own."""
+    vocabulary = Vocabulary(in_traces)
+    places = {state: label.place for label in reversed(labels) if not label.declared for state in label.pair or ()}
+    strays = [state for state in reversed(places) if not vocabulary.find(state)]
+    for state in strays[:_MAX_NAMED]:
+        warn(f"{places[state]}: no run has the state {state!r}; the nearest is {vocabulary.nearest(state)!r}")
+    if len(strays) > _MAX_NAMED:
+        warn(f"The labels name {len(strays) - _MAX_NAMED:,} more states that no run has")
+
+
 def _report(warn: Warn | None, labels: list[Label], what: str) -> None:
     if warn and labels:
-        shown = "; ".join(f"{label.place} ({label.trace or 'no id'})" for label in labels[:3])
-        more = f"; and {len(labels) - 3:,} more" if len(labels) > 3 else ""
+        shown = "; ".join(f"{label.place} ({label.trace or 'no id'})" for label in labels[:_MAX_NAMED])
+        more = f"; and {len(labels) - _MAX_NAMED:,} more" if len(labels) > _MAX_NAMED else ""
         warn(f"{len(labels):,} label{'s' if len(labels) > 1 else ''} {what}: {shown}{more}")
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from unicodedata import normalize
 
 FORMAT = 1
 """The version of the files that this release writes."""
@@ -37,7 +38,7 @@ _STAND_INS = {"from": LAST, "to": FIRST, "reason": "annotation_reason", "id": "t
 
 def squeeze(text: str) -> str:
     """Text without its letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", text.casefold())
+    return re.sub(r"[\W_]+", "", normalize("NFKC", text).casefold())
 
 
 _COLUMNS = {squeeze(spelling): name for name, others in _SPELLINGS.items() for spelling in (name, *others)}

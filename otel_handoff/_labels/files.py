@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
+from unicodedata import normalize
 
 from otel_handoff._config.schema import Config
 from otel_handoff._engine.runs import Source
@@ -13,6 +14,7 @@ from otel_handoff._labels.columns import FIRST, FORMAT, LAST, squeeze
 from otel_handoff._labels.label import Answer, Label, describe, id_key
 from otel_handoff._labels.tables import read_rows
 from otel_handoff._labels.vocabulary import Vocabulary
+from otel_handoff._pipeline.states import States
 
 MAX_LABELS = 100_000
 MAX_NAME_CHARS = 500
@@ -30,7 +32,7 @@ _RESULTS: dict[Answer, tuple[str, ...]] = {
     "ok": ("ok", "pass", "passed", "success", "notafailure", "recovered", "paused", "cancelled", "incomplete"),
     "unlabelled": ("unlabelled", "unlabeled"),
 }
-_NO_VALUE = {"", "-", "–", "—", "n/a", "#n/a", "null", "nan"}
+_NO_VALUE = {"", "-", "–", "—", "n/a", "null", "nan", "#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!"}
 
 
 def read_labels(paths: Iterable[str | os.PathLike[str]], config: Config) -> list[Label]:
@@ -39,7 +41,7 @@ def read_labels(paths: Iterable[str | os.PathLike[str]], config: Config) -> list
     A state that the config does not list may still be one of the traces'. So it is only noted here, in
     `Label.outside`, and the functions of `apply` raise the error once they know.
     """
-    states = _States(config)
+    states = _Speller(config)
     labels: dict[object, Label] = {}
     rows = 0
     for path in dict.fromkeys(map(Path, paths)):
@@ -68,29 +70,32 @@ def refuse_conflict(earlier: Label, later: Label) -> None:
         )
 
 
-class _States:
-    """Gives a typed state the config's spelling."""
+class _Speller:
+    """Gives a typed state the config's spelling, also where it is a name that the config has since merged."""
 
     def __init__(self, config: Config) -> None:
         declared = [name for name, state in config.states.items() if not state.ignore]
         self.vocabulary = Vocabulary(declared)
         self.closed = bool(declared)
+        self._merged = States(config)
         self._seen: dict[str, str | None] = {}
 
     def spell(self, typed: str) -> str:
         if typed not in self._seen:
-            self._seen[typed] = self.vocabulary.find(typed)
+            find = self.vocabulary.find
+            self._seen[typed] = find(typed) or (find(self._merged.rename(typed)) if typed else None)
         return self._seen[typed] or typed
 
     def declared(self, *typed: str) -> bool:
         return all(self._seen[name] for name in typed if name)
 
 
-def _label(place: str, cells: dict[str, str], states: _States) -> Label:
+def _label(place: str, cells: dict[str, str], states: _Speller) -> Label:
     version = cells.get("label_format", "")
     if version and not re.fullmatch(rf"{FORMAT}([.,]0+)?", version):
         raise UserError(f"{place}: label_format is {version[:20]!r}, but this release reads {FORMAT}; upgrade it")
-    trace = _name(place, cells, "run_id") or _name(place, cells, "trace")
+    trace = normalize("NFKC", _name(place, cells, "run_id") or _name(place, cells, "trace"))
+    trace = re.sub(r"^(\d+)\.0+$", r"\1", trace)  # A column of numbers with a gap in it comes back as floats.
     if re.fullmatch(r"\d[.,]\d+E\+\d+", trace, re.IGNORECASE):
         raise UserError(f"{place}: a spreadsheet has rounded the id to {trace}; format that column as text")
     last, first = _name(place, cells, LAST), _name(place, cells, FIRST)

@@ -14,6 +14,8 @@ from otel_handoff._labels.columns import FIRST, LAST, columns_of
 from otel_handoff._labels.text import read_text
 from otel_handoff._reports.spreadsheet import original_cell
 
+MAX_LINES = 2_000_000
+"""Room for the 1,048,576 rows, mostly empty, that a spreadsheet may save."""
 MAX_JSON_VALUES = 3_000_000
 MAX_TITLE_LINES = 50
 MAX_LINE_CHARS = 131_072
@@ -24,14 +26,19 @@ Row = tuple[str, dict[str, str]]
 
 _SEPARATORS = ",;\t|"
 _END = "\ue000end"
+_GAP = re.compile(r"(?:[\s,\ufeff]++|(?:```|//|#)[^\r\n]*+)*+")
+"""What may lie between JSON values: white space, comment lines and a Markdown fence."""
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060"))
 _NEEDS = f"a label file is CSV, JSON or JSON Lines with the columns {LAST} and {FIRST}"
 
 
 def read_rows(path: Path) -> Iterator[Row]:
     text = read_text(path, "label file")
+    if max(text.count("\n"), text.count("\r")) > MAX_LINES:
+        raise UnreadableInput(f"{path}: a label file may have at most {MAX_LINES:,} lines; split it")
     # A title such as "[draft]" may stand above a CSV header, so one bracket does not make a file JSON.
-    if re.match(r'\s*(\{\s*["}]|\[\s*[\[\]{])', text):
+    first = _next_value(text, 0)
+    if first is not None and re.compile(r'\{\s*["}]|\[\s*[\[\]{]').match(text, first):
         return _json_rows(path, text)
     return _csv_rows(path, text)
 
@@ -42,17 +49,20 @@ def _tidy(cell: str) -> str:
 
 def _csv_rows(path: Path, text: str) -> Iterator[Row]:
     lines = _lines(path, text)
-    header_line, separator, columns = _find_header(path, lines)
+    header_line, separator, heading = _find_header(path, lines)
+    columns = columns_of(heading)
     reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
     number = header_line
     try:
         for number, raw in enumerate(reader, header_line + 1):
             if raw == [_END]:
                 return
-            if raw and raw[-1].endswith(_END):
+            if not any(raw):
+                continue
+            if raw[-1].endswith(_END):
                 raise UserError(f"{path}, row {number}: a quotation mark is opened and never closed")
             cells = [_tidy(cell) for cell in raw]
-            if _is_filler(cells) or (columns_of(cells) == columns):
+            if _is_filler(cells) or cells == heading:
                 continue
             if any(cells[len(columns) :]):
                 raise UserError(
@@ -79,18 +89,21 @@ def _lines(path: Path, text: str) -> Iterator[str]:
 def _is_filler(cells: list[str]) -> bool:
     """An empty row, a comment, or the rule under a Markdown table's header."""
     filled = [cell for cell in cells if cell]
-    return all(re.fullmatch(r":?-{3,}:?", cell) for cell in filled) or bool(re.match(r"#(?!\w+$)", cells[0]))
+    if not any(cell.strip(":-") for cell in filled):
+        return True
+    return cells[0].startswith("# ") or (len(filled) == 1 and cells[0].startswith(("#", "```")))
 
 
-def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str | None]]:
-    """Read up to and including the header: its line's number, its separator and its columns."""
+def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
+    """Read up to and including the header: its line's number, its separator and its cells."""
     lacking = None
     for number, line in enumerate(islice(lines, MAX_TITLE_LINES + 1), 1):
         for separator in _SEPARATORS:
-            columns = columns_of(next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
+            cells = [_tidy(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+            columns = columns_of(cells)
             if LAST in columns and FIRST in columns:
                 _refuse_repeats(f"{path}, row {number}", columns)
-                return number, separator, columns
+                return number, separator, cells
             if not lacking and (LAST in columns or FIRST in columns):
                 lacking = f"{path}, row {number}: the header has no column {FIRST if LAST in columns else LAST}"
     if lacking:
@@ -128,11 +141,10 @@ def _documents(path: Path, text: str) -> Iterator[tuple[int, Any]]:
     """Each JSON value in the text with its first line, whether it takes one line or many."""
     # Numbers stay as they were typed, since an id may be all digits.
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
-    gap = re.compile(r"[^\s,\ufeff]")
     line, counted, end = 1, 0, 0
-    while start := gap.search(text, end):
-        line += text.count("\n", counted, start.start())
-        counted = start.start()
+    while (start := _next_value(text, end)) is not None:
+        line += text.count("\n", counted, start)
+        counted = start
         try:
             document, end = decoder.raw_decode(text, counted)
         except json.JSONDecodeError as error:
@@ -140,6 +152,11 @@ def _documents(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         except RecursionError:
             raise UnreadableInput(f"{path}, line {line}: the JSON is nested too deeply") from None
         yield line, document
+
+
+def _next_value(text: str, position: int) -> int | None:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap and gap.end() < len(text) else None
 
 
 def _json_fault(error: json.JSONDecodeError) -> str:

@@ -52,7 +52,8 @@ def _decode(path: Path, data: bytes) -> str:
             raise UnreadableInput(f"{path}: not valid {encoding.upper()} text; save it as UTF-8") from None
         text = "".join(map(_decode_line, data.splitlines(keepends=True)))
     if "\0" in text:
-        raise UnknownFormat(f"{path}: this is not a text file")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise UnknownFormat(f"{path}, line {line}: a NUL byte; this is not a text file, or it is damaged")
     return text.lstrip("\ufeff")
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from unicodedata import normalize
 
 from otel_handoff._names import OTHER, START, UNKNOWN, WORKFLOW_STATE
 
@@ -11,7 +12,7 @@ PSEUDO_STATES = (START, WORKFLOW_STATE, UNKNOWN, OTHER)
 
 def fold(state: str) -> str:
     """One key for a name in any letter case, with any spacing."""
-    return re.sub(r"[\s_]+", " ", state.casefold()).replace(" /", "/").replace("/ ", "/").strip()
+    return re.sub(r"[\s_]+", " ", normalize("NFKC", state).casefold()).replace(" /", "/").replace("/ ", "/").strip()
 
 
 class Vocabulary:

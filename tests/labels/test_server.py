@@ -1,0 +1,167 @@
+"""The labelling page's server: what it shows, what it saves and whom it refuses."""
+
+import json
+import signal
+import socket
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx
+import pytest
+
+from otel_handoff._labels.page import worklist
+from otel_handoff._labels.page.server import MAX_REQUEST_BYTES, LabelServer
+from tests.labels.helpers import HEADER, cli, saved, serving, spans, trace_id, write_csv, write_traces
+
+PAIR = {"result": "failed", "last_success": "route", "first_failure": "search"}
+
+
+def client(url):
+    address, token = url.strip().split("/#")
+    return httpx.Client(base_url=address, headers={"X-Token": token}, trust_env=False, verify=False, timeout=60)
+
+
+@pytest.fixture
+def page(monkeypatch):
+    """Runs the command up to the point where it serves, and gives a client of a server with its worklist."""
+    write_traces("traces.jsonl", "ok", "waiting", "broken", "waiting")
+
+    def page(*options):
+        worklists = []
+        with monkeypatch.context() as patch:
+            patch.setattr(LabelServer, "serve_forever", lambda server: worklists.append(server.worklist))
+            result = cli("label", "traces.jsonl", *options)
+        assert result.exit_code == 0, result.stderr
+        return stack.enter_context(client(stack.enter_context(serving(LabelServer(*worklists))).url))
+
+    with ExitStack() as stack:
+        yield page
+
+
+def order(web):
+    return [int(run["id"][:2], 16) for run in web.get("/api/runs").json()["runs"]]
+
+
+def test_waiting_runs_come_first_and_answered_ones_last(page):
+    web = page()
+    assert order(web) == [4, 2, 3, 1]
+    web.post("/api/runs/0", json=PAIR)
+    assert order(page()) == [2, 3, 1, 4]
+    assert order(page("--select", "failed", "--limit", 2)) == [2, 3]
+
+
+def test_the_suggestion_is_the_judges_else_the_derived_pair(page):
+    judged = write_csv("judge.csv", f"{trace_id(4)},(start),route,judge,tiny", header=f"{HEADER},source,model")
+    web = page("--labels", judged)
+    suggestions = [web.get(f"/api/runs/{index}").json()["suggestion"] for index in range(4)]
+    assert [(found["by"], found["result"], found["first_failure"]) for found in suggestions] == [
+        ("The spans", "failed", ""),
+        ("The judge tiny", "failed", "route"),
+        ("The spans", "failed", "answer"),
+        ("The spans", "ok", ""),
+    ]
+
+
+def test_a_blind_sample_is_seeded_and_tells_nothing(page):
+    write_traces("traces.jsonl", *["waiting", "ok", "broken"] * 10)
+    rows = [f"{trace_id(number)},route,search,judge,Hidden reason" for number in range(1, 21)]
+    options = "--blind", "--limit", 8, "--labels", write_csv("judge.csv", *rows, header=f"{HEADER},source,why")
+    web = page(*options)
+    sample = order(web)
+    assert len(sample) == 8 and max(sample) <= 20 and sample not in (sorted(sample), sorted(sample, reverse=True))
+    told = json.dumps([web.get(path).json() for path in ("/api/runs", *(f"/api/runs/{n}" for n in range(8)))])
+    assert not any(word in told for word in ("Hidden", "judge", "waiting", "failed", "helpful", '"after": "'))
+    web.post("/api/runs/0", json=PAIR)
+    assert saved("labels.csv")[0]["blind"] == "yes"
+    assert order(page(*options)) == sample
+    assert order(page(*options, "--seed", 1)) != sample
+
+
+def test_a_label_from_another_file_is_not_contradicted(page):
+    web = page("--labels", write_csv("theirs.csv", f"{trace_id(1)},search,answer"))
+    response = web.post("/api/runs/3", json=PAIR)
+    assert response.status_code == 409
+    assert "theirs.csv, row 2" in response.json()["error"]
+
+
+def test_a_label_under_a_short_id_is_replaced(page):
+    write_csv("labels.csv", f"{trace_id(1)[:8]},search,answer")
+    page("--labels", "labels.csv").post("/api/runs/3", json=PAIR)
+    assert [(row["trace"], row["first_failure_state"]) for row in saved("labels.csv")] == [(trace_id(1), "search")]
+
+
+def test_a_huge_run_is_cut_and_says_so(page, monkeypatch):
+    monkeypatch.setattr(worklist, "MAX_STEPS_SHOWN", 10)
+    write_traces("traces.jsonl", spans(1, states=["a"] * 10 + ["rare"] + ["a"] * 10, text="x " * 6000))
+    run = page().get("/api/runs/0").json()
+    assert (len(run["rows"]), run["steps_left_out"]) == (12, 11)
+    assert "rare" in [row["state"] for row in run["rows"] if "step" in row]
+    assert "characters left out" in run["rows"][1]["input"]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"X-Token": ""},
+        {"X-Token": "é".encode("latin-1")},
+        {"Host": "other.example"},
+        {"Host": "127.0.0.1.other.example"},
+        {"Origin": "http://other.example"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+    ],
+    ids=str,
+)
+def test_other_sites_are_refused(page, headers):
+    web = page()
+    assert web.get("/api/runs/0", headers=headers).status_code == 403
+    assert web.post("/api/runs/0", json=PAIR, headers=headers).status_code == 403
+    assert not Path("labels.csv").exists()
+
+
+def test_the_page_itself_holds_no_data_and_cannot_be_framed(page):
+    web = page()
+    response = web.get("/", headers={"X-Token": "", "Host": "localhost:8000"})
+    assert response.status_code == 200
+    assert web.headers["X-Token"] not in response.text
+    assert "frame-ancestors 'none'" in response.headers["Content-Security-Policy"]
+    assert web.base_url.host == "127.0.0.1"
+
+
+def test_bad_answers_are_refused(page):
+    web = page()
+    for path, body, status in (
+        ("/api/runs/0", json.dumps(PAIR | {"first_failure": "billing"}), 409),
+        ("/api/runs/0", json.dumps(PAIR | {"reason": 3}), 400),
+        ("/api/runs/0", b'{"result": "ok", "reason": "\xff"}', 400),
+        ("/api/runs/0", "[" * 5000, 400),
+        ("/api/runs/4", json.dumps(PAIR), 404),
+        ("/worklist.py", "", 404),
+    ):
+        assert web.post(path, content=body).status_code == status
+    with socket.create_connection((web.base_url.host, web.base_url.port)) as connection:
+        head = f"POST /api/runs/0 HTTP/1.1\r\nHost: localhost\r\nX-Token: {web.headers['X-Token']}\r\n"
+        connection.sendall(f"{head}Content-Length: {MAX_REQUEST_BYTES + 1}\r\n\r\n".encode())
+        assert b" 413 " in connection.makefile("rb").readline()
+    assert not Path("labels.csv").exists()
+
+
+def test_a_port_in_use_and_nothing_to_label(page):
+    assert "Choose another --port" in cli("label", "traces.jsonl", "--port", page().base_url.port).stderr
+    result = cli("label", write_traces("fine.jsonl", "ok"), "--select", "waiting")
+    assert (result.exit_code, "no run to label" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("stop", "code"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 0)])
+def test_an_answer_survives_the_end_of_the_command(start, stop, code):
+    process = start("label", write_traces("traces.jsonl", "waiting"))
+    with client(process.stdout.readline()) as web:
+        assert web.post("/api/runs/0", json=PAIR).status_code == 200
+    process.send_signal(stop)
+    assert process.wait(60) == code
+    (cell,) = [
+        cell
+        for cell in json.loads(cli("matrix", "traces.jsonl", "--labels", "labels.csv", "--json").stdout)["cells"]
+        if cell["failures"]
+    ]
+    assert (cell["from"], cell["to"]) == ("route", "search")
