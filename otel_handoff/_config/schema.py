@@ -40,8 +40,8 @@ class ControlFlow(Section, frozen=True):
 
 
 class Loops(Section, frozen=True):
-    repeats: Annotated[int, Meta(ge=2, description="Rounds of a cycle with equal arguments that make a loop.")] = 3
-    limit: Annotated[int, Meta(ge=2, description="Rounds that make a loop whatever the arguments.")] = 25
+    repeats: Annotated[int, Meta(ge=2, description="Rounds of a cycle with equal arguments that make a loop.")] = 5
+    limit: Annotated[int, Meta(ge=2, description="Rounds that make a loop whatever the arguments.")] | None = None
 
 
 class Limits(Section, frozen=True):

@@ -14,6 +14,8 @@ from otel_handoff._payloads.values import ABSENT, survey
 MAX_MARKS: Final = 32
 MAX_SUSPECTS: Final = 128
 """Places in one payload that are examined for the prose around them."""
+MAX_TEXTS: Final = 2000
+"""Strings of one payload that are read closely, because a quick search could not clear them."""
 MAX_WRAPPINGS: Final = 4
 """JSON or a repr inside a string, inside JSON, and so on."""
 
@@ -46,13 +48,15 @@ class TextScanner:
         self.complete = True
         self.reader = ReprReader()
         self.suspects = MAX_SUSPECTS
+        self.texts = MAX_TEXTS
         self.prose: Prose | None = None
         """Of the text in hand, once it has a suspect."""
 
     def read_all(self, texts: list[str], wrappings: int) -> None:
         for text in dict.fromkeys(texts):
             if len(text) > 5 and may_hold_objects(text):
-                if wrappings > MAX_WRAPPINGS:
+                self.texts -= 1
+                if wrappings > MAX_WRAPPINGS or self.texts < 0:
                     self.complete = False
                 else:
                     self._read(text, wrappings)

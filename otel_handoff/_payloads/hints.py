@@ -8,10 +8,11 @@ import typing
 from collections.abc import Collection, Mapping
 from typing import Any, Final, ForwardRef, Literal, TypeVar, get_args, get_origin
 
-from otel_handoff._payloads import shapes
+from otel_handoff._payloads import containers, shapes
 from otel_handoff._payloads.checked import Checked, Contract
+from otel_handoff._payloads.containers import Field
 from otel_handoff._payloads.models import field_names, is_root_model, pydantic_fields
-from otel_handoff._payloads.shapes import ANYTHING, UNSUPPORTED, Field, Shape
+from otel_handoff._payloads.shapes import ANYTHING, UNSUPPORTED, Shape
 from otel_handoff._payloads.values import ABSENT, MAX_BYTES, MAX_DEPTH
 
 _WRAPPERS: Final = frozenset({"Annotated", "Required", "NotRequired", "ReadOnly", "Final", "ClassVar"})
@@ -120,7 +121,7 @@ class Scope:
             scope = self._inside(kind, getattr(kind, "__parameters__", ()), arguments)
             key = (kind, *scope.variables.values())
             if key not in self.known:
-                self.known[key] = shapes.Fields(kind, lambda: scope._fields(kind), mapping=is_typed_dict(kind))
+                self.known[key] = containers.Fields(kind, lambda: scope._fields(kind), mapping=is_typed_dict(kind))
             return self.known[key]
         if getattr(kind, "_is_protocol", False) or kind.__module__ == "typing":
             return UNSUPPORTED
@@ -129,16 +130,16 @@ class Scope:
         parts = [self.compile(argument) for argument in arguments]
         if kind is tuple and arguments[-1] is not ...:
             unpacked = any(getattr(argument, "__unpacked__", False) for argument in arguments) or UNSUPPORTED in parts
-            return shapes.Instance(tuple) if unpacked else shapes.Positions(parts)
+            return shapes.Instance(tuple) if unpacked else containers.Positions(parts)
         if issubclass(kind, Mapping):
-            return shapes.Pairs(kind, parts[0], parts[1] if len(parts) > 1 else ANYTHING)
-        return shapes.Instance(kind) if parts[0] is ANYTHING else shapes.Items(kind, parts[0])
+            return containers.Pairs(kind, parts[0], parts[1] if len(parts) > 1 else ANYTHING)
+        return shapes.Instance(kind) if parts[0] is ANYTHING else containers.Items(kind, parts[0])
 
     def _fields(self, kind: Any) -> list[Field]:
         if is_typed_dict(kind):
             return [self._key(kind, name, hint) for name, hint in annotations_of(kind).items()]
         if not hasattr(kind, "__dataclass_fields__") and (fields := pydantic_fields(kind)) is not None:
-            return [self._pydantic_field(name, field) for name, field in fields.items()]
+            return [self._pydantic_field(kind, name, field) for name, field in fields.items()]
         defaults = _defaults(kind)
         result = []
         for name in field_names(kind) or ():
@@ -155,13 +156,17 @@ class Scope:
             required = "NotRequired[" not in text and (required or "Required[" in text)
         return Field(name, self.compile(hint), required)
 
-    def _pydantic_field(self, name: str, field: Any) -> Field:
+    def _pydantic_field(self, kind: Any, name: str, field: Any) -> Field:
         required = field.is_required() if hasattr(field, "is_required") else field.required is True
         alias = getattr(field, "validation_alias", None) or field.alias
+        markers = {type(item).__name__ for item in getattr(field, "metadata", ())}
         # These replace the field's type with their own rule, which only running them could check.
-        replaced = any(type(item).__name__ in ("SkipValidation", "PlainValidator") for item in _metadata(field))
-        shape = UNSUPPORTED if replaced else self.compile(field.annotation)
-        return Field(name, shape, required, field.default, alias if isinstance(alias, str) else "")
+        shape = UNSUPPORTED if markers & {"SkipValidation", "PlainValidator"} else self.compile(field.annotation)
+        validators = getattr(getattr(kind, "__pydantic_decorators__", None), "field_validators", {}).values()
+        converted = bool(markers & {"AfterValidator", "WrapValidator"}) or any(
+            validator.info.mode != "before" and {name, "*"} & set(validator.info.fields) for validator in validators
+        )
+        return Field(name, shape, required, field.default, alias if isinstance(alias, str) else "", converted)
 
 
 def is_typed_dict(kind: Any) -> bool:
@@ -175,10 +180,6 @@ def annotations_of(kind: type) -> dict[str, Any]:
         return annotationlib.get_annotations(kind, format=annotationlib.Format.FORWARDREF)
     annotations = vars(kind).get("__annotations__")
     return annotations if isinstance(annotations, dict) else {}
-
-
-def _metadata(field: Any) -> list[Any]:
-    return getattr(field, "metadata", [])
 
 
 def _defaults(kind: Any) -> dict[str, Any]:

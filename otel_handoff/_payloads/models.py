@@ -46,7 +46,9 @@ def fields_of(value: Any) -> dict[str, Any] | None:
     if issubclass(kind, tuple):
         return dict(zip(names, tuple.__iter__(value), strict=False))
     stored = _stored(value, "__dict__") or {}
-    extra = _stored(value, "__pydantic_extra__") if hasattr(kind, "__pydantic_extra__") else None
+    extra = (
+        _stored(value, "__pydantic_extra__") if type(kind) is not type and hasattr(kind, "__pydantic_extra__") else None
+    )
     if not extra and tuple(stored) == names:
         return stored
     fields = {}

@@ -1,5 +1,6 @@
 """JSON Schema contracts. The library's messages quote values, so none of them is ever passed on from a check."""
 
+import math
 from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any, Final, NoReturn
@@ -76,6 +77,8 @@ class SchemaContract(Contract):
         wanted = _wanted_types(error)
         scalar = bool(wanted) and not {"object", "array"} & set(wanted)
         if rule in ("BacktrackLimitExceeded", "RegexEngineFailure"):
+            return UNCHECKED
+        if isinstance(value, float) and not math.isfinite(value):  # JSON has no such number.
             return UNCHECKED
         if isinstance(value, Opaque):
             if not scalar or is_printable(value.kind):

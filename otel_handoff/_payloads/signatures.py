@@ -133,7 +133,7 @@ class SignatureChecks:
         return "violated", (Violation(side, checked.path, checked.detail, on_violation),)
 
     def _read_hints(self) -> dict[str, "Shape"]:
-        from otel_handoff._payloads import shapes
+        from otel_handoff._payloads import containers, shapes
         from otel_handoff._payloads.hints import Scope, TypeContract
 
         namespace = _namespace(self._func)
@@ -151,7 +151,7 @@ class SignatureChecks:
                 self._keywords_hint = shape
             else:
                 hints[parameter.name] = (
-                    shapes.Items(tuple, shape) if parameter.kind is parameter.VAR_POSITIONAL else shape
+                    containers.Items(tuple, shape) if parameter.kind is parameter.VAR_POSITIONAL else shape
                 )
         if self._return_annotation is not _EMPTY and not self._streams:
             shape = scope.compile(self._return_annotation)

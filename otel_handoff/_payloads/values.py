@@ -148,7 +148,7 @@ class _Copier:
             return value
         if kind in _ATOMS:
             return value
-        if id(value) in self.path or len(self.path) >= MAX_DEPTH:
+        if id(value) in self.path or len(self.path) >= MAX_DEPTH or self.room < VALUE_BYTES:
             self.cut = True
             return Opaque()
         self.path.add(id(value))
@@ -162,7 +162,9 @@ class _Copier:
         if kind is list or kind is tuple:
             return self._collection(value, kind)
         if (fields := fields_of(value)) is not None:
-            return self.copy(fields.get("root")) if is_root_model(kind) else self._mapping(fields.items())
+            return (
+                self.copy(fields["root"]) if "root" in fields and is_root_model(kind) else self._mapping(fields.items())
+            )
         if issubclass(kind, dict) and kind is not Opaque:
             return self._mapping(dict.items(value))
         for base in COLLECTIONS:
@@ -217,7 +219,9 @@ def _scalar(value: Any, kind: type) -> Any:
     if issubclass(kind, numbers.Integral):
         return int(value)
     if issubclass(kind, numbers.Number) and not issubclass(kind, complex):
-        return float(value)
+        # Two long decimals that round to one float must not get one digest.
+        number = float(value)
+        return number if number == value or type(value)(repr(number)) == value else ABSENT
     if issubclass(kind, datetime.date | datetime.time):
         return value.isoformat()
     # By name, since importing uuid would cost more than the rest of this module.

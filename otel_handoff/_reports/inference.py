@@ -5,6 +5,7 @@ from typing import Any, Final, NamedTuple
 
 from otel_handoff._engine.runs import NO_STEP, Run, Step
 from otel_handoff._errors import UserError
+from otel_handoff._names import START
 from otel_handoff._payloads import Survey, survey
 from otel_handoff._reports.inference_shapes import Place, Room, merged
 
@@ -41,23 +42,33 @@ class Observed:
         self.sender_unclear = False
         self.output = Place()
         self.handed_on = 0
+        self.is_agent = False
 
     def accepts(self) -> dict[str, Learnt]:
         """By sender where the senders hand over different things, else under the empty name."""
-        by_sender = {sender: Learnt(place.schema(), place.runs) for sender, place in sorted(self.inputs.items())}
+        by_sender = {sender: Learnt(place.input_schema(), place.runs) for sender, place in sorted(self.inputs.items())}
         demands = [_demands(learnt.schema) for learnt in by_sender.values()]
         if not demands:
             return {}
         if self.sender_unclear or not any(_differ(demands[0], other) for other in demands[1:]):
-            by_sender = {"": Learnt(merged(list(self.inputs.values())).schema(), self.with_input.runs)}
-        return {sender: learnt for sender, learnt in by_sender.items() if learnt.schema}
+            by_sender = {"": Learnt(merged(list(self.inputs.values())).input_schema(), self.with_input.runs)}
+        from_user = {START, ""} if START in self.inputs else set()
+        return {
+            sender: learnt
+            for sender, learnt in by_sender.items()
+            if learnt.schema and not (sender in from_user and self._is_free_text(learnt.schema))
+        }
 
     def returns(self) -> Learnt | None:
         """None for an output that the next step takes in: a change in that should show on their handoff."""
         if self.handed_on * 2 >= self.output.seen:
             return None
         schema = self.output.schema()
-        return Learnt(schema, self.output.runs) if schema else None
+        return Learnt(schema, self.output.runs) if schema and not self._is_free_text(schema) else None
+
+    def _is_free_text(self, schema: dict[str, Any]) -> bool:
+        """A person or a model may paste JSON at any time, and a trace cannot tell that from an object."""
+        return self.is_agent and schema == {"type": "string"}
 
 
 class Inference:
@@ -102,6 +113,7 @@ class Inference:
                 followers.setdefault(transition.source_step, []).append(seen)
         for index, step in enumerate(run.steps):
             state = self.states[step.state]
+            state.is_agent |= step.kind == "agent"
             if seen := inputs[index]:
                 self._add_input(state, step, seen, number)
             if step.ending == "well" and (seen := self._survey(step.output)):

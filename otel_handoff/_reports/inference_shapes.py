@@ -11,8 +11,7 @@ MAX_PLACES: Final = 100_000
 
 # Numbers are never called integers: a price that has been 10 so far may be 10.5 tomorrow.
 _TYPES: Final = {str: "string", int: "number", float: "number", bool: "boolean", type(None): "null", list: "array"}
-_FIELD_NAME = re.compile(r"[_$@]{0,2}(?:[A-Za-z][A-Za-z_-]{0,40}+\d{0,2}+(?:_[A-Za-z_]{1,30})?|\d)")
-_PROPER_NOUN = re.compile(r"[A-Z][a-z]*|[A-Z-]+\d*")
+_FIELD_NAME = re.compile(r"[_$@]{0,2}(?:[^\W\d_](?:[^\W\d]|-){0,40}+\d{0,2}+[^\W\d]{0,30}+|\d)")
 
 
 class Room:
@@ -93,6 +92,18 @@ class Place:
             schema["properties"] = properties
         return schema
 
+    def input_schema(self) -> dict[str, Any]:
+        """A function's sole parameter is always named, or the schema would be taken for that of its value."""
+        if self.types != {"object"} or self.shallow or self.values or len(self.fields) > 1:
+            return self.schema()
+        if not self.fields:
+            return {}
+        ((key, place),) = self.fields.items()
+        if not key.isidentifier():
+            return self.schema()
+        required = {"required": [key]} if place.seen == self.objects else {}
+        return {"type": "object", **required, "properties": {key: place.schema()}}
+
     def _is_field(self, key: str, place: "Place") -> bool:
         """A key that comes and goes must recur, or it may be somebody's name."""
         recurs = place.seen == self.objects or place.runs >= max(2, self.runs / 10)
@@ -102,11 +113,11 @@ class Place:
         """Whether the keys are data, as in `{"ana@example.com": 3}` or `{"Lyon": 21, "Oslo": 9}`."""
         if not self.fields:
             return False
-        if sum(_FIELD_NAME.fullmatch(key) is None for key in self.fields) * 2 >= len(self.fields):
+        if sum(_FIELD_NAME.fullmatch(key) is None for key in self.fields) * 2 > len(self.fields):
             return True
         if len({frozenset(place.types - {"null"}) for place in self.fields.values()}) > 1:
             return False
-        if all(_PROPER_NOUN.fullmatch(key) for key in self.fields):
+        if all(map(_could_name_a_thing, self.fields)):
             return True
         return all(place.seen < self.objects for place in self.fields.values())
 
@@ -131,6 +142,11 @@ def merged(places: list[Place]) -> Place:
     else:
         whole.fields = {key: merged(fields) for key, fields in by_key.items()}
     return whole
+
+
+def _could_name_a_thing(key: str) -> bool:
+    """Such as `Lyon`, `USD`, `北京` or `user_42`, where a field's name would be `city` or `ToolName`."""
+    return key.istitle() or key.isupper() or not key.isascii() or (key[:1].isalpha() and key[-1].isdigit())
 
 
 def _is_conversation(value: Any) -> bool:

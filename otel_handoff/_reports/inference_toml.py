@@ -89,7 +89,7 @@ def _table(keys: tuple[str, ...], values: Mapping[str, Any]) -> list[str]:
 def _assignments(values: Mapping[str, Any], at: tuple[str, ...] = ()) -> Iterator[str]:
     """One line for each fact, so that a review can strike any of them out."""
     for key, value in values.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and value:
             yield from _assignments(value, (*at, key))
         else:
             yield f"{key_path(*at, key)} = {_value(value)}"

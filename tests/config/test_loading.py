@@ -54,9 +54,9 @@ def test_where_it_is_found(monkeypatch):
     assert load_config() == Config()
     load("loops.repeats = 4")
     assert load_config().loops.repeats == 4
-    load("loops.repeats = 5", "other.toml")
+    load("loops.repeats = 7", "other.toml")
     monkeypatch.setenv("OTEL_HANDOFF_CONFIG", "other.toml")
-    assert load_config().loops.repeats == 5
+    assert load_config().loops.repeats == 7
     assert load_config({"loops": {"repeats": 6}}).loops.repeats == 6
     monkeypatch.setenv("OTEL_HANDOFF_CONFIG", "gone.toml")
     with pytest.raises(UserError, match=r"^gone\.toml \(from OTEL_HANDOFF_CONFIG\): no such file$"):

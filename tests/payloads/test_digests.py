@@ -1,6 +1,7 @@
 import hmac
 import json
 from dataclasses import dataclass
+from decimal import Decimal
 
 import pytest
 
@@ -36,7 +37,10 @@ def test_different_arguments():
     assert len({DIGESTER.of(value) for value in values}) == len(values)
 
 
-@pytest.mark.parametrize("value", [ABSENT, object(), {"client": object()}, {object(): 1}, iter([]), "a" * 300_000])
+@pytest.mark.parametrize(
+    "value",
+    [ABSENT, object(), {"client": object()}, {object(): 1}, iter([]), Decimal("0.1000000000000000001"), "a" * 300_000],
+)
 def test_what_cannot_be_compared_has_no_digest(value):
     assert DIGESTER.of(value) == ""
 

@@ -22,6 +22,7 @@ from typing import (
     Union,
 )
 
+import attrs
 import msgspec
 import pydantic
 import pytest
@@ -83,6 +84,11 @@ class Event(msgspec.Struct):
     name: str
 
 
+@attrs.define
+class Ticket:
+    number: int
+
+
 class Person(pydantic.BaseModel):
     name: str = pydantic.Field(alias="fullName")
     age: Annotated[int, pydantic.Field(gt=0)] = 1
@@ -136,6 +142,7 @@ class Thing:
         (Order, {"id": 1, "lines": [{"sku": "a"}]}),
         (Point, Point(1, 2.5)),
         (Event, Event("a")),
+        (Ticket, Ticket(1)),
         (Person, Person(fullName="a", boss=Person(fullName="b"), site="https://example.com")),
         (Person, {"fullName": "a"}),
         (Page[int], Page[int](items=[1])),
@@ -184,6 +191,7 @@ def test_passes(hint, value):
         ),
         (Order, {"id": 1, "lines": [{"count": 1}]}, "lines[0].sku", "required, but missing", False),
         (Order, Fact("a", "b"), "", "expected Order, got Fact", False),
+        (Ticket, Ticket("1"), "number", "expected int, got str", False),
         (Point, Point("1"), "x", "expected float, got str", False),
         (Event, Event([]), "name", "expected str, got list", True),
         (Person, Person.model_construct(name=["a"]), "name", "expected str, got list", True),
@@ -236,6 +244,20 @@ def test_no_validator_or_property_runs():
     assert compile_contract(Guarded).check(instance).result == "passed"
     assert compile_contract({"required": ["name"]}).check(instance).result == "passed"
     assert (calls, payload) == ([], {"name": "a"})
+
+
+def test_what_a_validator_made_of_a_field_is_trusted():
+    class Post(pydantic.BaseModel):
+        tags: Annotated[str, pydantic.AfterValidator(str.split)]
+        authors: str
+
+        @pydantic.field_validator("authors")
+        @classmethod
+        def split(cls, authors):
+            return authors.split()
+
+    assert compile_contract(Post).check(Post(tags="a b", authors="c d")).result == "passed"
+    assert compile_contract(Post).check({"tags": ["a"], "authors": "c"}).result == "violated"
 
 
 def test_importing_loads_no_heavy_library():
