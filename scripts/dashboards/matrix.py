@@ -164,7 +164,7 @@ def build() -> dashboard.Dashboard:
         .with_panel(
             bars(
                 "Failed runs by cause",
-                "Each dot is one failed run, and links to its trace.",
+                "Each dot is an example, and links to its trace.",
                 names.FAILURES,
                 label(names.CAUSE),
                 exemplars=True,

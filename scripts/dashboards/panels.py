@@ -209,4 +209,7 @@ def to_json(builder: dashboard.Dashboard) -> str:
     for variable in document["templating"]["list"]:
         for key in ("auto", "auto_count", "auto_min"):
             variable.pop(key, None)
+    # And it hides links in a menu.
+    for link in document["links"]:
+        del link["placement"]
     return json.dumps(document, indent=2, sort_keys=True) + "\n"

@@ -158,6 +158,7 @@ class Backends(ExitStack):
             rules = load(path)
             for rule in rules["groups"][0]["rules"]:
                 rule.pop("for", None)
+                rule.pop("keep_firing_for", None)
             save(self.folder / "rules" / path.name, rules)
         config = load(CONFIG / "prometheus/prometheus.yml")
         config["global"]["evaluation_interval"] = "1s"

@@ -46,7 +46,6 @@ def stack(tmp_path_factory):
 
         expected = {service: sum(runs for runs, _ in processes) for service, processes in DEMOS.items()}
         wait_for(lambda: expected.items() <= by(backends, "handoff_runs_total", "job").items(), "the demos' counters")
-        wait_for(lambda: backends.query("handoff_shift_waiting > 0"), "the desk's gauges")
         wait_for(lambda: ODD in by(backends, "cell:handoff_failures:count15m", "job"), "a pass of the rules")
         yield backends
 
@@ -142,9 +141,8 @@ def test_hotspots_page_with_their_pair_and_a_link_to_their_traces(stack, matrix,
         return {(a["labels"]["handoff_from"], a["labels"]["handoff_to"]): a for a in alerts if a["status"] == "firing"}
 
     wait_for(lambda: hot <= set(paged()), "the pages")
-    # The first process alone can tip a cell that the second brings back under the threshold.
     firing = 'ALERTS{alertname="HandoffTransitionFailing", job="broken"}'
-    assert hot <= set(by(stack, firing, "handoff_from", "handoff_to")) <= set(traces)
+    wait_for(lambda: set(by(stack, firing, "handoff_from", "handoff_to")) == hot, "those alerts and no others")
     for pair in hot:
         link = paged()[pair]["annotations"]["traces"] + "&limit=100"
         wait_for(lambda: stack.find_traces(link) == traces[pair], f"the traces of {pair}")  # noqa: B023
@@ -176,7 +174,8 @@ def test_healthy_traffic_raises_nothing(stack):
 
 @pytest.mark.parametrize("title", panels())
 def test_every_panel_has_data(stack, title):
-    assert all(grafana.results(stack, panels()[title]).values())
+    answers = grafana.results(stack, panels()[title])
+    assert all(answers.values())
 
 
 def test_a_healthy_service_shows_zeros_and_an_unknown_one_shows_no_data(stack):
