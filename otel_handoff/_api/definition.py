@@ -1,6 +1,7 @@
 """What is settled about a step before it runs. A bad argument is logged and counted, and the rest still applies."""
 
 import hashlib
+import inspect
 from collections.abc import Callable
 from enum import Enum
 from typing import Any, Literal, get_args
@@ -65,6 +66,7 @@ class Definition(Struct):
     after: str = ""
     side_effect: bool = False
     raises: bool = False
+    is_method: bool = False
     session: str = ""
     resumed: bool = False
 
@@ -101,11 +103,22 @@ def define(
         span_name = f"{operation} {name}".strip()
         if name:
             attributes[name_attribute] = name
+    elif kind == "handoff":
+        attributes[names.TO] = name
     step_kind: StepKind = "agent" if kind == "agent" else "tool" if kind == "tool" else "step"
     role = _ROLES.get(kind, "step")
-    raises = on_violation == "raise"
     return Definition(
-        kind, role, step_kind, name, span_name, attributes, checks, text(after), bool(side_effect), raises
+        kind,
+        role,
+        step_kind,
+        name,
+        span_name,
+        attributes,
+        checks,
+        text(after),
+        bool(side_effect),
+        on_violation == "raise",
+        func is not None and _is_method(func),
     )
 
 
@@ -124,6 +137,11 @@ def text(value: object) -> str:
 
 def bad_argument(message: str) -> None:
     lose("bad_argument", message + ".")
+
+
+def _is_method(func: Callable[..., Any]) -> bool:
+    code = getattr(inspect.unwrap(func), "__code__", None)
+    return code is None or code.co_varnames[: min(1, code.co_argcount)] in (("self",), ("cls",))
 
 
 def _checks(

@@ -18,18 +18,15 @@ from otel_handoff._engine.records import Record, Side, Violation
 from otel_handoff._live import providers
 from otel_handoff._live.attempts import BLOCK_KEY, Block
 from otel_handoff._live.convert import service_of
-from otel_handoff._live.endings import ending_of, type_name
+from otel_handoff._live.endings import ending_of
 from otel_handoff._live.losses import failed
-from otel_handoff._live.nodes import NODES, Node
+from otel_handoff._live.nodes import NODES, RUN_KEY, Node
 from otel_handoff._live.processor import all_processors, config_or_defaults
-from otel_handoff._live.tagger import Tagger, operations_of, write_tags
-from otel_handoff._payloads import ABSENT
-from otel_handoff._pipeline import Pipeline, Tags
+from otel_handoff._live.tagger import Tagger, operations_of, tags_alone, write_tags
+from otel_handoff._payloads import ABSENT, Survey
+from otel_handoff._pipeline import Pipeline
 
 EXECUTION_KEY = context_api.create_key("handoff-execution")
-
-_ORDER_TAGS = (names.PROVISIONAL, names.FROM, names.FROM_SPAN_ID, names.BASIS)
-_RUN_TAGS = (names.RUN_ID, names.WORKFLOW, names.COUNTED)
 
 
 class _Tracers:
@@ -62,7 +59,7 @@ def begin(definition: Definition, parent: Context | None = None) -> "Execution |
 
 
 class Execution:
-    __slots__ = ("_branch", "_scope", "context", "definition", "node", "pipeline", "record", "span", "state")
+    __slots__ = ("_branch", "_scope", "_taken", "context", "definition", "node", "pipeline", "record", "span", "state")
 
     def __init__(self, tracer: trace.Tracer, definition: Definition, parent: Context | None) -> None:
         parent = context_api.get_current() if parent is None else parent
@@ -74,6 +71,7 @@ class Execution:
         self.state = definition.name
         self._branch: SideBranch | None = None
         self._scope: Node | None = None
+        self._taken: Survey | None = None
         ids = self.span.get_span_context()
         node = self.node = NODES.get((ids.trace_id, ids.span_id))
         self.pipeline: Pipeline = node.run.owner.pipeline if node is not None else _pipeline_outside_runs()
@@ -97,10 +95,10 @@ class Execution:
             "" if above is None else above.span_id.to_bytes(8).hex(),
             time_ns() if node is None else node.start,
             0,
-            role,
-            self.state,
-            definition.step_kind,
-            "open",
+            role=role,
+            name=self.state,
+            kind=definition.step_kind,
+            ending="open",
         )
         if self.state != definition.name:
             record.alias = definition.name
@@ -116,8 +114,13 @@ class Execution:
             if not record.name:
                 record.name = service_of(span.resource)[0] or names.UNKNOWN
                 span.set_attribute("gen_ai.workflow.name", record.name)
+            if record.after:
+                span.set_attribute(names.FROM, record.after)
+            self.context = Context({**self.context, RUN_KEY: (record.name, record.session)})
         if node is not None:
             self._place(record, node, above)
+        if role == "handoff" and record.after:
+            span.set_attribute(names.FROM, record.after)
 
     def _place(self, record: Record, node: Node, above: trace.SpanContext | None) -> None:
         node.record, node.relevant = record, record.role != "other"
@@ -151,7 +154,11 @@ class Execution:
             if value is ABSENT:
                 return None
             if self.record is not None:
-                violations = examine(value, side, self.definition, self.record, self.pipeline, self.span)
+                violations, seen = examine(
+                    value, side, self.definition, self.record, self.pipeline, self.span, self._taken
+                )
+                if side == "input":
+                    self._taken = seen
             elif self.definition.raises or self.pipeline.contracts(self.state):
                 violations, _ = check_contracts(value, side, self.definition, self.state, self.pipeline)
             else:
@@ -180,10 +187,14 @@ class Execution:
 
     def end(self, error: BaseException | None = None) -> None:
         record, self.record = self.record, None
+        # The context refers back to this object, and a task that outlives the step must not keep its input alive.
+        self.context, self._taken = _NO_CONTEXT, None
+        if self.node is not None and self.node.left:
+            return  # The provider shut down, and ended the span.
         end = time_ns()
         try:
             if record is not None:
-                record.end, record.ending = end, "well"
+                record.end, record.ending = end, "error" if record.error_type else "well"
                 if error is not None:
                     self._note_error(record, error)
                 self._tag(record)
@@ -193,19 +204,18 @@ class Execution:
             self.span.end(end)
         except Exception as theirs:
             failed("running the app's span processors", theirs)
-        self.context = _NO_CONTEXT  # It refers back to this object.
 
     def _note_error(self, record: Record, error: BaseException) -> None:
         record.ending = ending_of(self.pipeline, error)
         if record.ending in ("error", "timeout"):
-            record.error_type = type_name(type(error))
+            record.error_type = type(error).__name__
             record.error_digests = digests_of(error, self.pipeline.digester)
             write_error(self.span, error, self.pipeline.config.capture_content)
 
     def _tag(self, record: Record) -> None:
         node = self.node
         if node is None or node.run.closed:
-            tags = self._tags_outside_runs(record)
+            tags, self._branch = tags_alone(self.pipeline, record, node.run if node else None), None
         else:
             tags = _tagger(node).end(node, record)
             node.branch = None
@@ -219,15 +229,6 @@ class Execution:
                 said = tags.attributes
                 source = Source(said[names.FROM], said.get(names.FROM_SPAN_ID, ""), said.get(names.BASIS, "order"))
                 self._branch.ended(record, source)
-
-    def _tags_outside_runs(self, record: Record) -> Tags | None:
-        """With no processor, or after the run's close: what this span alone knows. Readers work out the rest."""
-        tags = self.pipeline.tracker(record.trace_id, lambda span_id: None).end(record)
-        if tags is not None:
-            for name in _RUN_TAGS if record.after else (*_RUN_TAGS, *_ORDER_TAGS):
-                tags.attributes.pop(name, None)
-        self._branch = None
-        return tags
 
 
 _NO_CONTEXT = Context()

@@ -23,7 +23,7 @@ def record_handoff(
     on_violation: OnViolation | None = None,
     after: str | None = None,
 ) -> None:
-    """Declare the next step and what it is handed. If `target` never begins, the handoff is a fault.
+    """Declare the next step and what it is handed.
 
     Args:
         target: The state that takes over.

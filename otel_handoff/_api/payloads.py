@@ -8,39 +8,49 @@ from otel_handoff._api.definition import Definition, ValueChecks
 from otel_handoff._engine.records import Record, Side, Violation
 from otel_handoff._payloads import Survey, scan, survey
 from otel_handoff._pipeline import Pipeline
+from otel_handoff._pipeline.inspection import _is_error_envelope, own_words, passed_around
 
 _TOOL_CONTENT = {"input": "gen_ai.tool.call.arguments", "output": "gen_ai.tool.call.result"}
 
 
 def examine(
-    value: Any, side: Side, definition: Definition, record: Record, pipeline: Pipeline, span: trace.Span
-) -> tuple[Violation, ...]:
-    """Returns the violations found. For a function, the input is its arguments by name."""
+    value: Any,
+    side: Side,
+    definition: Definition,
+    record: Record,
+    pipeline: Pipeline,
+    span: trace.Span,
+    taken: Survey | None,
+) -> tuple[tuple[Violation, ...], Survey]:
+    """Returns the violations, and the payload as it was seen. For a function, the input is its arguments by name."""
     max_bytes = pipeline.config.limits.max_payload_bytes
     violations, complete = check_contracts(value, side, definition, record.name, pipeline)
     first = not (record.has_input or record.has_output)
+    seen = survey(value, max_bytes)
     if side == "input":
         by_name = type(definition.checks) is not ValueChecks
-        seen = survey(value, max_bytes)
         found = scan(seen, side, by_name=by_name, max_bytes=max_bytes)
         record.has_input = True
-        # Two calls with no arguments may still differ, in the object that they belong to or in their closure.
-        if not by_name or value:
+        # With no arguments, a poll is no loop, and a method's calls may differ in their object.
+        if not by_name or value or (record.side_effect and not definition.is_method):
             record.digest = pipeline.digester.of(seen, max_bytes)
+        record.marks, record.objects = found.marks, found.objects
     else:
-        seen = value
-        found = scan(value, side, max_bytes=max_bytes)
+        found = scan(seen, side, max_bytes=max_bytes)
         record.has_output = True
+        if found.marks:
+            record.marks += own_words(found.marks, taken, seen, foreign=False) if taken else found.marks
+            record.objects = passed_around(record.objects, found.objects, record.marks)
+        else:
+            record.objects += found.objects
+        if record.kind == "tool" and seen.dicts and _is_error_envelope(seen.value):
+            record.error_type = "tool_error"
     record.checked = complete and found.complete and (first or record.checked)
     if violations:
         record.violations += violations
-    if found.marks:
-        record.marks += found.marks
-    if found.objects:
-        record.objects += found.objects
     if pipeline.config.capture_content:
-        _capture(survey(seen, max_bytes), side, definition, span)
-    return violations
+        _capture(seen, side, definition, span)
+    return violations, seen
 
 
 def check_contracts(

@@ -8,6 +8,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from otel_handoff import _names as names
 from otel_handoff._engine.records import Outcome
 from otel_handoff._engine.runs import Run
+from otel_handoff._live.convert import service_of, span_hex
 from otel_handoff._live.losses import failed, lose
 from otel_handoff._live.nodes import OpenRun
 from otel_handoff._live.tagger import Tagger
@@ -58,8 +59,14 @@ class Closer:
             return []
         tracker, still_open = closing
         verdicts = tracker.close(still_open)
-        if verdicts and run.open_spans:
-            self._lose("span_never_ended", run.open_spans)
+        # A root that lives for hours, with runs of their own below it, is no loss.
+        above_runs = not any(verdict.span_id == span_hex(run.top.context.span_id) for verdict in verdicts)
+        if verdicts and (never_ended := run.open_spans - (above_runs and run.top.end_time is None)):
+            self._lose("span_never_ended", never_ended)
+        if not verdicts and self._tagger.counting:
+            workflow = service_of(run.top.resource)[0] or names.UNKNOWN
+            for finding in run.findings:
+                self._tagger.counters.add(names.FINDINGS, (workflow, finding.state, finding.rule))
         if dropped := tracker.dropped + run.untracked:
             self._lose("run_spans", dropped)
         return verdicts

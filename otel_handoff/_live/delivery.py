@@ -120,7 +120,7 @@ class _Counting(SpanExporter):
 
 
 def within(seconds: float, tasks: Iterable[Callable[[], Any]]) -> bool:
-    """Run the tasks side by side and wait at most so long, since a dead backend makes exporters retry for far longer."""
+    """Run the tasks side by side and wait at most so long: exporters retry a dead backend for far longer."""
     results: list[bool] = []
 
     def attempt(task: Callable[[], Any]) -> None:

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from opentelemetry import metrics, trace
@@ -23,6 +23,9 @@ _PROCESS_ID = "process.pid"
 _NO_EXEMPLAR = trace.set_span_in_context(trace.INVALID_SPAN, Context())
 _SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
 
+Gauge = Callable[[CallbackOptions], Iterable[Observation]]
+
+_gauges: list[tuple[Metric, Gauge]] = []
 _stores: weakref.WeakKeyDictionary[MeterProvider, CounterStore] = weakref.WeakKeyDictionary()
 _stores_lock = threading.Lock()
 
@@ -45,6 +48,15 @@ def publish(store: CounterStore, provider: MeterProvider, when: Callable[[], boo
     publisher = _Publisher(store, provider, when)
     for metric in names.COUNTERS:
         meter.create_observable_counter(metric.name, [partial(publisher.observe, metric)], metric.unit, metric.meaning)
+    publisher.add_gauges()
+
+
+def publish_gauge(metric: Metric, callback: Gauge) -> None:
+    """Report a gauge wherever the counters go: on the global provider, and on any that is published to."""
+    _gauges.append((metric, callback))
+    store_for(None)
+    for publisher in list(_publishers):
+        publisher.add_gauges()
 
 
 def instance_id(provider: MeterProvider | None) -> object:
@@ -62,7 +74,17 @@ class _Publisher:
         self._first_offered: dict[str, dict[Exemplar, float]] = {}
         self._forked = False
         self._parent_instance: object = None
+        self._gauges = 0
         _publishers.add(self)
+
+    def add_gauges(self) -> None:
+        provider, new, self._gauges = self._provider(), _gauges[self._gauges :], len(_gauges)
+        for metric, gauge in new if provider is not None else ():
+            meter = provider.get_meter(names.SCOPE)  # type: ignore[union-attr]
+            meter.create_observable_gauge(metric.name, [partial(self._read, gauge)], metric.unit, metric.meaning)
+
+    def _read(self, gauge: Gauge, options: CallbackOptions) -> Iterable[Observation]:
+        return gauge(options) if self._when() else ()
 
     def observe(self, metric: Metric, options: CallbackOptions) -> Iterator[Observation]:
         if not self._when():

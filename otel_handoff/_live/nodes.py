@@ -6,7 +6,7 @@ from msgspec import Struct
 from opentelemetry import context, trace
 from opentelemetry.sdk.trace import ReadableSpan
 
-from otel_handoff._engine.records import Record
+from otel_handoff._engine.records import Finding, Record
 from otel_handoff._pipeline import Tracker
 
 if TYPE_CHECKING:
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 CALLER_KEY = context.create_key("handoff-caller")
 """Holds the state in another process that called this one."""
+RUN_KEY = context.create_key("handoff-run")
+"""Holds the workflow and session of the explicit run, for steps that begin after it has closed."""
 
 Key = tuple[int, int]
 """A trace id and a span id."""
@@ -45,6 +47,12 @@ class OpenRun(Struct, eq=False):
     untracked: int = 0
     caller: str = ""
     """The state in another process that called it."""
+    inherited: tuple[str, str] | None = None
+    """The workflow and session of the closed run that it follows."""
+    age: int = 0
+    """In nanoseconds, once it has closed."""
+    findings: tuple[Finding, ...] = ()
+    """Those that spans reported, to be counted even if this turns out to be no run."""
     first_success: int = 0
     """When a top-level step first ended well. Kept only where there is a caller."""
     operations: "dict[str, Operation] | None" = None

@@ -22,7 +22,7 @@ from otel_handoff._live import losses
 from otel_handoff._live.attempts import BLOCK_KEY
 from otel_handoff._live.closer import Closer
 from otel_handoff._live.metrics import store_for
-from otel_handoff._live.nodes import CALLER_KEY, NODES, OpenRun
+from otel_handoff._live.nodes import CALLER_KEY, NODES, RUN_KEY, OpenRun
 from otel_handoff._live.runs import OpenRuns
 from otel_handoff._live.tagger import Tagger
 from otel_handoff._live.verdict import VERDICT_SCOPE
@@ -39,7 +39,11 @@ def config_or_defaults(source: ConfigSource) -> tuple[Config, str]:
     try:
         return load_config(source), ""
     except Exception as error:
-        return Config(), f"the config is ignored and the defaults apply: {error}"
+        problem = f"the config is ignored and the defaults apply: {error}"
+    try:
+        return load_config({}), problem
+    except Exception:  # The mistake is in the environment.
+        return Config(), problem
 
 
 class HandoffSpanProcessor(SpanProcessor):
@@ -73,7 +77,7 @@ class HandoffSpanProcessor(SpanProcessor):
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
-            ids = span._context
+            ids: Any = span._context
             key = (ids.trace_id, ids.span_id)
             if key in NODES or self._stopped or span._instrumentation_scope is VERDICT_SCOPE:
                 return
@@ -88,7 +92,8 @@ class HandoffSpanProcessor(SpanProcessor):
                 if (error := sys.exception()) is not None:
                     node.handling = id(error)
                 if node.run.top is span and span._parent is not None:
-                    node.run.caller = str((parent_context or current).get(CALLER_KEY, ""))
+                    given: Mapping[str, Any] = parent_context or current
+                    node.run.caller, node.run.inherited = given.get(CALLER_KEY, ""), given.get(RUN_KEY)
                 if self._wraps_end:
                     vars(span)["end"] = partial(self._end, span, span.end)
             if runs.expired or runs.evicted:
@@ -109,7 +114,7 @@ class HandoffSpanProcessor(SpanProcessor):
 
     def _tag(self, span: Span, end: int) -> None:
         try:
-            ids = span._context
+            ids: Any = span._context
             node = NODES.get((ids.trace_id, ids.span_id))
             if node is not None and not node.end and node.run.owner is self._runs:
                 self.tagger.end_foreign(node, end or 1)
@@ -147,11 +152,16 @@ class HandoffSpanProcessor(SpanProcessor):
         if self._sweeper is not None:
             self._sweeper.set()
 
-    def close_runs(self, chain: object = None) -> None:
+    def close_runs(self, chain: object = None, *, for_good: bool = False) -> None:
+        """`for_good` also ends the package's own open spans, which would otherwise never be exported."""
         try:
             with self._runs.lock:
                 closed = self._runs.detach_all(chain)
-            self._finish(closed)
+            for run in closed:
+                own = [node for node in run.nodes.values() if node.record is not None]
+                self.closer.finish(run)
+                for node in reversed(own) if for_good else ():
+                    self.tagger.abandon(node)
         except Exception as error:
             self._failed("closing open runs", error)
 
@@ -217,12 +227,12 @@ def all_processors() -> list[HandoffSpanProcessor]:
 
 def close_all_runs() -> None:
     for processor in all_processors():
-        processor.close_runs()
+        processor.close_runs(for_good=True)
 
 
 def _shut_down(processors: Iterable[HandoffSpanProcessor], shutdown: Any) -> None:
     for processor in list(processors):
-        processor.close_runs(shutdown.__self__)
+        processor.close_runs(shutdown.__self__, for_good=True)
     shutdown()
 
 

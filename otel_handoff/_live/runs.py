@@ -53,6 +53,7 @@ class OpenRuns:
             run = self._carried_on(span)
         if run is not None and start - run.start > self._max_nanoseconds:
             self.expired.append(self.detach(run))
+            run.age = start - run.start
             run = None
         if run is None or _declares_run(span):
             parent, run = None, self._open(span, key[0], run is None)
@@ -93,6 +94,8 @@ class OpenRuns:
 
     def detach(self, run: OpenRun) -> OpenRun:
         run.closed = True
+        if run.open_spans:
+            run.age = int((monotonic() - run.deadline + self._max_seconds) * 1e9)
         self._runs.pop(run, None)
         if run.whole_trace and WHOLE_TRACES.get(trace_id := run.top._context.trace_id) is run:
             WHOLE_TRACES.pop(trace_id, None)

@@ -6,17 +6,22 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from msgspec import structs
+
 from otel_handoff import _names as names
-from otel_handoff._engine.records import Record
+from otel_handoff._engine.records import Ending, Record
 from otel_handoff._live.attempts import Block, Operation
 from otel_handoff._live.convert import from_sdk, plain, scope_name, span_hex, trace_hex
 from otel_handoff._live.counters import CounterStore, Exemplar
-from otel_handoff._live.endings import ending_of, type_name
+from otel_handoff._live.endings import ending_of
 from otel_handoff._live.nodes import Node, OpenRun
 from otel_handoff._pipeline import Pipeline, Tags, Tracker
 from otel_handoff._span import Span
 
+MAX_LONE_FINDINGS = 1000
+
 _NOTE_EVENTS = frozenset({names.OUTCOME_EVENT, names.FINDING_EVENT})
+_ORDER_TAGS = (names.FROM, names.FROM_SPAN_ID, names.BASIS, names.PROVISIONAL)
 
 
 def run_id_of(run: OpenRun) -> str:
@@ -36,6 +41,16 @@ def write_tags(span: Any, tags: Tags, end: int) -> None:
         span.add_event(name, attributes, end)
 
 
+def tags_alone(pipeline: Pipeline, record: Record, run: OpenRun | None) -> Tags | None:
+    """With no processor, or after its run's close: what one span alone knows. Readers work out the rest."""
+    tags = pipeline.tracker(run_id_of(run) if run else "", lambda span_id: None).end(record)
+    if tags is not None:
+        unknown = [names.WORKFLOW] if run else [names.WORKFLOW, names.RUN_ID]
+        for name in unknown if record.after else (*unknown, *_ORDER_TAGS):
+            tags.attributes.pop(name, None)
+    return tags
+
+
 class Tagger:
     def __init__(self, pipeline: Pipeline, counters: CounterStore, counting: bool) -> None:
         self.pipeline = pipeline
@@ -51,7 +66,9 @@ class Tagger:
                 node.span = None
             return
         record = self.pipeline.reduce(from_sdk(span, end))
-        self._refine_ending(record, node)
+        if (ending := self._truer_ending(record, node)) != record.ending:
+            record.ending = ending
+            span.set_attribute(names.ENDING, ending)
         if record.role == "step":
             if node.block is not None and record.attempt is None:
                 self._give_attempt(record, node, node.block)
@@ -78,6 +95,10 @@ class Tagger:
             tags = tracker.end(record)
             node.end, node.span, node.record = record.end, None, None
             run.lingers |= record.lingers
+            if record.findings and len(run.findings) < MAX_LONE_FINDINGS:
+                run.findings += record.findings
+        if tags is not None and record.workflow and run.inherited and names.WORKFLOW in tags.attributes:
+            tags.attributes[names.WORKFLOW] = tags.workflow = record.workflow
         if tags is not None and tags.loop is not None and self.counting:
             sampled = run.top.context.trace_flags.sampled
             exemplar = Exemplar(record.trace_id, record.span_id, time.time()) if sampled else None
@@ -95,7 +116,20 @@ class Tagger:
         tracker = run.tracker or self._track(run)
         for node in mattering:
             self._need(node, tracker)
-        return tracker, [self._record(node) for node in still_open if node.needed or node.parent is None]
+        records = [self._record(node) for node in still_open if node.needed or node.parent is None]
+        if records:
+            now = max(run.start + run.age, *(node.end or node.start for node in run.nodes.values()))
+            records = [structs.replace(record, end=now, ending="open") for record in records]
+        return tracker, records
+
+    def abandon(self, node: Node) -> None:
+        """End an own span of a closed run, marked as one that was still open."""
+        record, span = node.record, node.span
+        if record is not None and span.is_recording():
+            node.left, record.end = True, time.time_ns()
+            if (tags := tags_alone(self.pipeline, record, node.run)) is not None:
+                write_tags(span, tags, record.end)
+            span.end(record.end)
 
     def matters(self, span: Any) -> bool:
         if self.pipeline.relevant(scope_name(span), plain(span._attributes)):
@@ -161,20 +195,23 @@ class Tagger:
 
     def _place(self, record: Record, node: Node) -> None:
         record.counted = self.counting
-        if node.parent is None and not node.run.whole_trace:
-            record.entry = True
+        run = node.run
+        if not run.whole_trace:
+            record.entry |= node.parent is None
+            if run.inherited and run.top._attributes.get(names.KIND) != "run":
+                record.workflow, record.session = run.inherited[0], record.session or run.inherited[1]
 
-    def _refine_ending(self, record: Record, node: Node) -> None:
+    def _truer_ending(self, record: Record, node: Node) -> Ending:
         """A span shows no cancellation, and names only an exception's own class. The exception in flight tells more."""
         error = sys.exception()
         if error is None or id(error) == node.handling:
-            return
+            return record.ending
         ending = ending_of(self.pipeline, error)
         if record.ending == "error":
-            if type_name(type(error)).rpartition(".")[2] == record.error_type.rpartition(".")[2]:
-                record.ending = ending
-        elif record.ending == "well" and ending == "cancelled" and node.span.status.is_unset:
-            record.ending = ending
+            return ending if type(error).__name__ == record.error_type else "error"
+        if record.ending == "well" and ending == "cancelled" and node.span.status.is_unset:
+            return ending
+        return record.ending
 
     def _give_attempt(self, record: Record, node: Node, block: Block) -> None:
         if not block.declared.operation_id or self.inside_step(node, block):

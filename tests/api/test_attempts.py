@@ -93,7 +93,9 @@ def test_the_steps_of_one_attempt_share_its_identity(rig):
 
 
 def test_a_frameworks_spans_take_the_attempt(rig):
-    def call(errors=[OSError()]):  # noqa: B006
+    errors = [OSError()]
+
+    def call():
         with oh.attempt("op"), rig.agent_span("planner"), rig.tool_span("search"):
             if errors:
                 raise errors.pop()

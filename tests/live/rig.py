@@ -84,7 +84,9 @@ class Rig:
     def steps(self, state):
         """The tags of each of a state's spans, in order of their end."""
         return [
-            s.attributes for s in self.spans if s.attributes.get(names.TO) == state and s.name != names.VERDICT_SPAN
+            s.attributes
+            for s in self.spans
+            if s.attributes.get(names.TO) == state and s.attributes.get(names.KIND) not in ("verdict", "handoff")
         ]
 
     def predecessor(self, state):
