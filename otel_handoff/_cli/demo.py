@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import logging
 import math
 import os
 import random
@@ -16,7 +17,7 @@ import click
 
 import otel_handoff as oh
 from otel_handoff._cli.arguments import Share
-from otel_handoff._cli.common import DEFAULT_DIRECTORY, Input, note, progress_bar, stdout
+from otel_handoff._cli.common import DEFAULT_DIRECTORY, Input, note, progress_bar, stdout, warn
 from otel_handoff._config import load_config
 from otel_handoff._demo import files
 from otel_handoff._demo.driver import Traffic, Turn, conversations
@@ -98,7 +99,7 @@ def command(
     runs, directory = runs or DEFAULT_RUNS, directory or DEFAULT_DIRECTORY
     talks = conversations(DEFAULT_SEED if seed is None else seed, float(fault_rate), runs)
     traces = _record(talks, runs, rate, directory, content, truth)
-    _report(traces, html or directory / "report.html")
+    _report(traces, runs, html or directory / "report.html")
 
 
 def _refuse(ctx: click.Context, option: str, others: list[str]) -> None:
@@ -111,7 +112,7 @@ def _refuse(ctx: click.Context, option: str, others: list[str]) -> None:
 def _instrumented(directory: Path | None, content: bool) -> Iterator[None]:
     config = tomllib.loads(files.CONFIG.read_text(encoding="utf-8"))
     if content:
-        config |= {"capture_content": True, "strip_content": False}
+        config["capture_content"] = True
     load_config(config)  # `instrument` only logs a bad setting in the environment, and a command should stop at it.
     unnamed = not os.getenv("OTEL_SERVICE_NAME") and "service.name" not in os.getenv("OTEL_RESOURCE_ATTRIBUTES", "")
     if unnamed:
@@ -150,8 +151,12 @@ def _record(
         write_truth(turn)
         if progress:
             progress(done, runs)
-        if done % RUNS_PER_FLUSH == 0 and done < runs and delivered:  # A dead backend is waited for only once.
+        if delivered and (done % RUNS_PER_FLUSH == 0 or done == runs):  # A dead backend is waited for only once.
             delivered = oh.flush()
+            if not delivered:
+                warn("The OTLP endpoint did not take the demo's data in time. Check OTEL_EXPORTER_OTLP_ENDPOINT.")
+
+    logging.getLogger("opentelemetry.exporter").setLevel(logging.ERROR)  # It logs a paragraph for every retry.
 
     # Recorded apart, because a trace directory that reaches its cap drops its oldest files, whoever wrote them.
     with tempfile.TemporaryDirectory(prefix="otel-handoff-") as name:
@@ -163,7 +168,7 @@ def _record(
         return files.replace_traces(recording, directory)
 
 
-def _report(traces: Path, html: Path) -> None:
+def _report(traces: Path, runs: int, html: Path) -> None:
     from otel_handoff._reports.html import Report
     from otel_handoff._reports.terminal import print_matrix
 
@@ -171,6 +176,8 @@ def _report(traces: Path, html: Path) -> None:
     report = Report(source.config)
     for run in source.runs():
         report.add(run)
+    if report.matrix.total != runs:
+        warn(f"The traces hold {report.matrix.total:,} of the {runs:,} runs. Is OTEL_TRACES_SAMPLER set?")
     print_matrix(stdout(), report.matrix, source.read)
     html.write_text(report.render(source.read), encoding="utf-8")
 

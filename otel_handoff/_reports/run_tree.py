@@ -147,12 +147,13 @@ def _tree(run: Run, ascii_only: bool) -> Iterator[Text]:
 def _step_line(run: Run, index: int, faults: list[Fault], rules: list[str], ascii_only: bool) -> Text:
     step = run.steps[index]
     line = Text.assemble(_sign(faults, step.ending, ascii_only), " ", plain(step.state))
+    passed_up = "" if faults else " from inside"
     facts = [
         step.kind if step.kind == "tool" else "",
         "side effect" if step.side_effect else "",
         "" if step.ending == "open" else duration(step.end - step.start),
         _ENDINGS.get(step.ending, ""),
-        plain(step.error_type or step.ending) if step.ending in ("error", "timeout") else "",
+        plain(step.error_type or step.ending) + passed_up if step.ending in ("error", "timeout") else "",
         plain(f"after {step.predecessor} ({step.basis})") if _predecessor_is_news(run, index) else "",
         run_text.attempt(step),
     ]

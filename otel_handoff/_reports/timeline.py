@@ -92,7 +92,8 @@ def events(run: Run) -> list[Event]:
 def _step_events(step: Step) -> Iterator[Event]:
     attempt = run_text.attempt(step)
     if step.attempt_kind:
-        yield Event(step.start, step.attempt_kind, step.state, f"{step.state}: {attempt}", step.predecessor)
+        text = f"{step.state}: {attempt.removeprefix('retry, ')}"
+        yield Event(step.start, step.attempt_kind, step.state, text, step.predecessor)
     else:
         text = f"{step.predecessor} -> {step.state}" + (" (ambiguous)" if step.basis == "ambiguous" else "")
         yield Event(step.start, "call" if step.kind == "tool" else "handoff", step.state, text, step.predecessor)

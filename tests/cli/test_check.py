@@ -162,3 +162,11 @@ def test_source_files_are_never_changed(scenes):
 def test_an_unwritable_report_is_one_line(scenes):
     Path("file").touch()
     assert "file" in refusal("check", scenes / "healthy", "--junit", "file/out.xml")
+
+
+def test_the_json_keeps_its_released_keys(scenes):
+    answer = cli_json("check", scenes / "mixed", RATE, "research -> writer=50%", code=1)
+    assert answer.keys() >= {"passed", "violations", "rates", "problems", "runs", "read"}
+    assert answer["violations"][0].keys() >= {"rule", "where", "detail", "run_id", "trace_id", "workflow"}
+    rate = {"from": "research", "to": "writer", "failures": 1, "total": 2, "rate": 0.5, "limit": 0.5, "passed": True}
+    assert answer["rates"][0].items() >= rate.items()
