@@ -17,6 +17,12 @@ from otel_handoff._engine.records import Record
 from otel_handoff._span import Span
 
 
+def _claims(span: Span) -> bool:
+    return (
+        "executor.id" in span.attributes or text(span.attributes, "gen_ai.provider.name") == "microsoft.agent_framework"
+    )
+
+
 def identify(span: Span, record: Record) -> None:
     attributes = span.attributes
     if span.name.startswith("executor.process"):
@@ -56,6 +62,8 @@ def repair(records: list[Record]) -> None:
 DIALECT = Dialect(
     name="agent_framework",
     scopes=("agent_framework",),
+    claims=_claims,
+    markers=("executor.id",),
     identify=identify,
     content=content,
     repair=repair,

@@ -2,7 +2,7 @@
 
 from otel_handoff._dialects import genai
 from otel_handoff._dialects.base import Content, Dialect, as_handoff, decoded, field, first, hint, hinted, payload, text
-from otel_handoff._engine.records import Mark, Record
+from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Span
 
@@ -10,8 +10,10 @@ from otel_handoff._span import Span
 def identify(span: Span, record: Record) -> None:
     if span.name.startswith("autogen "):
         record.lingers = True  # Between two messages no span is open.
-        if span.name.startswith("autogen process") and "message" in span.attributes:
+        if span.name.startswith("autogen process") and "recipient_agent_class" in span.attributes:
             record.role = "note"
+        elif span.name.startswith("autogen send"):
+            hint(record, "opening")
         return
     genai.identify(span, record)
     if record.hands_to:
@@ -42,7 +44,11 @@ def repair(records: list[Record]) -> None:
     """Gives each agent the answer that the runtime carried for it, and the first one the team's task."""
     by_id = {record.span_id: record for record in records}
     first_agent = next((record for record in records if hinted(record, "agent")), None)
+    # Without the runtime's links each turn is a run of its own, and a handoff's target is in the next one.
+    whole_team = any(hinted(record, "opening") for record in records)
     for record in records:
+        if record.dialect == DIALECT.name and record.role == "handoff":
+            record.binding = whole_team
         if record.dialect != DIALECT.name or record.role != "note":
             continue
         record.role = "other"
@@ -58,8 +64,8 @@ def repair(records: list[Record]) -> None:
 
 
 def _take(agent: Record, carrier: Record) -> None:
-    marks: tuple[Mark, ...] = agent.marks + carrier.marks
-    agent.marks, agent.objects = marks, agent.objects + carrier.objects
+    agent.marks += carrier.marks
+    agent.objects += carrier.objects
     agent.violations += carrier.violations
     agent.checked = agent.checked or carrier.checked
 
@@ -67,7 +73,8 @@ def _take(agent: Record, carrier: Record) -> None:
 DIALECT = Dialect(
     name="autogen",
     scopes=("autogen-core", "autogen "),
-    claims=lambda attributes: attributes.get("gen_ai.system") == "autogen",
+    claims=lambda span: span.attributes.get("gen_ai.system") == "autogen" or span.name.startswith("autogen "),
+    markers=("recipient_agent_class",),
     identify=identify,
     content=content,
     repair=repair,

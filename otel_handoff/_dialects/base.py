@@ -20,6 +20,8 @@ class Payload(Struct, gc=False):
     """What is searched for garbling, if that is not `value`."""
     collapsed: bool = False
     """The instrumentation writes an object with one text field as that text alone, so `value` may stand for one."""
+    by_name: bool = False
+    """`value` is a decorated function's arguments by name. A contract may be about its only one."""
 
 
 class Content(Struct, gc=False):
@@ -35,8 +37,10 @@ class Dialect(Struct, frozen=True, kw_only=True):
     """The payloads of a step, model call, container or handoff, each up to so many bytes. It may add to the record."""
     scopes: tuple[str, ...] = ()
     """Prefixes of the instrumentation scopes that it reads."""
-    claims: Callable[[Attributes], bool] | None = None
-    """Knows its spans under any other scope, as in a backend's export."""
+    claims: Callable[[Span], bool] | None = None
+    """Knows its spans under another scope or none, as in a backend's export."""
+    markers: tuple[str, ...] = ()
+    """Prefixes of attributes. Only a span that has one of any dialect's is offered to `claims`."""
     repair: Callable[[list[Record]], None] | None = None
     """Mends the tree, given all the records of a trace in order of start. It may add records."""
     control_flow: Mapping[str, Ending] = {}

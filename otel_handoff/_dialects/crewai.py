@@ -13,11 +13,13 @@ def identify(span: Span, record: Record) -> None:
     owner, _, method = span.name.rpartition(".")
     if node := text(attributes, "flow.node.name"):
         as_step(record, "step", node)
-    elif kind == "CHAIN" and method.startswith(("kickoff", "akickoff")):
+    elif kind in ("CHAIN", "") and method.startswith(("kickoff", "akickoff")):
         as_container(record, _without_id(owner))
     elif kind == "CHAIN" and owner.startswith("Flow_"):
         as_step(record, "step", method)
-    elif kind == "AGENT":
+    elif not kind and method == "run":
+        as_step(record, "tool", owner)
+    elif kind == "AGENT" or (not kind and method in ("_execute_core", "execute")):
         as_step(record, "agent", text(attributes, "graph.node.id", "agent.name").strip() or span.name.partition(".")[0])
     elif kind in ("TOOL", "LLM"):
         openinference.identify(span, record)
@@ -54,7 +56,7 @@ def safe_name(span: Span) -> str:
 DIALECT = Dialect(
     name="crewai",
     scopes=("openinference.instrumentation.crewai",),
-    claims=lambda attributes: "crew_key" in attributes or "flow.node.name" in attributes or "flow_id" in attributes,
+    claims=lambda span: not {"crew_key", "agent_key", "flow_id", "flow.node.name"}.isdisjoint(span.attributes),
     identify=identify,
     content=content,
     control_flow={"HumanFeedbackPending": "paused"},

@@ -27,6 +27,8 @@ RESULT = "gen_ai.tool.call.result"
 INPUT = "gen_ai.input.messages"
 OUTPUT = "gen_ai.output.messages"
 
+_ARGUMENT_KEYS = frozenset({ARGUMENTS, "traceloop.entity.input"})
+_RESULT_KEYS = frozenset({RESULT, "traceloop.entity.output"})
 _MODEL_CALLS = frozenset({"chat", "generate_content", "text_completion", "completion"})
 _HANDOFF_TARGETS = ("gen_ai.handoff.to_agent", "gen_ai.agent.handoff.target.name", "gen_ai.transfer.target.name")
 _HANDOFF_TOOLS = ("transfer_to_", "handoff_to_")
@@ -132,6 +134,8 @@ def call_arguments(value: Any) -> Payload | None:
 
 def content(span: Span, record: Record, limit: int) -> Content:
     attributes = span.attributes
+    if record.kind == "tool":
+        record.no_result = not _ARGUMENT_KEYS.isdisjoint(attributes) and _RESULT_KEYS.isdisjoint(attributes)
     if "traceloop.entity.input" in attributes and ARGUMENTS not in attributes:
         taken = decoded(attributes["traceloop.entity.input"], limit, is_json=True)
         given = decoded(first(attributes, "traceloop.entity.output"), limit, is_json=True)
@@ -157,7 +161,8 @@ def settle_handoff_tools(records: list[Record]) -> None:
 
 DIALECT = Dialect(
     name="genai",
-    claims=lambda attributes: not _MARKERS.isdisjoint(attributes),
+    claims=lambda span: not _MARKERS.isdisjoint(span.attributes),
+    markers=("gen_ai.", "traceloop.", "llm."),
     identify=identify,
     content=content,
     repair=settle_handoff_tools,

@@ -20,6 +20,12 @@ from otel_handoff._span import Span
 _OWN = "gcp.vertex.agent."
 
 
+def _claims(span: Span) -> bool:
+    attributes = span.attributes
+    is_own = _OWN + "event_id" in attributes or text(attributes, "gen_ai.tool.type") == "FunctionTool"
+    return is_own and "openinference.span.kind" not in attributes
+
+
 def identify(span: Span, record: Record) -> None:
     genai.identify(span, record)
     record.hands_to = ()
@@ -68,7 +74,8 @@ def content(span: Span, record: Record, limit: int) -> Content:
 DIALECT = Dialect(
     name="google_adk",
     scopes=("gcp.vertex.agent",),
-    claims=lambda attributes: _OWN + "event_id" in attributes and "openinference.span.kind" not in attributes,
+    claims=_claims,
+    markers=(_OWN,),
     identify=identify,
     content=content,
     control_flow={"NodeInterruptedError": "paused"},

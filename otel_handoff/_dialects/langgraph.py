@@ -28,11 +28,14 @@ _KEYS = ("langgraph_node", "langgraph_step", "langgraph_checkpoint_ns", "ls_inte
 _PROMPT_MESSAGES = ("human", "system", "user", "HumanMessage", "SystemMessage")
 
 
-def _claims(attributes: Attributes) -> bool:
+def _claims(span: Span) -> bool:
+    attributes = span.attributes
     metadata = attributes.get("metadata")
     if isinstance(metadata, str):
         return '"langgraph' in metadata or '"langchain_create_agent"' in metadata
-    return _PROPERTY + "langgraph_node" in attributes or (isinstance(metadata, dict) and "langgraph_node" in metadata)
+    if isinstance(metadata, dict):
+        return "langgraph_node" in metadata
+    return _PROPERTY + "langgraph_node" in attributes or attributes.get("gen_ai.provider.name") == "langgraph"
 
 
 def _metadata(attributes: Attributes) -> Attributes:
@@ -46,6 +49,8 @@ def _metadata(attributes: Attributes) -> Attributes:
 def identify(span: Span, record: Record) -> None:
     attributes = span.attributes
     if not attributes:
+        if span.name.startswith("invoke_agent "):
+            as_container(record, span.name.partition(" ")[2])
         return
     if target := text(attributes, "langgraph.command.goto_node"):
         as_handoff(record, target, binding=False)
@@ -76,6 +81,8 @@ def identify(span: Span, record: Record) -> None:
         as_step(record, "agent", name)  # Any other name that holds "agent" gets that kind too.
     elif not node and kind:
         hint(record, "chain", name[:200])
+    elif node == "tools" and not name.startswith(("ChannelWrite", "Branch<", "Runnable", "_")):
+        hint(record, "untyped", name[:200])
     elif name == "LangGraph" or kind == "TASK":
         hint(record, "graph", name[:200])
 
@@ -171,6 +178,7 @@ def _own_words(update: Any) -> Any:
 
 def repair(records: list[Record]) -> None:
     openinference.repair(records)
+    _name_untyped_tools(records)
     parents_of_tools = {record.parent_id for record in records if record.kind == "tool"}
     wrappers: dict[tuple[str, str], Record] = {}
     for record in records:
@@ -185,6 +193,16 @@ def repair(records: list[Record]) -> None:
             name = str(hinted(record, "graph") or record.alias or record.name)
             if (wrapper := wrappers.pop((record.parent_id, name), None)) is not None:
                 record.parent_id = wrapper.span_id
+
+
+def _name_untyped_tools(records: list[Record]) -> None:
+    """Older Langfuse exports give a tool no type. Where no span has one, what the `tools` node called is a tool."""
+    if any(record.kind == "tool" for record in records):
+        return
+    nodes = {record.span_id for record in records if hinted(record, "tools")}
+    for record in records:
+        if record.parent_id in nodes and (name := hinted(record, "untyped")):
+            as_step(record, "tool", str(name))
 
 
 DIALECT = Dialect(

@@ -20,7 +20,9 @@ def identify(span: Span, record: Record) -> None:
 def content(span: Span, record: Record, limit: int) -> Content:
     attributes = span.attributes
     if "traceloop.entity.input" not in attributes:
-        return genai.content(span, record, limit)
+        unanswered, found = record.no_result, genai.content(span, record, limit)
+        record.no_result = record.no_result or unanswered
+        return found
     record.no_result = "traceloop.entity.output" not in attributes
     taken = decoded(attributes["traceloop.entity.input"], limit)
     given = decoded(first(attributes, "traceloop.entity.output"), limit)
@@ -40,7 +42,8 @@ def repair(records: list[Record]) -> None:
 DIALECT = Dialect(
     name="mcp",
     scopes=("mcp-python-sdk", "opentelemetry.instrumentation.mcp"),
-    claims=lambda attributes: "mcp.method.name" in attributes,
+    claims=lambda span: "mcp.method.name" in span.attributes,
+    markers=("mcp.",),
     identify=identify,
     content=content,
     repair=repair,

@@ -4,18 +4,43 @@ import re
 from bisect import bisect_right
 
 from otel_handoff._dialects import genai, openinference
-from otel_handoff._dialects.base import Content, Dialect, as_container, as_handoff, encloses, hint, hinted, text
+from otel_handoff._dialects.base import (
+    Content,
+    Dialect,
+    as_container,
+    as_handoff,
+    as_step,
+    encloses,
+    hint,
+    hinted,
+    text,
+)
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Span
 
 _INNER_MESSAGE = re.compile(r"""'error': ['"](.*)['"]""", re.DOTALL)
+_OWN_ERRORS = re.compile(r"(\{'message': ')?(Function span cancelled|Error running tool|Error in agent run)")
 _PROMPTLY = 100_000_000
 """Nanoseconds within which a tool ends after the agent that it wraps."""
 
 
+def _claims(span: Span) -> bool:
+    attributes, name = span.attributes, span.name
+    if span.status_message and _OWN_ERRORS.match(span.status_message):
+        return True
+    if openinference.KIND in attributes:
+        return name == "turn" or (name.startswith("handoff to ") and "tool.name" not in attributes)
+    if "traceloop.span.kind" in attributes:
+        return attributes.get("gen_ai.provider.name") == "openai" and name.endswith((".agent", ".handoff"))
+    is_root = attributes.get("gen_ai.system") == "openai" and attributes.get(genai.OPERATION) == "invoke_agent"
+    return attributes.get("gen_ai.agent.name") == "OpenAI Agent" or (is_root and not _names_agent(span))
+
+
 def identify(span: Span, record: Record) -> None:
     attributes = span.attributes
-    if openinference.KIND in attributes:
+    if not attributes:
+        _identify_by_name(span, record)
+    elif openinference.KIND in attributes:
         _identify_openinference(span, record)
     else:
         genai.identify(span, record)
@@ -37,6 +62,14 @@ def identify(span: Span, record: Record) -> None:
         record.error_text = inner[1]
 
 
+def _identify_by_name(span: Span, record: Record) -> None:
+    name, _, kind = span.name.rpartition(".")
+    if kind in ("agent", "tool"):
+        as_step(record, "agent" if kind == "agent" else "tool", name)
+    else:
+        genai.identify(span, record)
+
+
 def _names_agent(span: Span) -> bool:
     return "gen_ai.agent.name" in span.attributes
 
@@ -52,6 +85,7 @@ def _identify_openinference(span: Span, record: Record) -> None:
         # An agent's span gets its name at its end, but it always has a parent.
         if span.end or not span.parent_id:
             as_container(record, span.name)
+            hint(record, "unnamed")
         else:
             openinference.identify(span, record)
     else:
@@ -62,16 +96,18 @@ def content(span: Span, record: Record, limit: int) -> Content:
     if record.role == "handoff":
         return Content()
     found = (openinference.content if openinference.KIND in span.attributes else genai.content)(span, record, limit)
-    if record.kind == "tool":
-        has_result = "output.value" in span.attributes or genai.RESULT in span.attributes
-        record.no_result = found.input is not None and not has_result
-    elif found.output is not None and str(found.output.value).startswith("ResponseFunctionToolCall("):
+    if (
+        record.kind != "tool"
+        and found.output is not None
+        and str(found.output.value).startswith("ResponseFunctionToolCall(")
+    ):
         record.requests, found.output = record.role == "model" or None, None
     return found
 
 
 def repair(records: list[Record]) -> None:
     by_id = {record.span_id: record for record in records}
+    _tell_roots_from_agents(records)
     _nest_agents_in_their_tools(records)
 
     def agent_of(record: Record) -> str:
@@ -81,11 +117,22 @@ def repair(records: list[Record]) -> None:
     # A tool that waits for approval has no result, and the model is not called again.
     last_call = {agent_of(record): record.start for record in records if record.role == "model"}
     for record in records:
-        if record.no_result and record.ending == "well" and record.dialect == DIALECT.name:
+        parent = by_id.get(record.parent_id) if record.no_result and record.ending == "well" else None
+        if parent is not None and parent.dialect == DIALECT.name:
             agent = by_id.get(agent_of(record))
             ended_well = agent is not None and agent.ending == "well"
             if ended_well and last_call.get(agent_of(record), record.end) < record.end:
                 record.ending = "paused"
+
+
+def _tell_roots_from_agents(records: list[Record]) -> None:
+    """Under OpenInference the root is an agent with no name, and so are the agents of its older versions."""
+    working = {record.parent_id for record in records if record.role in ("model", "turn") or record.kind == "tool"}
+    for record in records:
+        if hinted(record, "unnamed") and record.span_id in working:
+            as_step(record, "agent", record.name)
+        elif hinted(record, "unnamed"):
+            as_container(record, record.alias or record.name)
 
 
 def _nest_agents_in_their_tools(records: list[Record]) -> None:
@@ -109,6 +156,7 @@ DIALECT = Dialect(
         "opentelemetry.instrumentation.openai_agents",
         "opentelemetry.instrumentation.genai.openai_agents",
     ),
+    claims=_claims,
     identify=identify,
     content=content,
     repair=repair,

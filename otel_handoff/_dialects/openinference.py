@@ -43,6 +43,8 @@ def identify(span: Span, record: Record) -> None:
     elif kind == "AGENT":
         name = text(attributes, "agent.name", "gen_ai.agent.name", "graph.node.name", "graph.node.id")
         as_step(record, "agent", name or _bare(span))
+        if not name:
+            hint(record, "unnamed")
     elif node := text(attributes, "graph.node.name", "graph.node.id"):
         as_step(record, "step", node)
     elif genai.OPERATION in attributes:
@@ -89,6 +91,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
         return Content(messages.prompt(taken, limit), messages.reply(given, record, limit))
     if "input.value" not in attributes and "output.value" not in attributes:
         return genai.content(span, record, limit)
+    record.no_result = record.kind == "tool" and "output.value" not in attributes
     return Content(
         genai.call_arguments(value_of(attributes, "input", limit)), payload(value_of(attributes, "output", limit))
     )
@@ -113,7 +116,8 @@ def repair(records: list[Record]) -> None:
 
 DIALECT = Dialect(
     name="openinference",
-    claims=lambda attributes: KIND in attributes,
+    claims=lambda span: KIND in span.attributes,
+    markers=(KIND,),
     identify=identify,
     content=content,
     repair=repair,

@@ -35,13 +35,17 @@ def content(span: Span, record: Record, limit: int) -> Content:
     if span.scope != names.SCOPE and (genai.INPUT in attributes or "input.value" in attributes):
         return openinference.content(span, record, limit)
     is_json = span.scope == names.SCOPE
-    return Content(payload(decoded(taken, limit, is_json=is_json)), payload(decoded(given, limit, is_json=is_json)))
+    found = Content(payload(decoded(taken, limit, is_json=is_json)), payload(decoded(given, limit, is_json=is_json)))
+    if found.input is not None:
+        found.input.by_name = isinstance(found.input.value, dict)
+    return found
 
 
 DIALECT = Dialect(
     name="",
     scopes=(names.SCOPE,),
-    claims=lambda attributes: not _MARKERS.isdisjoint(attributes),
+    claims=lambda span: not _MARKERS.isdisjoint(span.attributes),
+    markers=("handoff", "operationId", "attemptId", "attemptNumber", "retryOf", "fallbackOf", "idempotencyKey"),
     identify=identify,
     content=content,
     control_flow=dict.fromkeys(("NeedsApproval", "Quarantined", "OutcomeUnknown", "Rejected", "LeaseHeld"), "paused"),

@@ -5,6 +5,10 @@ from otel_handoff._dialects.base import Content, Dialect, as_step, decoded, fiel
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Span
 
+_MARKERS = frozenset(
+    {"pydantic_ai.all_messages", "pydantic_ai.tool.deferral.name", "gen_ai.agent.call.id", "tool_arguments"}
+)
+
 
 def identify(span: Span, record: Record) -> None:
     attributes = span.attributes
@@ -42,9 +46,8 @@ def content(span: Span, record: Record, limit: int) -> Content:
 DIALECT = Dialect(
     name="pydantic_ai",
     scopes=("pydantic-ai",),
-    claims=lambda attributes: (
-        "pydantic_ai.all_messages" in attributes or "pydantic_ai.tool.deferral.name" in attributes
-    ),
+    claims=lambda span: not _MARKERS.isdisjoint(span.attributes),
+    markers=("pydantic_ai.",),
     identify=identify,
     content=content,
     control_flow={"CallDeferred": "paused", "ApprovalRequired": "paused"},

@@ -6,9 +6,10 @@ from functools import cache, lru_cache
 
 from otel_handoff import _dialects
 from otel_handoff._dialects.base import Dialect
-from otel_handoff._span import Attributes
+from otel_handoff._span import Attributes, Span
 
 _GENERIC = ("openinference", "genai")
+_MAX_INERT_KEYS = 10_000
 
 
 @cache
@@ -34,30 +35,27 @@ class Chooser:
 
     def __init__(self) -> None:
         self._claimants = [(dialect.claims, dialect) for dialect in dialects().values() if dialect.claims]
+        self._markers = tuple(marker for dialect in dialects().values() for marker in dialect.markers)
         self._inert: set[str] = set()
 
     def is_inert(self, attributes: Attributes) -> bool:
         """True if no attribute belongs to a convention for agents."""
         if self._inert.issuperset(attributes):
             return True
-        if any(key.startswith(_TELLING) for key in attributes):
-            return False
-        if len(self._inert) < 10_000:
+        for key in attributes:
+            if key.startswith(self._markers):
+                return False
+        if len(self._inert) < _MAX_INERT_KEYS:
             self._inert.update(attributes)
         return True
 
-    def choose(self, scope: str, attributes: Attributes) -> Dialect | None:
-        dialect = by_scope(scope)
-        if dialect is not None or self.is_inert(attributes):
+    def choose(self, span: Span) -> Dialect | None:
+        dialect = by_scope(span.scope)
+        if dialect is not None:
             return dialect
-        for claims, dialect in self._claimants:
-            if claims(attributes):
-                return dialect
-        return None
-
-
-_TELLING = (
-    *("gen_ai.", "openinference.", "traceloop.", "llm.", "mcp.", "ai.", "handoff", "metadata"),
-    *("operationId", "attempt", "retryOf", "fallbackOf", "idempotencyKey"),
-)
-"""Every span that a dialect claims under a foreign scope has an attribute that begins with one of these."""
+        if not self.is_inert(span.attributes):
+            for claims, dialect in self._claimants:
+                if claims(span):
+                    return dialect
+        # Many spans get their attributes only as they end.
+        return dialects()["genai"] if not span.end and span.name.startswith(("invoke_", "execute_tool ")) else None

@@ -12,17 +12,20 @@ from otel_handoff._span import Span
 _TEAM_MEMBER = re.compile(r"team member '([\w.-]{1,200})'")
 
 
+def _claims(span: Span) -> bool:
+    is_step = span.name.startswith("Step ") and span.name[5:].isdigit() and openinference.kind_of(span) == "CHAIN"
+    return is_step or span.name == "FinalAnswerTool" or "smolagents.max_steps" in span.attributes
+
+
 def identify(span: Span, record: Record) -> None:
     kind = openinference.kind_of(span)
-    if kind == "AGENT":
+    if kind == "AGENT" or (not kind and span.name.endswith(".run")):
         as_step(record, "agent", span.name.removesuffix(".run"))
     elif span.name.startswith("Step "):
         record.role = "turn"
         if member := _TEAM_MEMBER.search(record.error_text):
             hint(record, "member", member[1])
-    elif text(span.attributes, "tool.name") == "final_answer":
-        hint(record, "answer")
-    elif kind in ("TOOL", "LLM"):
+    elif kind in ("TOOL", "LLM") and text(span.attributes, "tool.name") != "final_answer":
         openinference.identify(span, record)
 
 
@@ -71,7 +74,7 @@ def _stand_in(span_id: str, records: list[Record], last: Record) -> Record:
 DIALECT = Dialect(
     name="smolagents",
     scopes=("openinference.instrumentation.smolagents",),
-    claims=lambda attributes: "smolagents.max_steps" in attributes,
+    claims=_claims,
     identify=identify,
     content=content,
     repair=repair,

@@ -83,9 +83,7 @@ def _tool_content(span: Span, record: Record, limit: int) -> Content:
 DIALECT = Dialect(
     name="strands",
     scopes=("strands.",),
-    claims=lambda attributes: (
-        "strands-agents" in (attributes.get("gen_ai.system"), attributes.get("gen_ai.provider.name"))
-    ),
+    claims=lambda span: text(span.attributes, "gen_ai.provider.name", "gen_ai.system") == "strands-agents",
     identify=identify,
     content=content,
     control_flow={"InterruptException": "paused"},

@@ -19,9 +19,8 @@ def identities(step: Step, *, by_arguments: bool = True) -> list[tuple[str, str,
 
 
 def acted(step: Step) -> bool:
-    """False for a call that waits for approval, or that its contract stopped before it ran."""
-    stopped = step.error_type.endswith("ContractError") and step.output is None
-    return step.side_effect and step.ending != "paused" and not stopped
+    """False for a call that waits for approval."""
+    return step.side_effect and step.ending != "paused"
 
 
 class Ledger:

@@ -88,6 +88,8 @@ def grow(part: Part) -> Tree:
         record, scope, outer, batch, edges, in_call = pending.pop()
         records.append(record)
         role = record.role
+        if role == "handoff" and record.violations and record.ending in FAILED:
+            role = "step"  # Its contract raised: the target was stopped at the door.
         if role == "step":
             if scope is not root and record.name == scope.state and same_name(record, scope.record):
                 _merge(scope, record)
@@ -100,6 +102,7 @@ def grow(part: Part) -> Tree:
         elif role == "model":
             if not in_call:
                 scope.calls.append(record)
+                batch = batch or record.span_id  # Some frameworks run the tools inside the call that asked for them.
             in_call = True
         elif role == "turn":
             batch = record.batch or batch

@@ -108,7 +108,7 @@ def _decide(run: Run, located: list[Located]) -> None:
     if any(one.fault.cause in ("error", "timeout") for one in left):
         run.execution = "error"
     if left:
-        fate = ", the earliest fault that was neither healed nor absorbed" if len(located) > 1 else ""
+        fate = ", the earliest fault that was neither healed nor absorbed" if len(located) > 1 and first.reason else ""
     else:
         fate = ", but a later attempt ended well" if fault.resolution == "healed" else ", but the run absorbed that"
     run.why = first.what + fate + (f"; {first.reason}." if first.reason else ".")
@@ -139,7 +139,7 @@ def _step(node: Node, violated: set[str]) -> Step:
         node.basis,
         "violated" if record.span_id in violated else "passed" if checked else "unchecked",
         record.error_type if node.ending in FAILED else "",
-        record.side_effect,
+        record.side_effect and not any(v.on_violation == "raise" and v.side == "input" for v in record.violations),
         record.digest,
         record.attempt,
         node.attempt_kind,

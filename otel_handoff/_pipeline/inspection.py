@@ -71,7 +71,7 @@ class Inspector:
     def inspect(self, record: Record, content: Content, *, already_checked: bool) -> None:
         """`already_checked` says that a live process saw the payloads, and that its tags are on the record."""
         taken, given = content.input, content.output
-        if given is not None and record.kind == "tool" and _is_error_envelope(given.value):
+        if given is not None and record.kind == "tool" and is_error_envelope(given.value):
             fail(record, "tool_error")
         if taken is None and given is None:
             return
@@ -136,6 +136,8 @@ def _other_readings(payload: Payload, contract: Contract) -> Iterator[Any]:
     value = payload.value
     if payload.collapsed:
         yield from ({key: value} for key in sorted(contract.keys))
+    if payload.by_name and len(value) == 1 and contract.keys != value.keys():
+        yield from value.values()
     if isinstance(value, str):
         if value.startswith(_REPR_OPENINGS) or (value.endswith(")") and value.partition("(")[0].isidentifier()):
             yield ABSENT
@@ -143,5 +145,5 @@ def _other_readings(payload: Payload, contract: Contract) -> Iterator[Any]:
             yield scalar
 
 
-def _is_error_envelope(value: Any) -> bool:
+def is_error_envelope(value: Any) -> bool:
     return field(value, "isError") is True or field(value, "is_error") is True

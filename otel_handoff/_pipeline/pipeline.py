@@ -113,7 +113,7 @@ class Pipeline:
             self._endings.read(span, record)
         if not _ANY_SESSION_KEY.isdisjoint(attributes):
             record.session = text(attributes, *_SESSION_KEYS)
-        dialect = self._chooser.choose(span.scope, attributes)
+        dialect = self._chooser.choose(span)
         if dialect is not None:
             record.dialect = dialect.name
             dialect.identify(span, record)

@@ -73,6 +73,7 @@ class Tracker:
         self._records: dict[str, Record] = {}
         self._top = _Place(_Scope(Node(_NOBODY, names.WORKFLOW_STATE, 0, 0, "open")))
         self._places: dict[str, _Place] = {}
+        self._last_left: _Place | None = None  # For a step that outlives its scope.
         self._due: dict[str, tuple[Node | None, Record | None]] = {}
         self._objects: set[int] = set()
         self._shown: set[str] | None = None
@@ -96,6 +97,8 @@ class Tracker:
             return None
         place = self._place(record.parent_id, record.within) if record.parent_id else self._top
         inside = self._places.pop(record.span_id, None)
+        if inside is not None and role == "step":
+            self._last_left = inside
         workflow = record.name if role == "run" else place.workflow or (record.name if role == "container" else "")
         tags = Tags({}, [], workflow or record.service or names.UNKNOWN)
         attributes = tags.attributes
@@ -136,7 +139,7 @@ class Tracker:
         if isinstance(found, Record):
             return found, ""
         record = self._pipeline.outline(found)
-        return record, found.name if record.role == "other" else ""
+        return record, found.name.removeprefix("execute_task ") if record.role == "other" else ""
 
     def _place(self, span_id: str, within: str) -> _Place:
         """The place of a child of this span. `within` names the child's scope, for ancestors that are still blank."""
@@ -168,7 +171,7 @@ class Tracker:
         scope, role = place.scope, record.role
         session = place.session or record.session
         if role == "step" and not self._is_twin(record, scope):
-            known = self._places.get(record.span_id)
+            known = self._places.get(record.span_id) or self._last_left
             if known is not None and known.scope.node.record.span_id == record.span_id:
                 return known
             node = Node(record, record.name, record.start, record.end, "open", scope.node)

@@ -1,0 +1,62 @@
+"""Backends' exports lose the instrumentation scope, and some lose the links."""
+
+from pathlib import Path
+
+import pytest
+from msgspec import structs
+
+from otel_handoff._analysis import analyze
+from tests.dialects.corpus import LABELS, pairs, runs_in, spans_of
+from tests.engine.traces import span, transitions, verdict
+
+PUBLIC = Path(__file__).parents[3] / "shared" / "public"
+FOLDERS = sorted({name.partition("/")[0] for name in LABELS})
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_a_verdict_does_not_need_the_scopes_name(folder):
+    for name in (name for name in LABELS if name.startswith(folder + "/")):
+        spans = spans_of(name)
+        assert pairs(runs_in([structs.replace(one, scope="") for one in spans])) == pairs(runs_in(spans)), name
+
+
+def test_lost_links_make_no_false_failure():
+    spans = [structs.replace(one, links=()) for one in spans_of("autogen-native/native_handoff")]
+    assert {run.result for run in runs_in(spans)} == {"ok"}
+
+
+def openinference(kind, name, *args, attributes=None, **fields):
+    return span(name, *args, attributes={"openinference.span.kind": kind, **(attributes or {})}, **fields)
+
+
+def test_an_unknown_framework_in_openinferences_conventions():
+    fetch = openinference("TOOL", "Tool.call", 5, 6, attributes={"tool.name": "fetch"}, error="E: down")
+    writer = openinference("AGENT", "run", 4, 7, fetch, attributes={"agent.name": "writer"}, error="E: down")
+    spans = openinference("CHAIN", "pipeline", 0, 9, openinference("AGENT", "planner", 1, 2), writer, error="E: down")
+    assert verdict(spans) == "failed: writer -> fetch (error)"
+    assert transitions(spans) == ["(start) -> planner", "planner -> writer", "writer -> fetch"]
+
+
+def test_openllmetrys_decorators():
+    def decorated(kind, name, *args, **fields):
+        attributes = {"traceloop.span.kind": kind, "traceloop.entity.name": name}
+        return span(f"{name}.{kind}", *args, attributes=attributes, **fields)
+
+    spans = decorated("workflow", "job", 0, 9, decorated("task", "a", 1, 2), decorated("agent", "b", 3, 4, error="E"))
+    assert verdict(spans) == "failed: a -> b (error)"
+
+
+@pytest.mark.skipif(not PUBLIC.exists(), reason="needs other people's trace files")
+@pytest.mark.parametrize(
+    ("file", "steps"),
+    [
+        ("console/monocle_errors.json", 12),
+        ("langfuse/langgraph-js-2025-10-30.json", 3),
+        ("langfuse/openai-agents-2025-09-30.json", 2),
+        ("jaeger/genai_test_trace.json", 9),
+        ("jaeger/kagent_helm.json", 1),
+        ("tempo/kagent_batches.json", 3),
+    ],
+)
+def test_other_peoples_healthy_runs(file, steps):
+    assert [(run.result, run.findings, len(run.steps)) for run in analyze([PUBLIC / file])] == [("ok", [], steps)]
