@@ -63,6 +63,8 @@ def command(
         raise UserError("--by and --at both split the input: choose one.")
     if not by and (before or after):
         raise UserError("--before and --after choose values of --by. To compare files, write: compare BEFORE AFTER.")
+    if before and before == after:
+        raise UserError(f"--before and --after are both {before!r}.")
     if by or at is not None:
         if not source.has_traces:
             raise UserError("A comparison needs traces: labels alone do not say how many runs went well.")

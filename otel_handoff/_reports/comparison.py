@@ -104,9 +104,16 @@ def _decide(differences: list[Difference]) -> int:
         low, high = difference.interval = difference_interval(*difference.counts, ALPHA / max(1, len(tested)))
         if difference.p_value is not None and difference.p_value <= ALPHA:
             difference.change = "worse" if (difference.size or 0) > 0 else "better"
-        elif max(-low, high) < SAME_WITHIN:
+        elif max(-low, high) < SAME_WITHIN and not _suspicious(difference):
             difference.change = "same"
     return len(tested)
+
+
+def _suspicious(difference: Difference) -> bool:
+    """1 failure against 8 may be chance, but nobody would call it the same."""
+    lower, higher = sorted((difference.before, difference.after), key=lambda sample: sample.rate or 0)
+    expected = lower.failures * higher.runs / lower.runs
+    return higher.failures >= max(2 * expected, expected + 3)
 
 
 def _rank(difference: Difference) -> tuple[int, float, int]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from math import ceil, sqrt
 
-from otel_handoff._names import START, WORKFLOW_STATE
+from otel_handoff._names import OTHER, START, UNKNOWN, WORKFLOW_STATE
 from otel_handoff._reports.matrix import Matrix
 from otel_handoff._reports.plain import counted
 
@@ -39,6 +39,9 @@ class Grid:
     def failures(self, row: str, column: str) -> int:
         cell = self.cells.get((row, column))
         return cell.failures if cell else 0
+
+    def is_inside(self, row: str, column: str) -> bool:
+        return row == column and row not in (START, WORKFLOW_STATE, UNKNOWN, OTHER)
 
     def note(self) -> str:
         if self.failures_left_out:

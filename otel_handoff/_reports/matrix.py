@@ -1,7 +1,7 @@
 """The Transition Failure Matrix: runs are counted into it one at a time, and none is kept."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
 from otel_handoff._config.schema import Config, split_pair
@@ -12,7 +12,7 @@ from otel_handoff._reports.ordering import order_states
 from otel_handoff._reports.views import Lens, View
 from otel_handoff._reports.workstreams import Workstream, fix_order, suggest
 
-MAX_CELLS = 50_000
+MAX_CELLS = 20_000
 """Distinct pairs; later ones count as `(other) -> (other)`."""
 
 MAX_WORKFLOWS = 200
@@ -164,11 +164,10 @@ class Matrix:
 
     def sources(self) -> dict[str, int]:
         """Failures by who located them."""
-        counts: Counter[str] = Counter()
-        for cell in self.cells.values():
-            if cell.failures:
-                counts.update(cell.sources)
-        return ranked(counts)
+        return _summed(cell.sources for cell in self.cells.values())
+
+    def causes(self) -> dict[str, int]:
+        return _summed(cell.causes for cell in self.cells.values())
 
     def workstreams(self) -> list[Workstream]:
         """The config's, in fix order."""
@@ -221,3 +220,10 @@ class Matrix:
             f"There are over {MAX_CELLS:,} distinct pairs, and the rest count as {OTHER} -> {OTHER}. "
             "Merge states whose names hold ids with `match` in the config."
         ]
+
+
+def _summed(counters: Iterable[Counter[str]]) -> dict[str, int]:
+    total: Counter[str] = Counter()
+    for counter in filter(None, counters):
+        total.update(counter)
+    return ranked(total)

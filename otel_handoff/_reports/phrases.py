@@ -100,9 +100,9 @@ def rate_note(cell: Cell) -> str:
     return ""
 
 
-def cell_details(cell: Cell, with_sources: bool) -> list[str]:
+def cell_details(cell: Cell, with_causes: bool, with_sources: bool) -> list[str]:
     details = [
-        tally(ranked(cell.causes)),
+        with_causes and tally(ranked(cell.causes)),
         cell.failure_modes and f"modes: {tally(ranked(cell.failure_modes), 3)}",
         with_sources and f"located: {located(ranked(cell.sources))}",
         cell.ambiguous and f"last success ambiguous in {cell.ambiguous:,}",

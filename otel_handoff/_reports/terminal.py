@@ -17,6 +17,8 @@ HOTSPOTS_SHOWN = 10
 SUGGESTIONS_SHOWN = 5
 
 _LONGEST_NAME = 32
+_NUMBER_WIDTH = 4
+"""A row's number, and the spaces around its name."""
 _HEAT = (
     "dim",
     "color(16) on color(230)",
@@ -68,27 +70,33 @@ class _Layout:
         self.numbers = {state: index for index, state in enumerate(grid.states, 1)}
         self.total_width = max(len("total"), len(str(grid.total))) + 1
         self.name_width = max(5, *(cell_len(plain(state)) for state in grid.states))
-        self.widths = self._widths({state: plain(state) for state in grid.columns})
+        self.widths = self._widths({state: plain(state) for state in grid.columns}, gap=2)
         self.named = self.name_width + sum(self.widths.values()) + self.total_width <= width
         self.bands: list[list[str]] = [grid.columns]
         if self.named:
             return
-        self.widths = self._widths({state: str(self.numbers[state]) for state in grid.columns})
-        spare = width - 3 - sum(self.widths.values()) - self.total_width
-        self.name_width = min(self.name_width, max(spare, min(_LONGEST_NAME, width // 3)))
-        room = width - 3 - self.name_width - self.total_width
-        if sum(self.widths.values()) > room:
-            self.bands = [[]]
-            for state in grid.columns:
-                if not grid.column_totals[state]:
-                    continue
-                if self.bands[-1] and sum(self.widths[s] for s in [*self.bands[-1], state]) > room:
-                    self.bands.append([])
-                self.bands[-1].append(state)
 
-    def _widths(self, headings: dict[str, str]) -> dict[str, int]:
+        room = width - _NUMBER_WIDTH - self.total_width
+        least_name = min(self.name_width, _LONGEST_NAME, width // 3)
+        failing = [state for state in grid.columns if grid.column_totals[state]]
+        for columns, gap in ((grid.columns, 2), (grid.columns, 1), (failing, 1)):
+            self.widths = self._widths({state: str(self.numbers[state]) for state in columns}, gap)
+            spare = room - sum(self.widths.values())
+            if spare >= least_name:
+                break
+        self.name_width = min(self.name_width, max(spare, least_name))
+        self.bands = [[]]
+        for state in self.widths:
+            if self.bands[-1] and sum(self.widths[s] for s in [*self.bands[-1], state]) > room - self.name_width:
+                self.bands.append([])
+            self.bands[-1].append(state)
+
+    def _widths(self, headings: dict[str, str], gap: int) -> dict[str, int]:
+        """A count always has room for the diagonal's brackets."""
         totals = self.grid.column_totals
-        return {state: max(cell_len(text), len(str(totals[state])), 2) + 2 for state, text in headings.items()}
+        return {
+            state: max(cell_len(text) + gap, len(str(totals[state])) + 2, 2 + gap) for state, text in headings.items()
+        }
 
     def lines(self, band: Sequence[str]) -> Iterator[Text]:
         grid = self.grid
@@ -107,14 +115,14 @@ class _Layout:
 
     def _cell(self, row: str, column: str) -> Text:
         failures = self.grid.failures(row, column)
-        text = f"[{failures or ' '}]" if row == column else f"{failures or '.'} "
+        text = f"[{failures or ' '}]" if self.grid.is_inside(row, column) else f"{failures or '.'} "
         return Text(_pad(text, self.widths[column]), _HEAT[shade(failures, self.grid.most_failures)])
 
     def _line(self, number: str, name: str, cells: Sequence[Text], total: str, style: str) -> Text:
         name = phrases.shorten(name, self.name_width)
         return Text.assemble(
             ("" if self.named else f"{number:>2} ", "dim"),
-            name + " " * (self.name_width - cell_len(name)),
+            name + " " * (self.name_width - cell_len(name) + (not self.named)),
             *cells,
             (total.rjust(self.total_width), "bold"),
             style=style,
@@ -128,14 +136,14 @@ def _pad(text: str, width: int) -> str:
 def _print_hotspots(console: Console, matrix: Matrix, top: int) -> None:
     hotspots = matrix.hotspots()
     sources = matrix.sources()
-    with_sources = set(sources) != {"derived"} and (matrix.has_traces or len(sources) > 1)
+    has_traces = matrix.has_traces
     table = _table()
     for cell in hotspots[:top]:
-        details = phrases.cell_details(cell, with_sources)
+        details = phrases.cell_details(cell, with_causes=has_traces, with_sources=len(sources) > 1)
         if cell.rate is not None and cell.interval:
             rate = f"{phrases.percent(cell.rate)} of {cell.transitions:,} ({phrases.between(cell.interval)})"
             details.insert(0, rate)
-        if matrix.has_traces and (note := phrases.rate_note(cell)):
+        if has_traces and (note := phrases.rate_note(cell)):
             details.append(note)
         text = Text(plain(phrases.arrow(cell.pair)))
         if details:
@@ -144,7 +152,7 @@ def _print_hotspots(console: Console, matrix: Matrix, top: int) -> None:
     if rest := hotspots[top:]:
         failures = sum(cell.failures for cell in rest)
         table.add_row(f"{failures:,}", Text(f"in {counted(len(rest), 'more cell')}", "dim"))
-    explained = "failed runs; rate per transition (95% interval)" if matrix.has_traces else "failed runs"
+    explained = "failed runs; rate per transition (95% interval)" if has_traces else "failed runs"
     _section(console, "Hotspots", explained, table)
     if set(sources) != {"derived"}:
         console.print(Text(f"Located: {phrases.located(sources)}.", "dim"))

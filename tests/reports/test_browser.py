@@ -1,5 +1,7 @@
 import os
 import shutil
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -7,7 +9,7 @@ import pytest
 
 from otel_handoff._reports.html.run_lists import MAX_RUNS_PER_CELL
 from otel_handoff._reports.plain import plain
-from tests.reports.helpers import HOSTILE, cli, failed, page_of, run_of, wandering
+from tests.reports.helpers import HOSTILE, failed, page_of, run_of, wandering
 
 pytestmark = pytest.mark.browser
 playwright = pytest.importorskip("playwright.sync_api")
@@ -144,9 +146,8 @@ def test_a_hundred_thousand_runs_make_a_small_page_that_says_where_it_is_cut(tab
     assert 0 < tab.locator("[data-run]").count() <= MAX_RUNS_PER_CELL
 
 
-def test_the_demos_report_leads_to_a_marked_step(tab, show, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    cli("demo", "--runs", 60)
+def test_the_demos_report_leads_to_a_marked_step(tab, show, tmp_path):
+    subprocess.run([sys.executable, "-m", "otel_handoff", "demo", "--runs", "60"], cwd=tmp_path, check=True)
     show((tmp_path / ".otel-handoff/report.html").read_text(encoding="utf-8"))
     tab.locator("#flow .tag").first.click()
     tab.locator("[data-run]").first.click()

@@ -85,6 +85,18 @@ def test_a_page_with_no_runs_or_no_failures_says_so():
     assert "No runs" in heat_map_svg(matrix_of([]))
 
 
+def test_the_page_leads_with_a_place_and_not_with_unknown():
+    unlocated = [failed("(unknown)", "(unknown)") for _ in range(3)]
+    assert "No span shows where" in page_of(unlocated)
+    lead = re.search(r'(?s)<p class="lead">(.*?)</p>', page_of([*unlocated, failed("plan", "write")]))[1]
+    assert "write" in lead and "(unknown)" not in lead
+
+
+def test_the_page_says_how_many_failures_were_silent():
+    runs = [failed("a", cause=cause) for cause in ("error", "bad_input", "bad_output", "outcome")]
+    assert "75% were silent" in page_of(runs)
+
+
 def test_an_impossible_time_does_not_break_the_page():
     assert "<h1>1 of 1 run failed" in page_of([failed("a", start=10**30)])
 
@@ -127,6 +139,8 @@ def test_the_flow_keeps_its_boxes_apart_and_in_the_picture(runs):
     matrix = matrix_of(runs)
     flow = draw_flow(matrix.hottest_first())
     assert len(flow.edges) == len(matrix.cells) - flow.left_out <= MAX_FLOW_EDGES
+    if len(flow.nodes) < 20:
+        assert {node.state for node in flow.nodes} - {edge.cell.target for edge in flow.edges} == {"(start)"}
     for node in flow.nodes:
         assert 0 <= node.x <= flow.width - node.width and 0 <= node.y <= flow.height - node.height
     for a, b in combinations(flow.nodes, 2):

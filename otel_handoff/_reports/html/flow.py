@@ -1,14 +1,15 @@
 """The flow of states as a drawing: boxes, and arrows as wide as their traffic."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from heapq import heappop, heappush
 from itertools import chain, pairwise, zip_longest
 from math import sqrt
 from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from otel_handoff._names import UNKNOWN
+from otel_handoff._names import START, UNKNOWN
 from otel_handoff._reports.cells import Cell, Pair
 from otel_handoff._reports.html.layers import Layers, Slot
 from otel_handoff._reports.phrases import shorten
@@ -67,16 +68,35 @@ def _traffic(cell: Cell) -> int:
 
 
 def _choose(cells: Sequence[Cell]) -> list[Cell]:
-    busiest = sorted(cells, key=lambda cell: -cell.transitions)
-    chosen: dict[Pair, Cell] = {}
-    states: set[str] = set()
-    for cell in chain.from_iterable(zip_longest(busiest, (cell for cell in cells if cell.failures))):
-        if len(chosen) >= MAX_FLOW_EDGES:
-            break
-        if cell and len(states.union(cell.pair)) <= MAX_FLOW_STATES:
-            chosen[cell.pair] = cell
-            states.update(cell.pair)
+    """Each transition comes with a way to it from the start, so that none floats."""
+    way_in = _main_ways_in(cells)
+    busiest = sorted(cells, key=lambda cell: -cell.transitions)[:MAX_FLOW_EDGES]
+    hottest = [cell for cell in cells[:MAX_FLOW_EDGES] if cell.failures]
+    chosen: set[Pair] = set()
+    for cell in filter(None, chain.from_iterable(zip_longest(busiest, hottest))):
+        way = [cell.pair]
+        while way[-1][0] in way_in and len(way) < MAX_FLOW_STATES // 2:
+            way.append(way_in[way[-1][0]])
+        wider = chosen.union(way)
+        if len(wider) <= MAX_FLOW_EDGES and len(set(chain.from_iterable(wider))) <= MAX_FLOW_STATES:
+            chosen = wider
     return [cell for cell in cells if cell.pair in chosen]
+
+
+def _main_ways_in(cells: Sequence[Cell]) -> dict[str, Pair]:
+    """A tree from the start, grown along the busiest transitions."""
+    leaving: defaultdict[str, list[tuple[int, Pair]]] = defaultdict(list)
+    for cell in cells:
+        leaving[cell.source].append((-cell.transitions, cell.pair))
+    way_in: dict[str, Pair] = {}
+    frontier = sorted(leaving[START])
+    while frontier:
+        _, pair = heappop(frontier)
+        if pair[1] not in way_in and pair[1] != START:
+            way_in[pair[1]] = pair
+            for edge in leaving[pair[1]]:
+                heappush(frontier, edge)
+    return way_in
 
 
 def _lines(state: str, rightwards: bool) -> list[str]:
@@ -87,25 +107,36 @@ def _lines(state: str, rightwards: bool) -> list[str]:
     return [shorten(plain(state), 24 if rightwards else 34)]
 
 
+def _on_curve(*points: Point, share: float) -> Point:
+    while len(points) > 1:
+        points = tuple((a[0] + (b[0] - a[0]) * share, a[1] + (b[1] - a[1]) * share) for a, b in pairwise(points))
+    return points[0]
+
+
 class _Drawing:
     def __init__(self, layers: Layers, cells: Sequence[Cell], rightwards: bool) -> None:
         self.cells = cells
         self.rightwards = rightwards
         self.routes = layers.routes
+        self.degree = Counter(chain.from_iterable(cell.pair for cell in cells))
         self.busiest = max(map(_traffic, cells))
         self.boxes: dict[Slot, Point] = {}
         for slot in chain.from_iterable(layers.layers):
             if isinstance(slot, str):
-                width = 22 + 7.2 * max(map(cell_len, _lines(slot, rightwards)))
-                self.boxes[slot] = self._turn((width, 42 if rightwards else 30))
+                lines = _lines(slot, rightwards)
+                self.boxes[slot] = self._turn((22 + 7.2 * max(map(cell_len, lines)), 18 + 12 * len(lines)))
             else:
                 self.boxes[slot] = 0, 0
-        breadth = {slot: box[1] + (34 if isinstance(slot, str) else 18) for slot, box in self.boxes.items()}
+        crowd = max(map(len, layers.layers))
+        looped = {cell.source for cell in cells if cell.source == cell.target}
+        gap = 12 if crowd > 10 else 34 if rightwards or crowd > 6 else 70
+        self.loop_room = 26 if rightwards else 40
+        breadth = {slot: box[1] + (2.6 * self.loop_room if slot in looped else gap) for slot, box in self.boxes.items()}
         self.across = {slot: centre + _MARGIN for slot, centre in layers.centres(breadth).items()}
 
         lengths = [max(self.boxes[slot][0] for slot in layer) for layer in layers.layers]
         spare = (_PAGE_WIDTH - 2 * _MARGIN - sum(lengths)) / max(1, len(lengths) - 1)
-        gap = min(150, max(58, spare)) if rightwards else min(56, max(38, 500 / len(lengths)))
+        stride = min(max(150, 12 * crowd), max(58, spare)) if rightwards else min(56, max(38, 500 / len(lengths)))
         self.along: dict[Slot, float] = {}
         self.reach: dict[Slot, float] = {}
         """Half the length of a slot's layer: edges run straight for that far, clear of longer boxes beside it."""
@@ -113,8 +144,8 @@ class _Drawing:
         for layer, length in zip(layers.layers, lengths, strict=True):
             for slot in layer:
                 self.along[slot], self.reach[slot] = start + length / 2, length / 2
-            start += length + gap
-        self.size = start - gap + _MARGIN, max(self.across[slot] + breadth[slot] / 2 for slot in breadth) + _MARGIN
+            start += length + stride
+        self.size = start - stride + _MARGIN, max(self.across[slot] + breadth[slot] / 2 for slot in breadth) + _MARGIN
         self.ports = self._ports()
 
     def _turn(self, point: Point) -> Point:
@@ -163,6 +194,8 @@ class _Drawing:
         neck = tip - sign * (6 + width * 0.6)
 
         path = "M" + self._text((self.along[first] + sign * self.boxes[first][0] / 2, across[first]))
+        # Where many edges fan out, a label is clear only near its own end.
+        label_at = 0.5 + 0.36 * ((self.degree[pair[0]] > 12) - (self.degree[pair[1]] > 12))
         middles = []
         for one, other in pairwise(route):
             leave = self.along[one] + sign * self.reach[one]
@@ -170,7 +203,7 @@ class _Drawing:
             half = (leave + arrive) / 2
             curve = (half, across[one]), (half, across[other]), (arrive, across[other])
             path += f"L{self._text((leave, across[one]))}C{self._text(*curve)}"
-            middles.append((half, (across[one] + across[other]) / 2))
+            middles.append(_on_curve((leave, across[one]), *curve, share=label_at))
         path += "L" + self._text((neck + sign, across[last]))
         wing = 3 + width * 0.55
         head = self._text((tip, across[last]), (neck, across[last] - wing), (neck, across[last] + wing))
@@ -179,4 +212,4 @@ class _Drawing:
     def _loop(self, state: str) -> tuple[str, str, Point]:
         along, edge = self.along[state], self.across[state] - self.boxes[state][1] / 2
         curve = (along - 18, edge - 25), (along + 18, edge - 25), (along + 10, edge)
-        return f"M{self._text((along - 10, edge))}C{self._text(*curve)}", "", (along, edge - 22)
+        return f"M{self._text((along - 10, edge))}C{self._text(*curve)}", "", (along, edge - self.loop_room)

@@ -14,6 +14,7 @@ from markupsafe import Markup
 from otel_handoff._config.schema import Config
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
+from otel_handoff._names import UNKNOWN
 from otel_handoff._reports import phrases
 from otel_handoff._reports.cells import Cell, ranked
 from otel_handoff._reports.grid import Grid
@@ -91,9 +92,11 @@ class Report:
                 content=self._content,
                 refresh=self._refresh_seconds,
                 grid=grid,
+                unknown=UNKNOWN,
                 hotspots=hotspots[:MAX_HOTSPOTS],
                 hotspot_count=len(hotspots),
                 sources=matrix.sources(),
+                causes=matrix.causes(),
                 workstreams=workstreams[:MAX_WORKSTREAMS],
                 workstream_count=len(workstreams),
                 pairs_shown=_PAIRS_SHOWN,

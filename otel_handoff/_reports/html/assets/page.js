@@ -20,13 +20,21 @@ function remember(changes) {
 function showControls() {
   const rates = place.get("show") === "rates" && one("[data-mode]") !== null;
   const filter = one("#failing-only");
-  if (filter) filter.checked = place.get("states") === "failing";
+  if (filter) filter.checked = place.has("states") ? place.get("states") === "failing" : filter.defaultChecked;
   document.body.classList.toggle("as-rates", rates);
   document.body.classList.toggle("failing-only", Boolean(filter?.checked));
   for (const button of all("[data-mode]")) button.setAttribute("aria-pressed", (button.dataset.mode === "rates") === rates);
   if (place.has("theme")) document.documentElement.dataset.theme = place.get("theme");
+  fitHeatMap();
   // The heat map is one stop for the Tab key, at its hottest cell; the arrow keys move within it.
   setTabStop(all(".heat button").sort((a, b) => a.dataset.cell - b.dataset.cell)[0]);
+}
+
+function fitHeatMap() {
+  const columns = all(".heat thead th:not(.total)").filter((heading) => heading.offsetParent);
+  const letters = all(".heat tbody th").map((heading) => heading.textContent.length);
+  one(".heat")?.style.setProperty("--columns", columns.length || 1);
+  one(".heat")?.style.setProperty("--letters", Math.max(0, ...letters));
 }
 
 function setTabStop(stop) {
@@ -106,7 +114,7 @@ document.addEventListener("click", ({ target }) => {
     remember({ show: target.dataset.mode === "rates" ? "rates" : null });
     showControls();
   } else if (target.id === "failing-only") {
-    remember({ states: target.checked ? "failing" : null });
+    remember({ states: target.checked ? "failing" : "all" });
     showControls();
   } else if (target.id === "theme") {
     const dark = place.has("theme") ? place.get("theme") === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
@@ -149,7 +157,8 @@ function swapIn(fresh) {
   const focused = document.activeElement.matches(FOCUSABLE) && identity(document.activeElement);
   const opened = all("main details[open]").map((details) => details.id);
   const scrolled = all(".scroll").map((box) => [identity(box), box.scrollLeft]);
-  const anchor = scrollY > 0 && all("main section[id]").find((section) => section.getBoundingClientRect().bottom > 0);
+  const beingRead = (section) => section.getBoundingClientRect().bottom > innerHeight / 3;
+  const anchor = scrollY > 0 && all("main section[id]").find(beingRead);
   const anchorTop = anchor && anchor.getBoundingClientRect().top;
 
   one("main").replaceWith(fresh.querySelector("main"));

@@ -34,7 +34,7 @@ function factList(facts) {
 function cellView(cell, openRun) {
   const view = [
     title(pairOf(cell.from, cell.to)),
-    muted(counted(cell.failures, "failed run") + (cell.from === cell.to ? ", inside this state" : "")),
+    muted(counted(cell.failures, "failed run")),
     factList(cell.facts),
   ];
   for (const [result, total] of [["failed", cell.failures], ["recovered", cell.recovered]]) {
