@@ -55,11 +55,13 @@ class Analysis:
             for reduced in _reduced(reading, workers):
                 _sort_into(traces, reduced.records)
                 book.add(reduced.joins, reduced.late)
+                reading.skip(reduced.problems)
 
             for stage, buckets in ((Stages.judge_traces, traces), (Stages.judge_groups, groups)):
                 for verdicts in workers.map(stage, _with_ties(buckets, book.by_bucket(of_group=buckets is groups))):
                     self.read.traces += verdicts.traces
                     self.read.orphans += verdicts.orphans
+                    reading.skip(verdicts.problems)
                     _sort_into(groups, verdicts.moved)
                     _sort_into(sessions, verdicts.held)
                     yield from RUNS.unpack(verdicts.runs)

@@ -1,5 +1,7 @@
 """The work on each piece of the input. It is the same in this process and in a worker."""
 
+import os
+import traceback
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
@@ -14,6 +16,8 @@ from otel_handoff._readers.documents import Account, decode
 from otel_handoff._span import Span
 
 _T = TypeVar("_T")
+
+BUG = "skipped for a bug in otel-handoff"
 
 RECORDS = Packer(Record)
 RUNS = Packer(Run)
@@ -32,6 +36,7 @@ class Reduced(NamedTuple):
     """Packed, by the bucket of their trace."""
     joins: set[tuple[str, str]]
     late: list[Outcome]
+    problems: list[str]
 
 
 class Ties(NamedTuple):
@@ -51,6 +56,7 @@ class Verdicts(NamedTuple):
     """Records that wait for the rest of their group, by its bucket."""
     traces: int
     orphans: int
+    problems: list[str]
 
 
 class Stages:
@@ -68,13 +74,19 @@ class Stages:
         joins: set[tuple[str, str]] = set()
         late: list[Outcome] = []
         traces: dict[str, list[Record]] = {}
-        for record in map(self._pipeline.reduce, spans):
+        problems = []
+        for span in spans:
+            try:
+                record = self._pipeline.reduce(span)
+            except Exception as error:
+                problems.append(_bug(f"span {span.span_id} of trace {span.trace_id}", error))
+                continue
             traces.setdefault(record.trace_id, []).append(record)
             if record.joins:
                 joins.update((record.trace_id, other) for other in record.joins)
             if record.outcomes:
                 late += [outcome for outcome in record.outcomes if outcome.run_id]
-        return Reduced([], _by_bucket(RECORDS, traces), joins, late)
+        return Reduced([], _by_bucket(RECORDS, traces), joins, late, problems)
 
     def judge_traces(self, packed: bytes, ties: Ties) -> Verdicts:
         """Judges the traces that stand alone, and passes on those that are part of a group."""
@@ -98,15 +110,20 @@ class Stages:
         runs = []
         held: dict[str, list[Run]] = {}
         orphans = 0
-        for records in groups.values():
-            judged = self._pipeline.judge(records, late=ties.late or None)
+        problems = []
+        for trace_id, records in groups.items():
+            try:
+                judged = self._pipeline.judge(records, late=ties.late or None)
+            except Exception as error:
+                problems.append(_bug(f"trace {trace_id}", error))
+                continue
             orphans += judged.orphans
             for run in judged.runs:
                 if run.session and needs_session(run, self._pipeline.rules, self._follow):
                     held.setdefault(run.session, []).append(run)
                 else:
                     runs.append(run)
-        return Verdicts(RUNS.pack(runs), _by_bucket(RUNS, held), {}, 0, orphans)
+        return Verdicts(RUNS.pack(runs), _by_bucket(RUNS, held), {}, 0, orphans, problems)
 
     def link_sessions(self, packed: bytes) -> bytes:
         sessions: dict[str | None, list[Run]] = {}
@@ -116,6 +133,12 @@ class Stages:
             runs.sort(key=lambda run: (run.start, run.run_id))
             link_session(runs, self._pipeline.rules, follow=self._follow)
         return RUNS.pack([run for runs in sessions.values() for run in runs])
+
+
+def _bug(where: str, error: Exception) -> str:
+    """One odd trace must not cost the whole day's matrix. The error's message is left out: it may quote a payload."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{where}: {BUG} ({type(error).__name__} at {os.path.basename(place.filename)}:{place.lineno})"
 
 
 def _by_bucket(packer: Packer[_T], groups: dict[str, list[_T]]) -> dict[int, bytes]:

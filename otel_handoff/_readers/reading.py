@@ -133,6 +133,11 @@ class Reading:
         if total.unidentified:
             self._name(f"{source.name}: {total.unidentified} spans have no id, so they cannot be told apart")
 
+    def skip(self, problems: list[str]) -> None:
+        self.read.skipped += len(problems)
+        for problem in problems:
+            self._name(problem)
+
     def _name(self, problem: str) -> None:
         if len(self.read.problems) < MAX_PROBLEMS:
             self.read.problems.append(problem)
@@ -141,9 +146,7 @@ class Reading:
         """The spans whose parts lay in several blocks, or never all came."""
         self._close_file()
         self._current = None
-        self.read.skipped += len(self._lost)
-        for problem in self._lost:
-            self._name(problem)
+        self.skip(self._lost)
         spans = []
         for name, parts in self._waiting.items():
             assemble = FORMATS[name].assemble

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections import Counter
 
 import msgspec
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from otel_handoff._analysis import Analysis, analysis, analyze, buckets, workers
 from otel_handoff._config import load_config
 from otel_handoff._errors import UnreadableInput
+from otel_handoff._pipeline import Pipeline
 from otel_handoff._readers import blocks, reading
 from otel_handoff._readers.otlp_writer import encode_line
 from otel_handoff._span import Event, Span
@@ -90,9 +92,18 @@ def as_if_large(monkeypatch):
     return started
 
 
-def test_buckets_give_what_one_pass_over_all_records_would(spans, expected):
+def test_linked_traces_late_outcomes_and_sessions_are_joined_across_buckets(spans, expected):
     runs, read = expected
     assert (read.spans, read.traces, read.skipped) == (len(spans), len({span.trace_id for span in spans}), 0)
+    pipeline = Pipeline(CONFIG)
+    groups = {span.trace_id: {span.trace_id} for span in spans}
+    for record in map(pipeline.reduce, spans):
+        joined = set().union(*(groups.get(each, ()) for each in (record.trace_id, *record.joins)))
+        groups.update(dict.fromkeys(joined, joined))
+    assert max(map(len, groups.values())) > 2
+    runs_in_group = Counter(min(groups[run.trace_id]) for run in runs if len(groups[run.trace_id]) > 1)
+    assert set(runs_in_group.values()) == {1}
+
     by_id = {run.run_id: run for run in runs}
     turns = [by_id[turn(number, "")[0].trace_id] for number in range(20)]
     assert [run.behavior for run in turns] == ["failed"] * 5 + [None] * 15
@@ -139,6 +150,24 @@ def test_a_reader_that_stops_early_leaves_nothing_behind(plain_file, as_if_large
     runs.close()
     assert [process.poll() is not None for process in as_if_large] == [True, True]
     assert threading.active_count() <= threads
+
+
+@pytest.mark.parametrize("method", ["reduce", "judge"])
+def test_a_bug_on_one_trace_costs_only_that_trace(method, monkeypatch, tmp_path):
+    odd = failed_run(2)[0]
+    real = getattr(Pipeline, method)
+
+    def buggy(self, given, **options):
+        if (given if method == "reduce" else given[0]).trace_id == odd.trace_id:
+            raise KeyError("a payload")
+        return real(self, given, **options)
+
+    monkeypatch.setattr(Pipeline, method, buggy)
+    (tmp_path / "traces").write_bytes(encode_line([*failed_run(1), odd]))
+    runs, read = outcome_of([tmp_path])
+    assert (len(runs), read.skipped) == (1, 1)
+    assert f"trace {odd.trace_id}: skipped for a bug in otel-handoff (KeyError at " in read.problems[0]
+    assert "payload" not in read.problems[0]
 
 
 def test_no_room_for_the_spill_is_one_line(plain_file, monkeypatch, tmp_path):

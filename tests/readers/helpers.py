@@ -150,6 +150,7 @@ def jaeger(spans):
 def zipkin(span):
     tags = {key: text(value) for key, value in span.attributes.items()}
     tags |= {"otel.scope.name": span.scope, "otel.status_code": span.status.upper()}
+    tags |= {f"otlp.link.{n}": f"{link.trace_id}|{link.span_id}||{{}}|0" for n, link in enumerate(span.links)}
     return {
         "traceId": span.trace_id,
         "id": span.span_id,

@@ -8,6 +8,7 @@ def test_a_run_that_agent_inspect_wrote():
     assert run.attributes == {
         "gen_ai.operation.name": "invoke_workflow",
         "gen_ai.workflow.name": "billing",
+        "handoff.kind": "run",
         "session.id": "s1",
         "sessionId": "s1",
         "handoffFrom": "triage",

@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from otel_handoff._analysis import Analysis
+from otel_handoff._analysis.stages import BUG
 from otel_handoff._config import Config
 from otel_handoff._errors import UnreadableInput, UserError
 from otel_handoff._readers import otlp_json, otlp_protobuf
@@ -63,8 +64,9 @@ def holds_up(data, path):
     msgspec.convert(msgspec.to_builtins(spans), list[Span])  # every field has its declared type
     json.dumps(msgspec.to_builtins(spans), ensure_ascii=False).encode()  # and all text can be printed
     assert all(0 <= time < 2**64 for span in spans for time in (span.start, span.end))
-    for run in Analysis([path], Config(), keep_content=True, follow_sessions=True):
-        assert run.result != "failed" or run.first_failure
+    analysis = Analysis([path], Config(), keep_content=True, follow_sessions=True)
+    assert all(run.result != "failed" or run.first_failure for run in analysis)
+    assert [problem for problem in analysis.read.problems if BUG in problem] == []
 
 
 def places(value):

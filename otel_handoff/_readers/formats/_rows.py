@@ -14,18 +14,9 @@ _T = TypeVar("_T")
 Id = str | int | None
 Time = str | int | float | None
 
-_TYPED = frozenset(
-    {
-        _names.ATTEMPT_NUMBER,
-        _names.COUNTED,
-        _names.ERROR_DIGESTS,
-        _names.PAYLOAD_MARKS,
-        _names.RUN_RESUMED,
-        _names.SIDE_EFFECT,
-        _names.SPAN_IDS,
-    }
-)
-_TOKEN_COUNT = re.compile(r"tokens$|\.token_count\.")
+_TYPED = frozenset({_names.ATTEMPT_NUMBER, _names.COUNTED, _names.RUN_RESUMED, _names.SIDE_EFFECT})
+_COUNTS_AND_LISTS = re.compile(r"\.token_count\.|[._](?:tokens|edges|nodes|triggers|marks|digests|ids)$")
+"""By name, since a payload may be the JSON text of a number or a list, and must stay text."""
 
 
 def parse(row: object, shape: type[_T]) -> _T:
@@ -50,7 +41,7 @@ def _without_nulls(value: object) -> object:
 def retyped(attributes: dict[str, Any]) -> dict[str, Any]:
     """Turns back into numbers, booleans and arrays those that the rules read and that a backend stored as text."""
     for key, value in attributes.items():
-        if isinstance(value, str) and (key in _TYPED or _TOKEN_COUNT.search(key)):
+        if isinstance(value, str) and (key in _TYPED or _COUNTS_AND_LISTS.search(key)):
             try:
                 attributes[key] = msgspec.json.decode(value.lower() if value in ("True", "False") else value)
             except (ValueError, msgspec.DecodeError, RecursionError):

@@ -104,7 +104,7 @@ def _attributes(kind: str, name: str, details: dict[str, Any]) -> dict[str, Any]
     if "sessionId" in attributes:
         attributes[_names.SESSION_ID] = fields.as_text(attributes["sessionId"])
     if kind == "workflow":
-        attributes |= {"gen_ai.operation.name": "invoke_workflow", "gen_ai.workflow.name": name}
+        attributes |= {"gen_ai.operation.name": "invoke_workflow", "gen_ai.workflow.name": name, _names.KIND: "run"}
     elif kind == "llm":
         attributes["gen_ai.operation.name"] = "chat"
     elif kind == "tool":

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from otel_handoff._readers import fields
 from otel_handoff._readers.formats._rows import Id, Time, parse, retyped, take_scope, take_status
-from otel_handoff._span import Event, Span
+from otel_handoff._span import Event, Link, Span
 
 _MICROSECOND = 1000
 
@@ -69,9 +69,16 @@ def read(row: dict[str, Any]) -> list[Span]:
             status=status,
             status_message=message or ("" if error in (None, True, "true") else fields.as_text(error)),
             events=[_event(annotation) for annotation in span.annotations] or (),
+            links=[_link(tags.pop(key)) for key in list(tags) if key.startswith("otlp.link.")] or (),
             remote_parent=span.shared,
         )
     ]
+
+
+def _link(tag: object) -> Link:
+    """From the Collector's `TRACE|SPAN|state|{...}|0`."""
+    trace_id, span_id, *_ = f"{tag}|".split("|")
+    return Link(fields.trace_id(trace_id), fields.span_id(span_id))
 
 
 def _event(annotation: _Annotation) -> Event:
