@@ -8,7 +8,7 @@ from otel_handoff._api.definition import Definition, ValueChecks
 from otel_handoff._engine.records import Record, Side, Violation
 from otel_handoff._payloads import Survey, scan, survey
 from otel_handoff._pipeline import Pipeline
-from otel_handoff._pipeline.inspection import _is_error_envelope, own_words, passed_around
+from otel_handoff._pipeline.inspection import is_error_envelope, own_words, passed_around
 
 _TOOL_CONTENT = {"input": "gen_ai.tool.call.arguments", "output": "gen_ai.tool.call.result"}
 
@@ -43,7 +43,7 @@ def examine(
             record.objects = passed_around(record.objects, found.objects, record.marks)
         else:
             record.objects += found.objects
-        if record.kind == "tool" and seen.dicts and _is_error_envelope(seen.value):
+        if record.kind == "tool" and seen.dicts and is_error_envelope(seen.value):
             record.error_type = "tool_error"
     record.checked = complete and found.complete and (first or record.checked)
     if violations:

@@ -11,12 +11,10 @@ from otel_handoff._engine.runs import Run
 from otel_handoff._live.convert import service_of, span_hex
 from otel_handoff._live.losses import failed, lose
 from otel_handoff._live.nodes import OpenRun
+from otel_handoff._live.runs import MAX_REMEMBERED_RUNS
 from otel_handoff._live.tagger import Tagger
 from otel_handoff._live.tail import TailBuffer
 from otel_handoff._live.verdict import write_verdict
-
-MAX_REMEMBERED_RUNS = 10_000
-"""Closed runs whose workflow a late outcome can still be counted under."""
 
 
 class Closer:

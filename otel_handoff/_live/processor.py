@@ -85,7 +85,7 @@ class HandoffSpanProcessor(SpanProcessor):
                 self._join(span._span_processor)
             runs = self._runs
             with runs.lock:
-                node = runs.enter(span, key)
+                node = runs.enter(span, key, parent_context)
             if node is not None:
                 current: Mapping[str, Any] = context_api.get_current()
                 node.block = current.get(BLOCK_KEY)

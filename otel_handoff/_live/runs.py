@@ -1,8 +1,13 @@
 """Which run a span belongs to, and when a run is over. All of it is bounded, and nothing here judges."""
 
 import threading
+from collections import OrderedDict
 from time import monotonic
 from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan
 
 from otel_handoff import _names as names
 from otel_handoff._live.convert import links_of, plain, scope_name
@@ -11,6 +16,8 @@ from otel_handoff._pipeline import Pipeline
 
 MAX_TRACKED_SPANS = 500_000
 """In all the open runs of one process."""
+MAX_REMEMBERED_RUNS = 10_000
+"""Closed runs that a late span or a late outcome can still be related to."""
 
 
 class OpenRuns:
@@ -27,16 +34,14 @@ class OpenRuns:
         """Detached to make room."""
         self.pipeline = pipeline
         self._runs: dict[OpenRun, None] = {}
+        self._judged: OrderedDict[int, None] = OrderedDict()
         self._max_runs = limits.max_open_runs
         self._max_spans = limits.max_run_spans
         self._max_seconds = limits.max_run_seconds
         self._max_nanoseconds = limits.max_run_seconds * 1e9
         self._grace = limits.grace_seconds
 
-    def __len__(self) -> int:
-        return len(self._runs)
-
-    def enter(self, span: Any, key: Key) -> Node | None:
+    def enter(self, span: Any, key: Key, parent_context: Context | None) -> Node | None:
         """Place a span that has just started. None if its run has too many open."""
         start = span._start_time
         parent_ids = span._parent
@@ -56,7 +61,7 @@ class OpenRuns:
             run.age = start - run.start
             run = None
         if run is None or _declares_run(span):
-            parent, run = None, self._open(span, key[0], run is None)
+            parent, run = None, self._open(span, key[0], parent_context, first=run is None)
         elif run.open_spans >= self._max_spans:
             run.untracked += 1
             return None
@@ -99,19 +104,27 @@ class OpenRuns:
         self._runs.pop(run, None)
         if run.whole_trace and WHOLE_TRACES.get(trace_id := run.top._context.trace_id) is run:
             WHOLE_TRACES.pop(trace_id, None)
+        if run.tracker is not None or run.open_spans:
+            self._judged[run.top._context.trace_id] = None
+            if len(self._judged) > MAX_REMEMBERED_RUNS:
+                self._judged.popitem(last=False)
         for key in run.nodes:
             NODES.pop(key, None)
         return run
 
-    def _open(self, span: Any, trace_id: int, first: bool) -> OpenRun:
+    def _open(self, span: Any, trace_id: int, parent_context: Context | None, *, first: bool) -> OpenRun:
         while self._runs and (len(self._runs) >= self._max_runs or len(NODES) >= MAX_TRACKED_SPANS):
             self.evicted.append(self.detach(next(iter(self._runs))))
-        # A span whose local parent is unknown here began after its run had closed, or under an over-age root.
-        parent = span._parent
-        whole_trace = parent is None or (first and parent.is_remote and not _declares_run(span))
-        run = OpenRun(self, span, whole_trace, monotonic() + self._max_seconds, span._start_time)
+        run = OpenRun(self, span, True, monotonic() + self._max_seconds, span._start_time)
+        if (parent := span._parent) is not None:
+            if not first or _declares_run(span):
+                run.whole_trace = False
+            elif not parent.is_remote:
+                # Either it begins after a close, or its parent is a bare id that may yet get more children.
+                seen = isinstance(trace.get_current_span(parent_context), ReadableSpan) or trace_id in self._judged
+                run.whole_trace = run.lingers = not seen
         self._runs[run] = None
-        if whole_trace:
+        if run.whole_trace:
             WHOLE_TRACES[trace_id] = run
         return run
 

@@ -1,0 +1,196 @@
+"""What the package costs inside an app, as ratios to a bare SDK span. Run: python benchmarks/live.py
+
+The cases take turns within one process. Each figure is the least process CPU time over all rounds, the export
+thread's included. OpenLLMetry's and OpenInference's decorators are measured too where they are installed
+(`pip install traceloop-sdk openinference-instrumentation`).
+"""
+
+import asyncio
+import gc
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from opentelemetry import trace
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+
+import otel_handoff as oh
+
+ROUNDS = 25
+SPANS = 1000
+STEPS_PER_RUN = 20
+STATES = 5
+
+
+class Discard(SpanExporter):
+    def export(self, spans):
+        return SpanExportResult.SUCCESS
+
+
+def new_provider() -> TracerProvider:
+    provider = TracerProvider()
+    provider.add_span_processor(BatchSpanProcessor(Discard(), max_queue_size=200_000))
+    return provider
+
+
+def payload(number: int, size: int = 1000) -> dict:
+    sentence = "The customer asks why the invoice for March shows two charges. "
+    text = (sentence * (size // len(sentence) + 1))[: size - 170]
+    customer = {"name": "Ana", "tier": "gold"}
+    return {"ticket": number, "subject": "Billed twice", "tags": ["billing", "refund"], "by": customer, "text": text}
+
+
+def body(ticket: dict) -> dict:
+    return ticket
+
+
+def spans(provider: TracerProvider, nested: bool = True) -> Callable[[], int]:
+    tracer = provider.get_tracer("benchmark")
+
+    def case() -> int:
+        for _ in range(SPANS // STEPS_PER_RUN):
+            with tracer.start_as_current_span("request") if nested else suppress():
+                for _ in range(STEPS_PER_RUN - nested):
+                    with tracer.start_as_current_span("query"):
+                        pass
+        provider.force_flush()
+        return SPANS
+
+    return case
+
+
+def steps(provider: TracerProvider, decorate: Callable, around: Callable, size: int = 1000, count: int = SPANS):
+    """Runs of 20 spans: one around, and 19 steps. Closing and counting each run is part of the cost."""
+    functions = [decorate(f"state_{number}")(body) for number in range(STATES)]
+    calls = [(functions[number % STATES], payload(number, size)) for number in range(STEPS_PER_RUN - 1)]
+
+    def case() -> int:
+        for _ in range(count // STEPS_PER_RUN):
+            with around():
+                for function, ticket in calls:
+                    function(ticket)
+        provider.force_flush()
+        return count
+
+    return case
+
+
+def one_run(provider: TracerProvider, count: int, parallel: bool) -> Callable[[], int]:
+    """The same number of steps in all, in runs of `count`."""
+    total = 10_000 if parallel else 100_000
+    functions = [oh.tool(f"state_{number}")(lambda number: None) for number in range(1000)]
+
+    @oh.tool
+    async def sibling(number: int) -> None:
+        await asyncio.sleep(0)
+
+    async def fan_out() -> None:
+        for _ in range(total // count):
+            with oh.run("fan_out"):
+                await asyncio.gather(*map(sibling, range(count)))
+
+    def case() -> int:
+        if parallel:
+            asyncio.run(fan_out())
+        for _ in range(0 if parallel else total // count):
+            with oh.run("long"):
+                for number in range(count):
+                    functions[number * number % 97](number)
+        provider.force_flush()
+        return total
+
+    return case
+
+
+def peers() -> dict[str, Callable[[], int]]:
+    found = {}
+    with suppress(ImportError):
+        from openinference.instrumentation import OITracer, TraceConfig
+
+        provider = new_provider()
+        tracer = OITracer(provider.get_tracer("benchmark"), TraceConfig())
+        found["OpenInference chain"] = steps(provider, lambda name: tracer.chain(name=name), request_of(provider))
+    with suppress(ImportError):
+        os.environ.update(TRACELOOP_TELEMETRY="false", TRACELOOP_METRICS_ENABLED="false")
+        from traceloop.sdk.decorators import task
+        from traceloop.sdk.tracing.tracing import TracerWrapper
+
+        # Its set-up would take the global provider, so it is given one of its own.
+        provider = new_provider()
+        wrapper = TracerWrapper.instance = object.__new__(TracerWrapper)
+        wrapper._TracerWrapper__tracer_provider = provider
+        found["OpenLLMetry @task"] = steps(provider, lambda name: task(name=name), request_of(provider))
+    return found
+
+
+def request_of(provider: TracerProvider) -> Callable:
+    tracer = provider.get_tracer("benchmark")
+    return lambda: tracer.start_as_current_span("request")
+
+
+def measure(cases: dict[str, Callable[[], int]], rounds: int) -> dict[str, float]:
+    """Microseconds per span."""
+    best = dict.fromkeys(cases, float("inf"))
+    for _ in range(rounds):
+        for name, case in cases.items():
+            gc.collect()
+            start = time.process_time()
+            count = case()
+            best[name] = min(best[name], (time.process_time() - start) / count * 1e6)
+    return best
+
+
+def report(costs: dict[str, float], name: str, baseline: str, target: float | None = None) -> bool:
+    ratio = costs[name] / costs[baseline]
+    verdict = "" if target is None else f"  target {target:g}x: {'met' if ratio <= target else 'MISSED'}"
+    print(f"{name:<44}{costs[name]:8.1f} us {ratio:6.2f}x {baseline}{verdict}")
+    return target is None or ratio <= target
+
+
+def main() -> int:
+    bare, ours = new_provider(), new_provider()
+    ours.add_span_processor(oh.HandoffSpanProcessor(MeterProvider(metric_readers=[InMemoryMetricReader()]), {}))
+    trace.set_tracer_provider(ours)
+
+    def decorated(**options: int) -> Callable[[], int]:
+        return steps(ours, oh.agent, lambda: oh.run("support"), **options)
+
+    others = peers()
+    costs = measure(
+        {
+            "bare span": spans(bare),
+            "bare root span": spans(bare, nested=False),
+            "unrelated span": spans(ours),
+            "unrelated root span": spans(ours, nested=False),
+            "decorated step": decorated(),
+            "decorated step, 100 kB": decorated(size=100_000, count=100),
+            "decorated step, 10 MB": decorated(size=10_000_000, count=100),
+            **others,
+        },
+        ROUNDS,
+    )
+    met = [
+        report(costs, "bare span", "bare span"),
+        report(costs, "unrelated span", "bare span", 1.4),
+        report(costs, "unrelated root span", "bare root span", 1.4),
+        report(costs, "decorated step", "bare span", 3),
+        report(costs, "decorated step, 100 kB", "bare span"),
+        report(costs, "decorated step, 10 MB", "bare span"),
+        *(report(costs, name, "bare span") and report(costs, "decorated step", name, 1) for name in others),
+    ]
+    if "--quick" not in sys.argv:
+        lengths = {"runs of 100 steps": (100, False), "one run of 100,000 steps": (100_000, False)}
+        lengths |= {"100 siblings": (100, True), "10,000 siblings": (10_000, True)}
+        costs = measure({name: one_run(ours, *shape) for name, shape in lengths.items()}, 2)
+        met.append(report(costs, "one run of 100,000 steps", "runs of 100 steps", 1.5))
+        met.append(report(costs, "10,000 siblings", "100 siblings", 1.5))
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
