@@ -52,7 +52,7 @@ class Call:
 
     def checked(self, found: Any) -> Next:
         """Goes on from what the `exists` check returned."""
-        if is_unfinished(found):
+        if _is_unfinished(found):
             _discard(found)
             raise self.unknown() from TypeError("exists= returned an awaitable or a generator, not an answer.")
         try:
@@ -83,8 +83,8 @@ class Call:
             self.raised(error)
             raise
 
-    def returned(self, result: Any) -> None:
-        if is_unfinished(result):
+    def returned(self, result: Any, awaited: bool = False) -> None:
+        if not awaited and _is_unfinished(result):
             self._save("failed" if _discard(result) else "unknown", remark="not awaited")
             raise TypeError(
                 f"{self.intent.name}() returned a {type(result).__name__}, so its work is not done. "
@@ -206,7 +206,7 @@ class Call:
             log.warning("The outcome of action %r will be saved when the database is back. %s", self.intent.key, error)
 
 
-def is_unfinished(value: object) -> bool:
+def _is_unfinished(value: object) -> bool:
     lazy = inspect.isawaitable(value) or inspect.isgenerator(value) or inspect.isasyncgen(value)
     return lazy or isinstance(value, Future)
 

@@ -93,8 +93,8 @@ class Database:
     def _cause(self, error: SQLAlchemyError) -> str:
         # Later lines may quote the row that was being written.
         cause = str(getattr(error, "orig", None) or error).strip().partition("\n")[0]
-        for secret in (self._url.password, *self._url.normalized_query.get("password", ())):
-            if secret:
+        for secret in (self._url.password, self._url.query.get("password")):
+            if secret and isinstance(secret, str):
                 cause = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", cause)
         return cause
 
@@ -141,7 +141,11 @@ class _PostgreSQL:
 
     def __init__(self, url: sa.URL) -> None:
         self.label = url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
-        timeouts = {"connect_timeout": TIMEOUT_SECONDS, "tcp_user_timeout": TIMEOUT_SECONDS * 1000}
+        timeouts = {
+            "connect_timeout": TIMEOUT_SECONDS,
+            "keepalives_idle": TIMEOUT_SECONDS // 2,
+            "tcp_user_timeout": TIMEOUT_SECONDS * 1000,
+        }
         try:
             self.engine = sa.create_engine(
                 url.set(drivername="postgresql+psycopg"),

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable
 
-from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 
 from otel_handoff.shift import _gauges, _values
@@ -20,7 +19,8 @@ from otel_handoff.shift._telemetry import Telemetry
 class Desk:
     """A named desk in a SQLite or PostgreSQL database. It connects on first use; the first takeover creates it.
 
-    `on_escalation` hears of every item that begins to wait for a person. The providers default to the global ones.
+    `on_escalation` hears of every item that begins to wait for a person.
+    `tracer_provider` defaults to the global one.
     """
 
     def __init__(
@@ -30,7 +30,6 @@ class Desk:
         *,
         on_escalation: Callable[[Escalation], object] | None = None,
         tracer_provider: TracerProvider | None = None,
-        meter_provider: MeterProvider | None = None,
     ) -> None:
         if on_escalation is not None and not callable(on_escalation):
             raise TypeError("on_escalation= takes a function.")
@@ -38,7 +37,7 @@ class Desk:
         self._database = Database(url)
         self._on_escalation = on_escalation
         self._telemetry = Telemetry(self.name, tracer_provider)
-        _gauges.watch(self._database, self.name, meter_provider)
+        _gauges.watch(self._database, self.name)
 
     def __repr__(self) -> str:
         return f"Desk({self.name!r}, url={str(self._database)!r})"

@@ -5,11 +5,12 @@ import time
 import weakref
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 
-from opentelemetry import metrics
-from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation
+from opentelemetry.metrics import Observation
 
 from otel_handoff import _names
+from otel_handoff._live.metrics import publish_gauge
 from otel_handoff.shift._database import Database
 from otel_handoff.shift._errors import ShiftError
 from otel_handoff.shift._lease import log
@@ -46,49 +47,31 @@ class _Reading:
             self._last = read_waiting(database, self.desk)
         except ShiftError as error:
             if self._last:
-                log.warning("The gauges of desk %r could not be read. %s", self.desk, error)
+                log.warning("The gauges of desk %r could not be read. %s", self.desk, str(error))
             self._last = {}
 
 
-class _Gauges:
-    """A meter keeps only an instrument's first callback, so all the desks of a provider share these."""
-
-    def __init__(self, provider: MeterProvider) -> None:
-        self.readings: weakref.WeakKeyDictionary[Database, _Reading] = weakref.WeakKeyDictionary()
-        meter = provider.get_meter(_names.SCOPE)
-        for metric, callback in ((_names.SHIFT_WAITING, self._waiting), (_names.SHIFT_OLDEST_WAIT, self._oldest)):
-            meter.create_observable_gauge(metric.name, [callback], metric.unit, metric.meaning)
-
-    def _waiting(self, options: CallbackOptions) -> list[Observation]:
-        return [Observation(count, labels) for labels, count, _ in self._figures()]
-
-    def _oldest(self, options: CallbackOptions) -> list[Observation]:
-        return [Observation(oldest, labels) for labels, _, oldest in self._figures()]
-
-    def _figures(self) -> list[tuple[dict[str, str], int, float]]:
-        # keyrefs() copies in one step, so another thread may open a desk meanwhile.
-        desks = [(database, self.readings[database]) for ref in self.readings.keyrefs() if (database := ref())]
-        deadline = time.monotonic() + COLLECT_WAIT_SECONDS
-        for thread in [reading.refresh(database) for database, reading in desks]:
-            if thread:
-                thread.join(max(0.0, deadline - time.monotonic()))
-        return [figure for _, reading in desks for figure in reading.figures()]
+_readings: weakref.WeakKeyDictionary[Database, _Reading] = weakref.WeakKeyDictionary()
 
 
-_by_provider: weakref.WeakKeyDictionary[MeterProvider, _Gauges] = weakref.WeakKeyDictionary()
-_global: _Gauges | None = None
-_lock = threading.Lock()
-
-
-def watch(database: Database, desk: str, provider: MeterProvider | None) -> None:
+def watch(database: Database, desk: str) -> None:
     """Reports the desk for as long as its database object lives."""
-    global _global
-    with _lock:
-        if provider is None or provider is metrics.get_meter_provider():
-            # Before the app sets its provider this is a proxy, which then hands its instruments on.
-            gauges = _global = _global or _Gauges(metrics.get_meter_provider())
-        elif (known := _by_provider.get(provider)) is not None:
-            gauges = known
-        else:
-            gauges = _by_provider[provider] = _Gauges(provider)
-        gauges.readings[database] = _Reading(desk)
+    _readings[database] = _Reading(desk)
+    _publish()
+
+
+@cache
+def _publish() -> None:
+    # A meter keeps only an instrument's first callback, so all desks share these.
+    publish_gauge(_names.SHIFT_WAITING, lambda _: [Observation(count, labels) for labels, count, _ in _figures()])
+    publish_gauge(_names.SHIFT_OLDEST_WAIT, lambda _: [Observation(wait, labels) for labels, _, wait in _figures()])
+
+
+def _figures() -> list[tuple[dict[str, str], int, float]]:
+    # keyrefs() copies in one step, so another thread may open a desk meanwhile.
+    desks = [(database, _readings[database]) for ref in _readings.keyrefs() if (database := ref())]
+    deadline = time.monotonic() + COLLECT_WAIT_SECONDS
+    for thread in [reading.refresh(database) for database, reading in desks]:
+        if thread:
+            thread.join(max(0.0, deadline - time.monotonic()))
+    return [figure for _, reading in desks for figure in reading.figures()]

@@ -88,15 +88,18 @@ class Once:
         return step == "act"
 
     async def _finish(self, call: Call, result: Any) -> Any:
+        awaited = None
         try:
-            while inspect.isawaitable(result):
+            # Some clients answer an await with themselves.
+            while inspect.isawaitable(result) and result is not awaited:
+                awaited = result
                 result = await result
         except GeneratorExit:  # the loop has gone, so nothing more can be awaited
             raise
         except BaseException as error:
             await self._worker.do(call.raised, error)
             raise
-        await self._worker.do(call.returned, result)
+        await self._worker.do(call.returned, result, result is awaited)
         return result
 
     def _finish_late(self, call: Call, ended: asyncio.Future[Any], turn: Turn) -> None:

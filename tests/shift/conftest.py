@@ -1,8 +1,14 @@
 import pytest
 
-from otel_handoff.shift import Desk
+from otel_handoff.shift import Desk, _gauges
 from tests.shift.helpers import Outbox, sql
 from tests.shift.postgres import Server
+
+
+@pytest.fixture(autouse=True)
+def no_gauges_left_behind():
+    yield
+    _gauges._readings.clear()
 
 
 @pytest.fixture(scope="session")

@@ -30,6 +30,19 @@ def test_every_kind_of_action_is_awaited_and_replayed(desk, outbox):
     assert len(outbox.sent) == 4
 
 
+def test_a_result_that_awaits_to_itself_is_awaited_once(desk):
+    class Client:
+        awaits = 0
+
+        def __await__(self):
+            self.awaits += 1
+            yield
+            return self
+
+    assert on_shift(desk, lambda shift: shift.once("k", Client)).awaits == 1
+    assert states(desk) == {"k": "done"}
+
+
 def test_a_blocking_shift_takes_async_actions(desk, outbox):
     with desk.take_over("day") as shift:
         for _ in range(2):

@@ -101,7 +101,9 @@ def test_without_sqlalchemy_the_install_command_is_named(monkeypatch):
 def test_the_drill():
     result = CliRunner().invoke(main, ["demo", "--shift"], catch_exceptions=False)
     assert result.exit_code == 0 and "scripted" in result.output
-    counts = {title: (int(a), int(b)) for title, a, b in re.findall(r"^ +(\D+?) +(\d+) +(\d+) *$", result.output, re.M)}
+    counts = {
+        title: (int(a), int(b)) for title, a, b in re.findall(r"^ +([A-Za-z ]+?) +(\d+) +(\d+) *$", result.output, re.M)
+    }
     assert counts == {
         "Duplicate invites": (1, 0),
         "Broken preferences": (6, 0),

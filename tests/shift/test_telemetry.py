@@ -11,6 +11,7 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 import otel_handoff as oh
 from otel_handoff.shift import Desk, NeedsApproval, ShiftError, _gauges
@@ -19,15 +20,15 @@ from tests.shift.helpers import DEADLINE_SECONDS, end_lease, load_sample, sql
 
 
 class Wired:
-    def __init__(self, url):
+    def __init__(self, url, sampler=None):
         self.reader = InMemoryMetricReader()
         self.meters = MeterProvider([self.reader], shutdown_on_exit=False)
         self.spans = InMemorySpanExporter()
-        self.tracers = TracerProvider(shutdown_on_exit=False)
+        self.tracers = TracerProvider(sampler, shutdown_on_exit=False)
         self.tracers.add_span_processor(oh.HandoffSpanProcessor(self.meters, {}))
         self.tracers.add_span_processor(SimpleSpanProcessor(self.spans))
         self.tracer = self.tracers.get_tracer("app")
-        self.desk = Desk("calendar", url, tracer_provider=self.tracers, meter_provider=self.meters)
+        self.desk = Desk("calendar", url, tracer_provider=self.tracers)
 
     def series(self, name, label):
         data = self.reader.get_metrics_data()
@@ -48,16 +49,17 @@ def wired(sqlite_url, monkeypatch):
 
 
 def meet_every_hold(desk, outbox, tracer):
+    argument = "SECRET argument"  # not on the line of the call, which a recorded traceback quotes
     with desk.take_over("day") as day:
         day.fact("SECRET subject", "SECRET fact")
-        day.once("done", lambda to: "SECRET result", "SECRET argument")
+        day.once("done", lambda to: "SECRET result", argument)
         with suppress(TimeoutError):
-            day.once("unknown", outbox.send_and_time_out, "SECRET argument")
+            day.once("unknown", outbox.send_and_time_out, argument)
     with desk.take_over("night", probation=60) as night:
         night.quarantine("SECRET lunch", "SECRET reason")
         for key, subject in (("done", None), ("unknown", None), ("held", "SECRET lunch"), ("draft", None)) * 2:
             with suppress(ShiftError), tracer.start_as_current_span("a server's span"):
-                night.once(key, outbox.send, "SECRET argument", subject=subject)
+                night.once(key, outbox.send, argument, subject=subject)
 
 
 def test_findings_are_counted_once_with_no_run_open_and_nothing_leaks(wired, outbox):
@@ -70,6 +72,12 @@ def test_findings_are_counted_once_with_no_run_open_and_nothing_leaks(wired, out
     assert wired.series("handoff.runs", "handoff.run.result") == {}
     exported = "".join(span.to_json() for span in wired.spans.get_finished_spans())
     assert "Quarantined" in exported and "SECRET" not in exported
+
+
+def test_findings_are_counted_when_the_sampler_drops_their_spans(sqlite_url, outbox):
+    wired = Wired(sqlite_url, ALWAYS_OFF)
+    meet_every_hold(wired.desk, outbox, wired.tracer)
+    assert sum(wired.series("handoff.findings", "handoff.rule").values()) == 8
 
 
 def test_a_takeover_links_to_its_predecessor(wired, sqlite_url):
