@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from otel_handoff._engine.runs import Run
 from otel_handoff._labels.apply import states_of
+from otel_handoff._labels.files import can_store
 from otel_handoff._labels.vocabulary import PSEUDO_STATES
 from otel_handoff._names import START, UNKNOWN, WORKFLOW_STATE
 
@@ -36,7 +37,9 @@ def lot(run: Run, seed: int) -> bytes:
 
 
 def real_states(run: Run) -> list[str]:
-    return [state for state in states_of(run) if state not in PSEUDO_STATES]
+    """Those that a label can name. `(unknown)` is one only where it stands in for a step."""
+    pseudo = set(PSEUDO_STATES) - {step.state for step in run.steps}
+    return [state for state in states_of(run) if state not in pseudo and can_store(state)]
 
 
 def choices(states: list[str]) -> tuple[list[str], list[str]]:
@@ -60,12 +63,12 @@ def telling_steps(run: Run) -> list[int]:
     )
 
 
-def as_text(payload: Any, indent: int | None = None) -> str:
+def as_text(payload: Any) -> str:
     if isinstance(payload, str):
         text = payload
     else:
         try:
-            text = json.dumps(payload, ensure_ascii=False, indent=indent, default=str)
+            text = json.dumps(payload, ensure_ascii=False, default=str)
         except (RecursionError, ValueError, TypeError):
             text = "[a value that cannot be shown]"
     return text.encode(errors="replace").decode()

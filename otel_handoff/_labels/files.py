@@ -59,6 +59,11 @@ def read_labels(paths: Iterable[str | os.PathLike[str]], config: Config) -> list
     return list(labels.values())
 
 
+def can_store(state: str) -> bool:
+    """Whether a file that names this state could be read again."""
+    return len(state) <= MAX_NAME_CHARS and "\0" not in state and state.strip().lower() not in _NO_VALUE
+
+
 def refuse_conflict(earlier: Label, later: Label) -> None:
     """Raise UserError if one author has given two answers about what is known to be one run."""
     if earlier.author != later.author or "unlabelled" in (earlier.result, later.result):

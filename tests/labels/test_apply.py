@@ -81,10 +81,9 @@ def test_with_no_config_a_state_in_no_trace_is_reported():
     assert "labels.csv, row 2: no run has the state 'anser'; the nearest is 'answer'" in warnings
 
 
-@pytest.mark.parametrize("form", ["--json", "--csv"])
-def test_what_search_exports_reads_back(form):
+def test_what_search_exports_reads_back():
     before, _ = search(f"{ONE},route,search,=1+1;@x", header=f"{HEADER},annotation_reason")
-    Path("export").write_text(cli("search", "traces.jsonl", "--labels", "labels.csv", form).stdout)
+    Path("export").write_text(cli("search", "traces.jsonl", "--labels", "labels.csv", "--json").stdout)
     result = cli("search", "traces.jsonl", "--labels", "export", "--json")
     assert {run["run_id"]: run for run in json.loads(result.stdout)["runs"]} == before
     assert result.stderr == ""

@@ -13,8 +13,12 @@ from pathlib import Path
 import httpx
 import pytest
 
+from otel_handoff._analysis import Analysis
+from otel_handoff._config import Config
+from otel_handoff._labels.evidence import waits
 from otel_handoff._labels.judge import endpoint
-from tests.labels.helpers import Model, answer, cli, saved, serving, spans, trace_id, write_csv, write_traces
+from otel_handoff._labels.judge.question import ask_about
+from tests.labels.helpers import SUPPORT, Model, answer, cli, saved, serving, spans, trace_id, write_csv, write_traces
 
 OUT = "judge-labels.csv"
 KEY = "test-key-0123456789abcdef"
@@ -145,6 +149,30 @@ def test_an_invalid_answer_is_asked_again_and_never_guessed(model, reply):
 def test_a_valid_answer_in_any_wrapping(model, reply):
     judge(model(reply))
     assert [(row["last_success_state"], row["first_failure_state"]) for row in saved(OUT)] == [("search", "answer")]
+
+
+@pytest.mark.parametrize("odd", ["Senior\nResearcher\n", " =cmd, 'x'", "-", "x" * 600])
+def test_no_states_name_can_spoil_the_file(model, odd):
+    write_traces("traces.jsonl", spans(1, states=["route", odd]))
+    server = model(lambda request: answer("route", first_choices(request)[-2]))
+    judge(server)
+    result = cli("search", "traces.jsonl", "--labels", OUT, "--json")
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert json.loads(result.stdout)["runs"][0]["first_failure"] == first_choices(server.requests[0])[-2]
+
+
+def first_choices(request):
+    return request["response_format"]["json_schema"]["schema"]["properties"]["first_failure_state"]["enum"]
+
+
+def test_the_pair_of_every_recorded_failure_is_a_valid_answer():
+    corpus = SUPPORT.parents[1] / "corpus"
+    runs = Analysis(sorted(corpus.glob("*/*.jsonl.gz")), Config(), keep_content=True)
+    failures = [run for run in runs if run.result == "failed" and not waits(run)]
+    assert len(failures) > 100
+    for run in failures:
+        pair = run.last_success, run.first_failure
+        assert ask_about(run).read(answer(*pair)).pair == pair
 
 
 def test_content_stays_inside_its_quotation(model):

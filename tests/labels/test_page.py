@@ -51,7 +51,9 @@ def test_a_sitting_from_the_keyboard_alone(visit):
     expect(page.locator("#message")).to_contain_text("Pick the first failure")
 
     # With no pause at all, so that keys arrive while the page is still saving and loading.
-    page.keyboard.type("jfmwrong article\tfox, not dog\n" + "3kksrsix expired\n" + "\n" + "x" + "\n")
+    page.keyboard.type("jfmwrong article")
+    page.keyboard.press("Tab")
+    page.keyboard.type("fox, not dog\n" + "3kksrsix expired\n" + "\n" + "x" + "\n")
     expect(page.locator("#message")).to_contain_text("That was the last run")
     assert answers() == {
         5: ("failed", "route", "search", "wrong article", "fox, not dog"),

@@ -90,6 +90,15 @@ def test_a_label_under_a_short_id_is_replaced(page):
     assert [(row["trace"], row["first_failure_state"]) for row in saved("labels.csv")] == [(trace_id(1), "search")]
 
 
+def test_content_is_shown_as_an_outline(page):
+    run = spans(1)
+    run[0].attributes["output.value"] = json.dumps({"hits": [{"id": 7, "text": "One\nTwo"}], "note": "", "tags": []})
+    run[0].attributes["output.mime_type"] = "application/json"
+    write_traces("traces.jsonl", run)
+    shown = page().get("/api/runs/0").json()["rows"][1]["output"]
+    assert shown == 'hits:\n  - id: 7\n    text:\n      One\n      Two\nnote: ""\ntags: []'
+
+
 def test_a_huge_run_is_cut_and_says_so(page, monkeypatch):
     monkeypatch.setattr(worklist, "MAX_STEPS_SHOWN", 10)
     write_traces("traces.jsonl", spans(1, states=["a"] * 10 + ["rare"] + ["a"] * 10, text="x " * 6000))

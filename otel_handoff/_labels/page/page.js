@@ -179,34 +179,40 @@ const ACTIONS = {
   enter: save,
   "?": () => $("help").showModal(),
 };
-const ARROWS = { arrowdown: "j", arrowup: "k", arrowright: "n", arrowleft: "p" };
+const ARROWS = { ArrowDown: "j", ArrowUp: "k", ArrowRight: "n", ArrowLeft: "p" };
 
-// Letters typed after m or r but before the field has the focus are text, not commands.
-let typingAhead = null;
+// What the browser would have done with a key in a field, had the key not had to wait its turn.
+function typeInto(field, key) {
+  const [start, end] = [field.selectionStart, field.selectionEnd];
+  if (key === "Tab") edit(field.id === "mode" ? "reason" : "mode");
+  else if (key === "Backspace") field.setRangeText("", start === end ? Math.max(0, start - 1) : start, end, "end");
+  else if (key.length === 1) field.setRangeText(key, start, end, "end");
+}
+
+function press(key) {
+  const field = document.activeElement;
+  if (field instanceof HTMLInputElement) {
+    if (key !== "Enter" && key !== "Escape") return typeInto(field, key);
+    field.blur();
+  }
+  return actionOf(key)?.();
+}
+
+function actionOf(key) {
+  return /^[1-9]$/.test(key) ? () => pick("first", Number(key)) : ACTIONS[ARROWS[key] ?? key.toLowerCase()];
+}
 
 document.addEventListener("keydown", (event) => {
+  const { key, target } = event;
   if (!run || event.ctrlKey || event.metaKey || event.altKey || event.isComposing || $("help").open) return;
-  const key = ARROWS[event.key.toLowerCase()] ?? event.key.toLowerCase();
-  if (!pending) typingAhead = null;
-  if (key === "enter" && event.target instanceof HTMLButtonElement) return;
-  if (key === "enter" || key === "escape") {
-    typingAhead = null;
-    if (event.target instanceof HTMLInputElement) event.target.blur();
-  } else if (event.target instanceof HTMLInputElement) {
-    return;
-  } else if (typingAhead) {
-    const field = $(typingAhead);
-    if (event.key.length === 1) enqueue(() => field.setRangeText(event.key, field.selectionStart, field.selectionEnd, "end"));
-    event.preventDefault();
-    return;
-  }
-  const action = /^[1-9]$/.test(key) ? () => pick("first", Number(key)) : ACTIONS[key];
-  if (!action) return;
+  if (key === "Enter" && target instanceof HTMLButtonElement) return;
+  const ours = target instanceof HTMLInputElement ? key === "Enter" || key === "Escape" : actionOf(key);
+  const waits = pending && (key.length === 1 || ["Tab", "Backspace", "Enter", "Escape"].includes(key));
+  if (!ours && !waits) return;
   event.preventDefault();
   // A key that is held down must not label runs that nobody has seen.
-  if (event.repeat && (key === "enter" || key === "x")) return;
-  typingAhead = { m: "mode", r: "reason" }[key] ?? null;
-  enqueue(action);
+  if (event.repeat && (pending || key === "Enter" || key.toLowerCase() === "x")) return;
+  enqueue(() => press(key));
 });
 
 // A clicked button does not take the focus, so that Enter still saves.

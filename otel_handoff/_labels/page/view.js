@@ -91,7 +91,7 @@ function drawRow(row, number, actions) {
     return node;
   };
   const payload = (side) => row[side] != null
-    && element("div", "payload", element("span", "", side), element("pre", "", row[side] || '""'));
+    && element("div", "payload", element("span", "", side), element("pre", "", row[side]));
   const more = element("button", "more");
   more.tabIndex = -1;
   more.onclick = () => actions.toggle(number);

@@ -22,6 +22,7 @@ from otel_handoff._names import START, WORKFLOW_STATE
 MAX_STEPS_SHOWN = 300
 MAX_PAYLOAD_CHARS = 10_000
 _MAX_NOTES = 20
+_MAX_OUTLINE_DEPTH = 8
 
 Matches = Iterable[tuple[Run, list[Label]]]
 
@@ -192,10 +193,21 @@ def _states(item: Item) -> list[str]:
 
 
 def _payload(value: Any) -> str | None:
-    if value is None:
-        return None
-    text = evidence.as_text(value)
-    return evidence.clip(text if len(text) < 100 else evidence.as_text(value, indent=2), MAX_PAYLOAD_CHARS)
+    return None if value is None else evidence.clip(_outline(value), MAX_PAYLOAD_CHARS)
+
+
+def _outline(value: Any, depth: int = 0) -> str:
+    """Keys and items on lines of their own, and prose with its real line breaks, which reads faster than JSON."""
+    if not (value and isinstance(value, dict | list)) or depth >= _MAX_OUTLINE_DEPTH:
+        return evidence.as_text(value) or '""'
+    if isinstance(value, list):
+        return "\n".join("- " + _outline(item, depth + 1).replace("\n", "\n  ") for item in value)
+    lines = []
+    for key, item in value.items():
+        text = _outline(item, depth + 1)
+        apart = "\n" in text or (item and isinstance(item, dict | list))
+        lines.append(f"{key}:\n{text}".replace("\n", "\n  ") if apart else f"{key}: {text}")
+    return "\n".join(lines)
 
 
 def _view(label: Label) -> dict[str, Any]:
