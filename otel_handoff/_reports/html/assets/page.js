@@ -157,7 +157,7 @@ function swapIn(fresh) {
   const focused = document.activeElement.matches(FOCUSABLE) && identity(document.activeElement);
   const opened = all("main details[open]").map((details) => details.id);
   const scrolled = all(".scroll").map((box) => [identity(box), box.scrollLeft]);
-  const beingRead = (section) => section.getBoundingClientRect().bottom > innerHeight / 3;
+  const beingRead = (section) => section.getBoundingClientRect().bottom > 100;
   const anchor = scrollY > 0 && all("main section[id]").find(beingRead);
   const anchorTop = anchor && anchor.getBoundingClientRect().top;
 
