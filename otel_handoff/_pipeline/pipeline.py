@@ -1,13 +1,12 @@
 """Reduces spans to records, and judges a trace's records."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import structs
 
 from otel_handoff import _names as names
-from otel_handoff._config import Config
+from otel_handoff._config import Config, environment
 from otel_handoff._dialects.base import Dialect, text
 from otel_handoff._dialects.endings import Endings
 from otel_handoff._dialects.registry import Chooser, by_scope, dialects
@@ -37,7 +36,7 @@ class Pipeline:
     def __init__(self, config: Config, *, keep_content: bool = False, digest_key: bytes | None = None) -> None:
         self.config = config
         self.rules = config.rules()
-        self.digester = Digester(digest_key or os.fsencode(os.environ.get("OTEL_HANDOFF_DIGEST_KEY", "")))
+        self.digester = Digester(digest_key or environment.digest_key())
         self._states = States(config)
         self._endings = Endings(config.control_flow.pause, config.control_flow.jump)
         self._chooser = Chooser()
@@ -122,6 +121,8 @@ class Pipeline:
         return record, dialect
 
     def _rename(self, record: Record) -> None:
+        if record.role == "step" and not record.name.strip():
+            record.name = names.UNKNOWN
         if not self._states.is_plain:
             rename = self._states.rename
             if record.role in ("step", "handoff") and record.name:
