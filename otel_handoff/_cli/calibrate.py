@@ -69,7 +69,9 @@ def _cases(reference: Path, other: Path, traces: Input, config: Config) -> list[
             if other.is_file():
                 raise not_labels from None
             raise
-    refuse_undeclared([*truth, *labels])
+    # `label` and `judge` stamp their rows with a time, and take states from traces, which the config may not list.
+    both = [*truth, *labels]
+    refuse_undeclared(both, {state for label in both if label.time for state in label.pair or ()})
     if {"human", "judge"} <= {label.source for label in labels}:
         note(f"{other} holds labels by people and by a judge; only the judge's are measured.")
         labels = [label for label in labels if label.source == "judge"]

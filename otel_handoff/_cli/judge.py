@@ -177,6 +177,8 @@ def _summarise(judge: "Judge", endpoint: "Endpoint", out: Path, total: int) -> N
     parts = ", ".join(f"{number:,} {kinds[kind]}" for kind, number in answers.most_common())
     cost = f" The endpoint counted {endpoint.tokens:,} tokens." if endpoint.tokens else ""
     click.echo(plain(f"Saved {counted(answers.total(), 'answer')} in {out}: {parts}.{cost}"))
+    if endpoint.cut_off and answers["unlabelled"]:
+        warn("Some replies ran out of tokens. Try a higher --max-tokens, with --retry-unlabelled.")
     if left := total - answers.total():
         note(f"The same command carries on with the other {counted(left, 'run')}.")
     else:

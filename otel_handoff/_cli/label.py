@@ -84,9 +84,7 @@ def command(
     others = [path for path in source.label_paths if Path(path).resolve() != out.resolve()]
     given = read_labels(others, source.config)
     labels = [*given, *file.labels]
-    # The file that is added to may well hold labels of other days' traces, so nothing is said about those.
-    report = warn if not file.labels and not source.filters.given() else None
-    runs = match_labels(derived_runs(source), labels, report)
+    runs = match_labels(derived_runs(source), labels, None if source.filters.given() else warn)
     if blind:
         judged_only = select is None and any(label.source == "judge" for label in labels)
         items, total = blind_sample(runs, select or "all", judged_only, limit or DEFAULT_SAMPLE, seed)

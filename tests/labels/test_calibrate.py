@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -122,10 +123,16 @@ def test_labels_against_derived_pairs():
     assert report["left_out"] == {"only_reference": 0, "only_other": 1, "unlabelled": 1}
 
 
+def test_states_from_traces_need_not_be_in_the_config():
+    Path("otel-handoff.toml").write_text("[states.writer]\n")
+    judged = write_csv("b.csv", "1,research,writer,2026-03-01T10:00:00Z", header=f"{HEADER},labelled_at")
+    assert calibrate(write_csv("a.csv", "1,research,writer"), judged)["n"] == 1
+    assert "no state 'writter'" in cli("calibrate", write_csv("a.csv", "1,research,writter"), judged).stderr
+
+
 def test_mistakes():
     truth = write_csv("a.csv", "1,a,b")
-    with open("cut.json", "w") as file:
-        file.write('[{"from": "a", "to": ')
+    Path("cut.json").write_text('[{"from": "a", "to": ')
     for other, code, message in (
         (write_csv("b.csv", "2,a,b"), 2, "No run has an answer in both"),
         ("missing.csv", 3, "missing.csv"),

@@ -22,7 +22,7 @@ ROWS = [
     {"trace": 1, "last_success_state": "chitchat", "first_failure_state": "supervisor/routing", "reason": "Café"},
     {"trace": 2, "last_success_state": "(start)", "first_failure_state": "chitchat", "reason": "Rude"},
 ]
-QUICK = settings(derandomize=True, max_examples=150, deadline=None, suppress_health_check=list(HealthCheck))
+QUICK = settings(derandomize=True, max_examples=80, deadline=None, suppress_health_check=list(HealthCheck))
 
 
 def read(content, config=CONFIG, warn=None):

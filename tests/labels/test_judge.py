@@ -288,12 +288,12 @@ def test_retry_after_is_honoured(model):
         (error(429, Retry_After="86400"), 3, "asks for a pause of 86,400 s", 1),
         (error(429, "insufficient_quota"), 3, "insufficient_quota", 1),
         (error(503), 3, "failed for 5 runs in a row: HTTP 503", 10),
-        (error(400, "Over the context length"), 3, "try a lower --budget", 5),
+        (error(400, "Over the context length"), 3, "try a lower --budget", 8),
         ((200, "x" * (endpoint.MAX_RESPONSE_BYTES + 1), {}), 3, "larger than 4 MiB", 5),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_lasting_fault_stops_early_and_saves_nothing(model, reply, code, message, requests):
+def test_a_lasting_fault_is_named_and_saves_nothing(model, reply, code, message, requests):
     write_traces("traces.jsonl", *["waiting"] * 8)
     server = model(reply)
     result = judge(server, "--concurrency", 1, "--retries", 1, key=KEY)
@@ -302,8 +302,14 @@ def test_a_lasting_fault_stops_early_and_saves_nothing(model, reply, code, messa
     assert KEY not in result.output
 
 
-def test_one_refused_run_does_not_stop_the_others(model):
-    result = judge(model(error(413), answer()), "--select", "failed", "--concurrency", 1)
+def test_a_reply_that_ran_out_of_tokens_names_the_option(model):
+    cut = {"choices": [{"message": {"content": ""}, "finish_reason": "length"}]}
+    assert "--max-tokens" in judge(model((200, cut, {}))).stderr
+
+
+def test_refused_runs_do_not_stop_the_others(model):
+    write_traces("traces.jsonl", *["waiting"] * 7)
+    result = judge(model(*[error(413)] * 6, answer()), "--concurrency", 1)
     assert (result.exit_code, len(saved(OUT))) == (3, 1)
 
 

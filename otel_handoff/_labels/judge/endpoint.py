@@ -20,6 +20,7 @@ MAX_RESPONSE_BYTES = 4 * 2**20
 MAX_RETRY_AFTER_SECONDS = 300
 FIRST_BACKOFF_SECONDS = 1.0
 MAX_BACKOFF_SECONDS = 30
+_LONG_WAIT_SECONDS = 10
 
 _FORMATS = ("a JSON Schema", "a JSON Schema without lengths", "JSON mode", "plain text")
 """From the strictest to what any server takes. Every answer is checked here in any case."""
@@ -27,6 +28,10 @@ _FORMATS = ("a JSON Schema", "a JSON Schema without lengths", "JSON mode", "plai
 
 class NoReply(Exception):
     """This request got no answer. Others may."""
+
+
+class Refused(NoReply):
+    """The endpoint works, but will not take this run: too long, say, or caught by a content filter."""
 
 
 class _Again(Exception):
@@ -44,6 +49,8 @@ class Endpoint:
             raise UserError("The API key holds a space or another character that no header can carry.")
         self.model = model
         self.tokens = 0
+        self.cut_off = 0
+        """Replies that ran out of tokens."""
         self._key = key
         self._timeout = timeout
         self._retries = retries
@@ -66,12 +73,17 @@ class Endpoint:
 
     def client(self) -> httpx.AsyncClient:
         # Redirects are not followed, and no proxy sees a loopback request: content goes only where the user said.
-        return httpx.AsyncClient(
-            headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
-            timeout=None,
-            limits=httpx.Limits(max_connections=None),
-            trust_env=not self.is_local,
-        )
+        try:
+            return httpx.AsyncClient(
+                headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
+                timeout=None,
+                limits=httpx.Limits(max_connections=None),
+                trust_env=not self.is_local,
+            )
+        except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
+            raise UserError(
+                f"Cannot set up a connection ({type(error).__name__}). Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE."
+            ) from None
 
     async def complete(
         self, client: httpx.AsyncClient, messages: list[dict[str, str]], schema: Callable[[bool], dict[str, Any]]
@@ -92,6 +104,8 @@ class Endpoint:
             except _Again as again:
                 failures += 1
                 if again.wait is not None:
+                    if again.wait >= _LONG_WAIT_SECONDS and self._quiet_until < time.monotonic():
+                        self._warn(f"Waiting {again.wait:.0f} s, as the endpoint asks ({again}).")
                     # The limit is the account's, so every worker keeps it.
                     self._quiet_until = max(self._quiet_until, time.monotonic() + again.wait)
                 if failures > self._retries:
@@ -123,6 +137,7 @@ class Endpoint:
             reply: str = content.encode(errors="replace").decode()
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise _Again(f"the response is not a chat completion: {self._problem(text)}") from None
+        self.cut_off += document["choices"][0].get("finish_reason") == "length"
         usage = document.get("usage")
         if isinstance(usage, dict) and isinstance(usage.get("total_tokens"), int):
             self.tokens += usage["total_tokens"]
@@ -161,7 +176,7 @@ class Endpoint:
                 return UnreadableInput(f"{self.address} asks for a pause of {wait:,.0f} s. Run this again after it.")
             return _Again(problem, wait)
         too_long = status == 413 or "context" in problem
-        return NoReply(f"{problem}; try a lower --budget" if too_long else problem)
+        return Refused(f"{problem}; try a lower --budget" if too_long else problem)
 
     def _problem(self, text: str) -> str:
         try:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._labels.evidence import MAX_REASON_CHARS
-from otel_handoff._labels.judge.endpoint import Endpoint, NoReply
+from otel_handoff._labels.judge.endpoint import Endpoint, NoReply, Refused
 from otel_handoff._labels.judge.prompt import Prompt
 from otel_handoff._labels.judge.question import InvalidAnswer, Question
 from otel_handoff._labels.label import Answer, Label
@@ -66,6 +66,9 @@ class Judge:
     async def _label(self, client: httpx.AsyncClient, question: Question) -> None:
         try:
             label = await self._ask(client, question)
+        except Refused as problem:
+            # These come first again next time, so stopping at them would keep the runs behind them from being asked.
+            self.missed.append(str(problem))
         except NoReply as problem:
             self.missed.append(str(problem))
             self._misses_in_a_row += 1
