@@ -6,12 +6,13 @@ import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 
 from tests.stack import grafana, odd_app
 from tests.stack.backends import Backends, get, wait_for
-from tests.stack.files import ROOT, dashboard, load, panels
+from tests.stack.files import CONFIG, ROOT, dashboard, load, panels
 
 pytestmark = pytest.mark.stack
 
@@ -236,3 +237,15 @@ def test_variables_list_and_filter(stack):
     assert grafana.options(stack, variables["version"], service="broken") == ["v0", "v1"]
     counts, _, _ = shown(stack, "broken", version="v1")
     assert numbers(counts) == column(from_files(stack, "matrix", "broken-1"), "failures")
+
+
+def test_the_attribute_that_tail_sampling_keeps_marks_every_troubled_run(stack):
+    [policy, _] = load(CONFIG / "otelcol/tail-sampling.yaml")["processors"]["tail_sampling"]["policies"]
+    [value] = policy["string_attribute"]["values"]
+    query = urlencode(
+        {"service": "broken", "limit": 1000, "tags": json.dumps({policy["string_attribute"]["key"]: value})}
+    )
+    runs = from_files(stack, "search")["runs"]
+    troubled = {run["trace_id"] for run in runs if run["result"] != "ok" or run["findings"]}
+    assert 0 < len(troubled) < len(runs)
+    wait_for(lambda: stack.find_traces(f"/search?{query}") == troubled, "the traces with a verdict")
