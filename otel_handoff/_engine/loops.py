@@ -36,13 +36,17 @@ class _Cycle:
         return (self._streak + 1) // period + 1
 
 
+_IDLE = _Cycle()
+
+
 class LoopWatch:
     """Watches the steps of one scope, in order of their end. It reports one loop at most."""
 
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        self._calls, self._states = _Cycle(), _Cycle()
-        self._recent: deque[Node] = deque(maxlen=LONGEST_CYCLE)
+        self._calls = self._states = _IDLE
+        self._recent: deque[Node] = deque(maxlen=2 * LONGEST_CYCLE)
+        self._fresh: set[str] | None = set() if rules.loop_limit is None else None
         self._blind = self._count = 0
         self._reported = False
 
@@ -52,6 +56,20 @@ class LoopWatch:
         if self._reported or node.ending != "well" or (recent and node.begun < recent[-1].end):
             return None
         recent.append(node)
+        # While every step has new arguments there can be no loop, and a set is much cheaper than counting rounds.
+        fresh, digest = self._fresh, node.record.digest
+        if fresh is not None and digest and digest not in fresh:
+            if len(fresh) > 8 * LONGEST_CYCLE:
+                fresh = self._fresh = {earlier.record.digest for earlier in recent}
+            fresh.add(digest)
+            return None
+        if self._calls is _IDLE:
+            self._calls, self._states, self._fresh = _Cycle(), _Cycle(), None
+            for earlier in list(recent)[:-1]:
+                self._count_round(earlier)
+        return self._count_round(node)
+
+    def _count_round(self, node: Node) -> Finding | None:
         digest = node.record.digest
         self._count += 1
         self._blind = 0 if digest else self._blind + 1

@@ -176,3 +176,12 @@ class Rules(Struct, frozen=True):
     max_run_seconds: float = 3600
     loop_repeats: int = 5
     loop_limit: int | None = None
+
+    @property
+    def shortest_loop(self) -> int:
+        return self.loop_repeats if self.loop_limit is None else min(self.loop_repeats, self.loop_limit)
+
+    @property
+    def has_policy(self) -> bool:
+        """Whether a run whose steps all ended well can still break a rule."""
+        return any(state.next is not None or state.requires for state in self.states.values())

@@ -17,6 +17,7 @@ from otel_handoff._engine.silent import Silent, attach_outcomes, check_payloads,
 from otel_handoff._engine.tree import Node, Tree
 from otel_handoff._names import UNKNOWN
 
+ALL_WELL = "Every step ended well, and no fault was found."
 _WORST_FIRST: tuple[OutcomeResult, ...] = ("failed", "unknown", "passed", "skipped")
 
 
@@ -70,7 +71,7 @@ def _describe(part: Part, tree: Tree) -> Run:
         trace_id=top.trace_id,
         workflow=top.name if top.role == "run" else "",
         result="ok",
-        why="Every step ended well, and no fault was found.",
+        why=ALL_WELL,
         service=top.service,
         version=top.version,
         start=top.start,
@@ -188,7 +189,7 @@ def _findings(
         continues = run.session or run.resumed or top.after or (top.entry and top.parent_id)
         findings += check_policy(tree, rules, refused, check_approvals=whole or not continues)
     for history in histories:
-        if len(history.nodes) >= min(rules.loop_repeats, rules.loop_limit or rules.loop_repeats):
+        if len(history.nodes) >= rules.shortest_loop:
             watch = LoopWatch(rules)
             findings += filter(None, map(watch.see, history.nodes))
     return findings

@@ -36,6 +36,7 @@ class Pipeline:
     def __init__(self, config: Config, *, keep_content: bool = False, digest_key: bytes | None = None) -> None:
         self.config = config
         self.rules = config.rules()
+        self.has_policy, self.shortest_loop = self.rules.has_policy, self.rules.shortest_loop
         self.digester = Digester(digest_key or environment.digest_key())
         self._states = States(config)
         self._endings = Endings(config.control_flow.pause, config.control_flow.jump)

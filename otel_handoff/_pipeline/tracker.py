@@ -16,6 +16,7 @@ from otel_handoff._engine.records import FAILED, Finding, Record
 from otel_handoff._engine.runs import Run, Transition
 from otel_handoff._engine.silent import CAUSE_OF, applies, confirmed, counts_against, garbling
 from otel_handoff._engine.tree import Edges, Node, same_name
+from otel_handoff._pipeline.healthy import Placed, healthy_run, is_uneventful
 from otel_handoff._span import Span
 
 if TYPE_CHECKING:
@@ -64,8 +65,14 @@ class _Place(Struct):
 class Tracker:
     """Not thread-safe. A span's end costs the same however long the run is."""
 
+    # Most runs never change these, and a run of one step should not pay for making them.
+    dropped = 0
+    _last_left: _Place | None = None  # For a step that outlives its scope.
+    _shown: set[str] | None = None
+    _loops: tuple[Finding, ...] = ()
+    _folded: Counter[tuple[str, str]] | None = None
+
     def __init__(self, pipeline: Pipeline, run_id: str, peek: Callable[[str], Record | Span | None]) -> None:
-        self.dropped = 0
         self._pipeline = pipeline
         self._run_id = run_id
         self._peek = peek
@@ -73,13 +80,10 @@ class Tracker:
         self._records: dict[str, Record] = {}
         self._top = _Place(_Scope(Node(_NOBODY, names.WORKFLOW_STATE, 0, 0, "open")))
         self._places: dict[str, _Place] = {}
-        self._last_left: _Place | None = None  # For a step that outlives its scope.
         self._due: dict[str, tuple[Node | None, Record | None]] = {}
         self._objects: set[int] = set()
-        self._shown: set[str] | None = None
-        self._loops: list[Finding] = []
         self._needed: set[str] = set()
-        self._folded: Counter[tuple[str, str]] | None = None
+        self._uneventful: list[Placed] | None = None if pipeline.has_policy else []
 
     def end(self, record: Record) -> Tags | None:
         if record.objects:
@@ -89,6 +93,9 @@ class Tracker:
             record.objects = ()
         if record.marks:
             record.marks = confirmed(record.marks, self._objects)
+
+        if self._uneventful is not None and not is_uneventful(record):
+            self._uneventful = None
 
         role = record.role
         if role == "other":
@@ -119,6 +126,11 @@ class Tracker:
         return tags
 
     def close(self, still_open: Iterable[Record]) -> list[Run]:
+        still_open = list(still_open)
+        if self._uneventful is not None and not (still_open or self._loops or len(self._records) >= self._room):
+            run = healthy_run(self._run_id, self._records, self._uneventful, self._pipeline.rules)
+            if run is not None:
+                return [run]
         records = list(self._records.values())
         for record in still_open:
             if record.span_id not in self._records:
@@ -314,21 +326,21 @@ class Tracker:
             if scope.failed and scope.failed.pop(node.state, None) is not None:
                 scope.troubled = True
             history.add(node)
-            tags.loop = self._watch(node, scope, history)
+            if len(history.nodes) >= self._pipeline.shortest_loop:
+                tags.loop = self._watch(node, scope, history)
             if tags.loop is not None:
-                self._loops = [*self._loops[:LOOK_BACK], tags.loop]
+                self._loops = (*self._loops[:LOOK_BACK], tags.loop)
                 tags.events.append(finding_event(tags.loop))
         if len(self._records) < self._room:
             self._records[record.span_id] = record
+            if self._uneventful is not None:
+                self._uneventful.append((node, inside.history.last_by(node.end) if inside and inside.history else None))
         else:
             self._overflow(node, scope, inside, tags)
 
     def _watch(self, node: Node, scope: _Scope, history: History) -> Finding | None:
         if scope.watch is None:
-            rules = self._pipeline.rules
-            if len(history.nodes) < min(rules.loop_repeats, rules.loop_limit or rules.loop_repeats):
-                return None
-            scope.watch = LoopWatch(rules)
+            scope.watch = LoopWatch(self._pipeline.rules)
             for earlier in history.nodes[:-1]:
                 scope.watch.see(earlier)
         return scope.watch.see(node)
