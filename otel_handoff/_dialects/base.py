@@ -44,7 +44,7 @@ class Dialect(Struct, frozen=True, kw_only=True):
     repair: Callable[[list[Record]], None] | None = None
     """Mends the tree, given all the records of a trace in order of start. It may add records."""
     control_flow: Mapping[str, Ending] = {}
-    """Exception classes that are no error, by their bare name."""
+    """Exception classes that are no error, by their bare or full name."""
     content_keys: tuple[str, ...] = ()
     """Prefixes of the attributes that hold content."""
     carries_on: bool = False

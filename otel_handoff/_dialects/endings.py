@@ -43,7 +43,8 @@ class Endings:
         self._known.update({bare(name): "well" for name in jump})
 
     def of_type(self, error_type: str) -> Ending:
-        return self._known.get(bare(error_type)) or ("timeout" if _TIMEOUT.search(error_type) else "error")
+        name = bare(error_type)
+        return self._known.get(error_type) or self._known.get(name) or ("timeout" if _TIMEOUT.search(name) else "error")
 
     def read(self, span: Span, record: Record) -> None:
         error_type = text(span.attributes, "error.type")

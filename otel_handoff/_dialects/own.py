@@ -7,6 +7,8 @@ from otel_handoff._engine.records import Record
 from otel_handoff._span import Span
 
 _MARKERS = frozenset({names.KIND, names.DESK})
+# A desk's holds. Apps have errors of their own called Rejected, so that one goes by its full name.
+_HOLDS = ("NeedsApproval", "Quarantined", "OutcomeUnknown", "LeaseHeld", "otel_handoff.shift.Rejected")
 
 
 def identify(span: Span, record: Record) -> None:
@@ -48,5 +50,5 @@ DIALECT = Dialect(
     markers=("handoff", "operationId", "attemptId", "attemptNumber", "retryOf", "fallbackOf", "idempotencyKey"),
     identify=identify,
     content=content,
-    control_flow=dict.fromkeys(("NeedsApproval", "Quarantined", "OutcomeUnknown", "Rejected", "LeaseHeld"), "paused"),
+    control_flow=dict.fromkeys(_HOLDS, "paused"),
 )

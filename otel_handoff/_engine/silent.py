@@ -87,6 +87,7 @@ def check_payloads(tree: Tree) -> tuple[list[Silent], list[Finding]]:
 
     if sightings:
         shown = {mark.key for mark in _run_input(tree).marks if mark.side == "input"}
+        at_fault = {(fault.node, "input") for fault in faults if fault.cause == "bad_input"}
         blamed: set[tuple[Node, Side]] = set()
         for _, _, node, mark in sorted(sightings, key=lambda sighting: sighting[:2]):
             is_new = mark.key not in shown and (node, mark.side) not in blamed
@@ -94,7 +95,9 @@ def check_payloads(tree: Tree) -> tuple[list[Silent], list[Finding]]:
             if is_new:
                 blamed.add((node, mark.side))
                 findings.append(Finding("garbled", node.state, None, garbling(mark), (node.record.span_id,)))
-                faults.append(Silent(node, CAUSE_OF[mark.side], garbling(mark)))
+                if (node, "input") not in at_fault:  # Garbled output from broken input is the same fault.
+                    faults.append(Silent(node, CAUSE_OF[mark.side], garbling(mark)))
+                    at_fault.add((node, mark.side))
     return faults, findings
 
 

@@ -109,7 +109,7 @@ def _decide(run: Run, located: list[Located]) -> None:
     if any(one.fault.cause in ("error", "timeout") for one in left):
         run.execution = "error"
     if left:
-        fate = ", the earliest fault that was neither healed nor absorbed" if len(located) > 1 and first.reason else ""
+        fate = ", the earliest fault that was not healed or absorbed" if len(located) > 1 and first.reason else ""
     else:
         fate = ", but a later attempt ended well" if fault.resolution == "healed" else ", but the run absorbed that"
     run.why = first.what + fate + (f"; {first.reason}." if first.reason else ".")

@@ -132,6 +132,9 @@ def test_a_time_out_reaches_through_several_cancelled_steps():
         ("ParentCommand", "ok"),
         ("GeneratorExit", "ok"),
         ("asyncio.CancelledError", "cancelled"),
+        ("otel_handoff.shift.Rejected", "paused"),
+        ("bank.Rejected", "failed: (start) -> a (error)"),
+        ("app.timeouts.BadValue", "failed: (start) -> a (error)"),
         ("ValueError", "failed: (start) -> a (error)"),
     ],
 )
