@@ -2,7 +2,7 @@
 
 The cases take turns within one process. Each figure is the least process CPU time over all rounds, the export
 thread's included. OpenLLMetry's and OpenInference's decorators are measured too where they are installed
-(`pip install traceloop-sdk openinference-instrumentation`).
+(`pip install traceloop-sdk openinference-instrumentation httpx`).
 """
 
 import asyncio
@@ -11,7 +11,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from opentelemetry import trace
 from opentelemetry.sdk.metrics import MeterProvider
@@ -54,7 +54,7 @@ def spans(provider: TracerProvider, nested: bool = True) -> Callable[[], int]:
 
     def case() -> int:
         for _ in range(SPANS // STEPS_PER_RUN):
-            with tracer.start_as_current_span("request") if nested else suppress():
+            with tracer.start_as_current_span("request") if nested else nullcontext():
                 for _ in range(STEPS_PER_RUN - nested):
                     with tracer.start_as_current_span("query"):
                         pass

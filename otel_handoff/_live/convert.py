@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from opentelemetry import trace
+from opentelemetry.attributes import BoundedAttributes
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 
@@ -35,6 +36,18 @@ def plain(attributes: Any) -> dict[str, Any]:
     """The SDK's attributes as a dict that the caller must not change. Its own mapping costs a call per key."""
     inner = getattr(attributes, "_dict", attributes)
     return inner if isinstance(inner, dict) else dict(inner or ())
+
+
+def set_trusted(span: Any, attributes: dict[str, Any]) -> None:
+    """`span.set_attributes` for values that need no cleaning, which takes the SDK longer than it takes to make a span.
+
+    They are written whatever the limit on the number of attributes, so that they neither evict the app's nor get lost.
+    """
+    bounded = getattr(span, "_attributes", None)
+    if type(bounded) is not BoundedAttributes or bounded.max_value_len is not None or not bounded.maxlen:
+        span.set_attributes(attributes)
+    elif not bounded._immutable:
+        bounded._dict.update(attributes)
 
 
 _last_service: tuple[Resource | None, tuple[str, str]] = (None, ("", ""))

@@ -31,6 +31,7 @@ class DirectoryExporter(SpanExporter):
         self._directory = directory
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        result = SpanExportResult.SUCCESS
         for first in range(0, len(spans), _SPANS_PER_LINE):
             line = spans[first : first + _SPANS_PER_LINE]
             try:
@@ -38,7 +39,8 @@ class DirectoryExporter(SpanExporter):
             except Exception as error:
                 why = error.strerror if isinstance(error, OSError) else type(error).__name__
                 lose("write_failed", f"spans could not be written to {self._directory.path}: {why}.", len(line))
-        return SpanExportResult.SUCCESS
+                result = SpanExportResult.FAILURE
+        return result
 
     def shutdown(self) -> None:
         self._directory.close()
@@ -65,10 +67,6 @@ class Delivery(SpanProcessor):
     def strip(self, strip: bool) -> None:
         self._counting.strip = strip
 
-    @property
-    def failures(self) -> int:
-        return self._counting.failures
-
     def on_end(self, span: ReadableSpan) -> None:
         if self._stopped or not span.context.trace_flags.sampled:
             return
@@ -76,6 +74,7 @@ class Delivery(SpanProcessor):
         if counting.queued >= self._size:
             if not self._local:
                 lose("export_failed", "the backend is not keeping up, so spans are being dropped.")
+                counting.failed = True
                 return
             self._batch.force_flush()
         with counting.lock:
@@ -83,8 +82,10 @@ class Delivery(SpanProcessor):
         self._batch.on_end(span)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        failures = self.failures
-        return self._batch.force_flush(timeout_millis) and self.failures == failures
+        """False if any span has been lost since the last flush."""
+        flushed = self._batch.force_flush(timeout_millis)
+        failed, self._counting.failed = self._counting.failed, False
+        return flushed and not failed
 
     def shutdown(self) -> None:
         if not self._stopped:
@@ -97,7 +98,7 @@ class _Counting(SpanExporter):
         self._exporter = exporter
         self._stripping = HandoffSpanExporter(exporter)
         self.strip = strip
-        self.failures = 0
+        self.failed = False
         self.reset()
 
     def reset(self) -> None:
@@ -111,8 +112,9 @@ class _Counting(SpanExporter):
         with suppress(Exception):
             result = (self._stripping if self.strip else self._exporter).export(spans)
         if result is not SpanExportResult.SUCCESS:
-            self.failures += 1
-            lose("export_failed", "spans could not be delivered to the OTLP endpoint.", len(spans))
+            self.failed = True
+            if not isinstance(self._exporter, DirectoryExporter):  # That one counts line by line.
+                lose("export_failed", "spans could not be delivered to the OTLP endpoint.", len(spans))
         return result
 
     def shutdown(self) -> None:

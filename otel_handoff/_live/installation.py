@@ -11,6 +11,7 @@ from opentelemetry import metrics
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.sampling import DEFAULT_ON
 
 from otel_handoff._config import Config
 from otel_handoff._live import otlp, providers
@@ -19,7 +20,7 @@ from otel_handoff._live.directory import TraceDirectory
 from otel_handoff._live.losses import failed, warn_once
 from otel_handoff._live.metrics import publish
 from otel_handoff._live.processor import ConfigSource, HandoffSpanProcessor
-from otel_handoff._live.sampler import HandoffSampler, drops_spans
+from otel_handoff._live.sampler import HandoffSampler, chosen_by_environment, drops_spans
 from otel_handoff._live.tail import TailBuffer
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Installation:
         self.joined: weakref.WeakKeyDictionary[TracerProvider, _Attachment] = weakref.WeakKeyDictionary()
         self.undo = ExitStack()
         self._propagating = False
+        self._sampler = chosen_by_environment()
         self._wants_meter_provider = True
         self.processor = HandoffSpanProcessor(config=config)
         self._configured()
@@ -69,6 +71,8 @@ class Installation:
 
     def join(self, provider: TracerProvider) -> None:
         if provider not in self.joined:
+            if self._sampler is not None and provider.sampler is DEFAULT_ON:  # It was made before the name was known.
+                providers.set_sampler(provider, self._sampler)
             self.joined[provider] = _Attachment(self, provider)
             providers.add_processor(provider, self.joined[provider])
 

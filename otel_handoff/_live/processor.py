@@ -22,8 +22,8 @@ from otel_handoff._live import losses
 from otel_handoff._live.attempts import BLOCK_KEY
 from otel_handoff._live.closer import Closer
 from otel_handoff._live.metrics import store_for
-from otel_handoff._live.nodes import CALLER_KEY, NODES, RUN_KEY, OpenRun
-from otel_handoff._live.runs import OpenRuns
+from otel_handoff._live.nodes import NODES, OpenRun
+from otel_handoff._live.runs import OpenRuns, inherit
 from otel_handoff._live.tagger import Tagger
 from otel_handoff._live.verdict import VERDICT_SCOPE
 from otel_handoff._pipeline import Pipeline
@@ -92,8 +92,7 @@ class HandoffSpanProcessor(SpanProcessor):
                 if (error := sys.exception()) is not None:
                     node.handling = id(error)
                 if node.run.top is span and span._parent is not None:
-                    given: Mapping[str, Any] = parent_context or current
-                    node.run.caller, node.run.inherited = given.get(CALLER_KEY, ""), given.get(RUN_KEY)
+                    inherit(node.run, parent_context or current)
                 if self._wraps_end:
                     vars(span)["end"] = partial(self._end, span, span.end)
             if runs.expired or runs.evicted:

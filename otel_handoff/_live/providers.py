@@ -6,6 +6,7 @@ from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
+from opentelemetry.sdk.trace.sampling import Sampler
 
 from otel_handoff._live.losses import failed
 
@@ -47,6 +48,12 @@ def remove_processor(provider: TracerProvider, processor: SpanProcessor) -> None
     chain = provider._active_span_processor
     with chain._lock:
         chain._span_processors = tuple(each for each in chain._span_processors if each is not processor)
+
+
+def set_sampler(provider: TracerProvider, sampler: Sampler) -> None:
+    provider.sampler = sampler
+    for tracer in list(getattr(provider, "_tracers", {}).values()):  # Each has taken the sampler for itself.
+        tracer.sampler = sampler
 
 
 def on_new_provider(callback: Callable[[TracerProvider], None]) -> Undo:

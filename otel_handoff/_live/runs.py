@@ -2,6 +2,7 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Mapping
 from time import monotonic
 from typing import Any
 
@@ -11,7 +12,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from otel_handoff import _names as names
 from otel_handoff._live.convert import links_of, plain, scope_name
-from otel_handoff._live.nodes import NODES, WHOLE_TRACES, Key, Node, OpenRun
+from otel_handoff._live.nodes import CALLER_KEY, NODES, RUN_KEY, WHOLE_TRACES, Key, Node, OpenRun
 from otel_handoff._pipeline import Pipeline
 
 MAX_TRACKED_SPANS = 500_000
@@ -137,6 +138,13 @@ class OpenRuns:
                 run.lingers = True
                 return run
         return None
+
+
+def inherit(run: OpenRun, context: Mapping[str, Any]) -> None:
+    """Take over what a new run's context says about where it comes from."""
+    run.caller = context.get(CALLER_KEY, "")
+    if not run.whole_trace and not _declares_run(run.top):
+        run.inherited = context.get(RUN_KEY)
 
 
 def _declares_run(span: Any) -> bool:

@@ -1,9 +1,11 @@
 """A sampler that decides what is exported, while every span is still seen and counted."""
 
+import os
 from collections.abc import Sequence
 
 from opentelemetry import trace
 from opentelemetry.context import Context
+from opentelemetry.sdk.trace import sampling
 from opentelemetry.sdk.trace.sampling import (
     DEFAULT_ON,
     Decision,
@@ -58,8 +60,20 @@ def from_environment(argument: str | None = None) -> HandoffSampler:
         return HandoffSampler()
 
 
+def chosen_by_environment() -> HandoffSampler | None:
+    """Also makes the name known to a plain `TracerProvider()`, which reads no entry point."""
+    if os.environ.get("OTEL_TRACES_SAMPLER", "").strip().lower() != "handoff":
+        return None
+    sampler = from_environment(os.environ.get("OTEL_TRACES_SAMPLER_ARG"))
+    getattr(sampling, "_KNOWN_SAMPLERS", {})["handoff"] = sampler
+    return sampler
+
+
 def drops_spans(sampler: Sampler) -> bool:
     """Whether the processor may miss runs under this sampler. A parent-based default drops only if a caller says so."""
     description = sampler.get_description()
     complete = ("HandoffSampler", "AlwaysOn", "AlwaysRecord", "TraceIdRatioBased{1.0}")
     return not description.removeprefix("ParentBased{root:").startswith(complete)
+
+
+chosen_by_environment()

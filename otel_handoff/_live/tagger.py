@@ -11,7 +11,7 @@ from msgspec import structs
 from otel_handoff import _names as names
 from otel_handoff._engine.records import Ending, Record
 from otel_handoff._live.attempts import Block, Operation
-from otel_handoff._live.convert import from_sdk, plain, scope_name, span_hex, trace_hex
+from otel_handoff._live.convert import from_sdk, plain, scope_name, set_trusted, span_hex, trace_hex
 from otel_handoff._live.counters import CounterStore, Exemplar
 from otel_handoff._live.endings import ending_of
 from otel_handoff._live.nodes import Node, OpenRun
@@ -36,7 +36,7 @@ def operations_of(run: OpenRun) -> dict[str, Operation]:
 
 
 def write_tags(span: Any, tags: Tags, end: int) -> None:
-    span.set_attributes(tags.attributes)
+    set_trusted(span, tags.attributes)
     for name, attributes in tags.events:
         span.add_event(name, attributes, end)
 
@@ -196,10 +196,8 @@ class Tagger:
     def _place(self, record: Record, node: Node) -> None:
         record.counted = self.counting
         run = node.run
-        if not run.whole_trace:
-            record.entry |= node.parent is None
-            if run.inherited and run.top._attributes.get(names.KIND) != "run":
-                record.workflow, record.session = run.inherited[0], record.session or run.inherited[1]
+        if run.inherited:
+            record.workflow, record.session = run.inherited[0], record.session or run.inherited[1]
 
     def _truer_ending(self, record: Record, node: Node) -> Ending:
         """A span shows no cancellation, and names only an exception's own class. The exception in flight tells more."""

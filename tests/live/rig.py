@@ -1,5 +1,6 @@
 """A real SDK wired by hand, which holds each live verdict to the one read back from the exported spans."""
 
+import os
 import time
 from collections import Counter
 
@@ -18,6 +19,7 @@ from otel_handoff import _names as names
 from otel_handoff._engine.counts import counts
 from otel_handoff._live import losses
 from otel_handoff._live.convert import from_sdk
+from otel_handoff._live.processor import close_all_runs
 from otel_handoff._readers.otlp_writer import encode_line
 
 
@@ -148,6 +150,9 @@ class Rig:
 def no_providers(monkeypatch, tmp_path):
     """The API as a new process finds it."""
     monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith("OTEL_")]:
+        monkeypatch.delenv(name)
+    close_all_runs()
     monkeypatch.setattr(trace, "_TRACER_PROVIDER", None)
     monkeypatch.setattr(trace, "_TRACER_PROVIDER_SET_ONCE", Once())
     monkeypatch.setattr(metrics._internal, "_METER_PROVIDER", None)
@@ -157,6 +162,7 @@ def no_providers(monkeypatch, tmp_path):
     counting = losses.counting_in()
     yield
     oh.uninstrument()
+    close_all_runs()
     losses.count_in(*counting)
 
 
