@@ -1,0 +1,1 @@
+"""The OTLP receiver behind `otel-handoff serve`. It needs the `serve` extra."""

@@ -1,0 +1,48 @@
+"""What the receiver refuses, and how much it holds."""
+
+_MIB = 2**20
+
+MAX_REQUEST_BYTES = 16 * _MIB
+"""One request, as sent and once inflated."""
+
+MAX_REQUEST_SPANS = 50_000
+
+MAX_WAITING_BYTES = 64 * _MIB
+"""Requests that are being read or wait their turn."""
+
+MAX_WAITING_REQUESTS = 256
+
+MAX_WAITING_RPCS = 16
+"""The size of a gRPC message is not known until all of it is in memory."""
+
+BODY_SECONDS = 30
+"""How long a sender may take over one request."""
+
+RETRY_SECONDS = 1
+
+DEFAULT_OPEN_MIB = 256
+"""Open traces, unless `--open-memory` says otherwise."""
+
+MAX_RECENT_BYTES = 64 * _MIB
+"""Closed traces that a late span can still put right on the page."""
+
+MAX_REMEMBERED_BYTES = 64 * _MIB
+"""The ids of older traces' spans, by which a resent span is known."""
+
+MAX_SESSION_BYTES = 16 * _MIB
+MAX_SESSION_RUNS = 50
+"""The latest turns of one session that a new turn is held against."""
+
+MAX_LATE_OUTCOMES = 20_000
+
+MAX_SERVICES = 64
+"""Services with counters of their own. The rest share `(other)`."""
+
+MAX_FORWARD_BYTES = 64 * _MIB
+"""Spans that wait for the `--forward` target. The oldest go first."""
+
+FORWARD_SECONDS = 300
+"""How long a batch is offered to a target that does not take it."""
+
+DRAIN_SECONDS = 8
+"""At shutdown, for each of the `--forward` target and the metrics endpoint."""

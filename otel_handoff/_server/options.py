@@ -1,0 +1,29 @@
+"""How the receiver is to run."""
+
+from dataclasses import dataclass, field
+
+from otel_handoff._config import Config
+from otel_handoff._server.limits import DEFAULT_OPEN_MIB
+
+CALLER_GRACES = 10
+"""The default wait for a remote caller's spans, in grace periods."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    config: Config
+    grace: float
+    caller_grace: float
+    host: str = "127.0.0.1"
+    port: int = 4318
+    grpc_port: int | None = None
+    open_bytes: int = DEFAULT_OPEN_MIB * 2**20
+    directory: str | None = None
+    forward: str | None = None
+    forward_headers: dict[str, str] = field(default_factory=dict, repr=False)
+    token: str | None = field(default=None, repr=False)
+    allow_unauthenticated: bool = False
+    allowed_hosts: tuple[str, ...] = ()
+    trace_url: str | None = None
+    follow_sessions: bool = False
+    split_sessions: bool = False
