@@ -14,13 +14,18 @@ def unfinished(tree: Tree, error_times: list[int]) -> tuple[Result, str] | None:
     ]
     last_success = {node.state: node.begun for node in tree.steps if node.ending == "well"}
     first_error = min(error_times, default=None)
+    # A declared run that cancels the loser of a race, or gives up on a step and goes on, is not itself cancelled.
+    declared_well = tree.root.record.role == "run" and tree.root.ending == "well"
+    carried_on = max((node.end for node in tree.root.steps if declared_well and node.ending == "well"), default=0)
 
     for record, scope in reversed(stopped):  # Inner spans first.
         if record.ending == "paused" and not _was_resumed(record, scope, tree, last_success):
             return "paused", f"The run is paused{_place(scope)}."
     for record, scope in reversed(stopped):
         explained = first_error is not None and first_error <= record.end
-        if record.ending == "cancelled" and not explained and not _was_outlived(record, scope):
+        if record.ending == "cancelled" and not (
+            explained or _was_outlived(record, scope) or record.start < carried_on
+        ):
             return "cancelled", f"The run was cancelled{_place(scope)}, with no fault to explain it."
     if tree.root.ending == "open":
         return "incomplete", "The run's root span never ended, or is missing."

@@ -156,6 +156,12 @@ def test_a_cancelled_step_under_one_that_ended_well_is_nothing():
     assert verdict(agent("a", 0, 9, tool("x", 1, 2, error="CancelledError"))) == "ok"
 
 
+def test_a_declared_run_that_goes_on_without_a_step_is_not_cancelled():
+    loser = tool("x", 1, 5, error="CancelledError")
+    assert verdict(declared_run(0, 9, loser, tool("y", 2, 3))) == "ok"
+    assert verdict(declared_run(0, 9, tool("y", 0.1, 0.5), loser)) == "cancelled"
+
+
 def test_an_error_type_with_no_status_is_a_fault():
     assert verdict(workflow(0, 9, tool("x", 1, 2, tags={"error.type": "tool_error"}))) == "failed: (start) -> x (error)"
 
