@@ -92,17 +92,15 @@ class Trial:
         chance = random.Random(9)
         with self.desk.take_over("warm") as shift:
             shift.once("0", self.send, "0")
-            began = time.monotonic()
             shift.once("1", self.send, "1")
-            one_call = time.monotonic() - began
         asked = self.folder / "asked"
         asked.write_text("1\n")
         for _ in range(200):
             read, write = os.pipe()
             pid = fork(self._work_through_keys, asked, write)
             os.close(write)
-            assert os.read(read, 1), "the holder did not start"
-            time.sleep(chance.uniform(0, 4 * min(one_call, 0.01)))
+            one_write = float(os.read(read, 64))  # as the holder has just timed it, so that load does not matter
+            time.sleep(chance.uniform(0, 3 * one_write))
             os.kill(pid, signal.SIGKILL)
             assert finish(pid) == -signal.SIGKILL
             os.close(read)
@@ -125,11 +123,12 @@ class Trial:
         number = max(0, int(asked.read_text().split()[-1]) - 1)
         highest = number + 1
         with self.desk.take_over("worker", lease=LONG) as shift, asked.open("a", buffering=1) as log:
+            began = time.monotonic()
             while True:
                 if number > highest:
                     log.write(f"{number}\n")
                 if number == highest:
-                    os.write(started, b".")
+                    os.write(started, str(time.monotonic() - began).encode())
                 with suppress(OutcomeUnknown):
                     shift.once(str(number), self.send, str(number), exists=self.was_sent if number % 3 else None)
                 number += 1
