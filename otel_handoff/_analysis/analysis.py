@@ -22,6 +22,9 @@ from otel_handoff._readers.reading import Progress, Read, Reading
 PARALLEL_BYTES = 16 * 2**20
 """Less input than this is read before workers would have started."""
 
+_READING_SHARE = 0.7
+"""Of the whole time. Judging takes the rest, and a bar that stood at 100% through it would look hung."""
+
 _PROCESS_KEY = os.urandom(32)
 
 StrPath = str | os.PathLike[str]
@@ -46,7 +49,7 @@ class Analysis:
         """Complete once the runs have all been taken."""
 
     def __iter__(self) -> Iterator[Run]:
-        reading = Reading(self._paths, self._progress)
+        reading = Reading(self._paths, lambda done, size: self._report(_READING_SHARE * done, size))
         self.read = reading.read
         with ExitStack() as stack:
             workers = stack.enter_context(closing(Workers(self._settings)))
@@ -64,10 +67,15 @@ class Analysis:
                     reading.skip(verdicts.problems)
                     _sort_into(groups, verdicts.moved)
                     _sort_into(sessions, verdicts.held)
+                    self._report((1 - (1 - _READING_SHARE) * traces.share_left()) * reading.size, reading.size)
                     yield from RUNS.unpack(verdicts.runs)
 
             for packed in workers.map(Stages.link_sessions, ((packed,) for _, packed in sessions.drain())):
                 yield from RUNS.unpack(packed)
+
+    def _report(self, done: float, size: int) -> None:
+        if self._progress:
+            self._progress(int(done), size)
 
 
 def _reduced(reading: Reading, workers: Workers) -> Iterator[Reduced]:

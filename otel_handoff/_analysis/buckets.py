@@ -85,6 +85,10 @@ class Buckets:
                     parts.append(self._file.read(length))
             yield bucket, b"".join([*parts, self._held.pop(bucket, b"")])
 
+    def share_left(self) -> float:
+        """Of all buckets, those not yet drained."""
+        return len(self._held.keys() | self._places.keys()) / BUCKETS
+
     def close(self) -> None:
         if self._file:
             with contextlib.suppress(OSError):  # it tries the write that failed once more

@@ -9,7 +9,7 @@ from msgspec import Struct
 from otel_handoff._readers.limits import MAX_DOCUMENT_BYTES, SNIFF_BYTES
 from otel_handoff._readers.streams import PastLimit, Stream
 
-BLOCK_BYTES = 4 * 2**20
+BLOCK_BYTES = 2**20
 
 Framing = Literal["json", "protobuf", "protobuf-uint32", "protobuf-varint"]
 """Protobuf requests lie back to back, or each behind its length: four bytes from the Collector, a varint from Java."""

@@ -170,6 +170,15 @@ def test_a_bug_on_one_trace_costs_only_that_trace(method, monkeypatch, tmp_path)
     assert "payload" not in read.problems[0]
 
 
+def test_progress_goes_on_while_runs_are_judged(plain_file):
+    seen = []
+    runs = iter(Analysis([plain_file], CONFIG, progress=lambda done, total: seen.append(done / total)))
+    next(runs)
+    assert 0.5 < seen[-1] < 1
+    list(runs)
+    assert (seen[-1], seen) == (1, sorted(seen))
+
+
 def test_no_room_for_the_spill_is_one_line(plain_file, monkeypatch, tmp_path):
     monkeypatch.setattr(buckets, "MEMORY_BYTES", 0)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))

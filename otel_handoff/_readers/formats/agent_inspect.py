@@ -61,7 +61,7 @@ def read(row: dict[str, Any]) -> list[Span]:
     entry = parse(row, _Row)
     details = fields.within_nesting(entry.attributes | fields.as_mapping(entry.attributes.get("metadata")))
     details |= fields.within_nesting(entry.metadata)
-    time = fields.nanoseconds(entry.timestamp, _MILLISECOND)
+    time = fields.nanoseconds(entry.timestamp, None)
     parent = entry.parent_id or entry.run_id
     entry.event, entry.status = entry.event.strip().lower(), entry.status.strip().lower()
     kind = (entry.type or entry.kind).lower()
@@ -82,10 +82,10 @@ def read(row: dict[str, Any]) -> list[Span]:
     span = Span(entry.run_id, own, parent, entry.name, 0, 0, {}, {}, SCOPE)
     attributes = {"eventId": entry.event_id} if entry.event_id else {}
     if not event.endswith("_completed"):
-        span.start = fields.nanoseconds(entry.start_time or entry.started_at, _MILLISECOND) or time
+        span.start = fields.nanoseconds(entry.start_time or entry.started_at, None) or time
         attributes |= _attributes(kind, entry.name, details)
     if event.endswith("_completed") or (not event and entry.status != "running"):
-        span.end = fields.nanoseconds(entry.end_time or entry.ended_at, _MILLISECOND)
+        span.end = fields.nanoseconds(entry.end_time or entry.ended_at, None)
         span.end = span.end or (fields.later(span.start, entry.duration_ms, _MILLISECOND) if span.start else time)
         error = _Error(entry.error) if isinstance(entry.error, str) else entry.error
         span.status, span.status_message = fields.status(entry.status), error.message
