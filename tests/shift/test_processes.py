@@ -3,10 +3,18 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
+
+
+@pytest.fixture
+def sqlite_url():
+    """In a memory file system where there is one: a kill does not need the disk, whose syncs take half the time."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as folder:
+        yield f"sqlite:///{folder}/desk.db"
 
 
 def trial(name, url, folder):
