@@ -135,11 +135,12 @@ def serve() -> None:
     replies.write(_READY)
     replies.flush()
     stages = Stages(pickle.load(requests))
-    # Spans and records hold no cycles, and the collector would walk them all many times over.
+    # The collector would walk a task's objects many times over. Once, after each task, is enough.
     gc.freeze()
-    gc.set_threshold(200_000)
+    gc.disable()
     with contextlib.suppress(EOFError):
         while True:
             stage, task = pickle.load(requests)
             pickle.dump(stage(stages, *task), replies)
             replies.flush()
+            gc.collect()
