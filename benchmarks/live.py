@@ -21,8 +21,8 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, Spa
 
 import otel_handoff as oh
 
-ROUNDS = 25
-SPANS = 1000
+ROUNDS = 60
+SPANS = 400
 STEPS_PER_RUN = 20
 STATES = 5
 
@@ -45,8 +45,16 @@ def payload(number: int, size: int = 1000) -> dict:
     return {"ticket": number, "subject": "Billed twice", "tags": ["billing", "refund"], "by": customer, "text": text}
 
 
-def body(ticket: dict) -> dict:
+def text(number: int, size: int = 1000) -> str:
+    return f"{number:4} {payload(number, size + 165)['text']}"
+
+
+def takes_dict(ticket: dict) -> dict:
     return ticket
+
+
+def takes_text(message: str) -> str:
+    return message
 
 
 def spans(provider: TracerProvider, nested: bool = True) -> Callable[[], int]:
@@ -64,14 +72,18 @@ def spans(provider: TracerProvider, nested: bool = True) -> Callable[[], int]:
     return case
 
 
-def steps(provider: TracerProvider, decorate: Callable, around: Callable, size: int = 1000, count: int = SPANS):
-    """Runs of 20 spans: one around, and 19 steps. Closing and counting each run is part of the cost."""
+def steps(provider: TracerProvider, decorate: Callable, around: Callable | None, make=payload, size=1000, count=SPANS):
+    """Runs of 20 spans: one around, and 19 steps. With nothing around, each step is a run.
+
+    Closing and counting each run is part of the cost.
+    """
+    body = takes_dict if make is payload else takes_text
     functions = [decorate(f"state_{number}")(body) for number in range(STATES)]
-    calls = [(functions[number % STATES], payload(number, size)) for number in range(STEPS_PER_RUN - 1)]
+    calls = [(functions[number % STATES], make(number, size)) for number in range(STEPS_PER_RUN - bool(around))]
 
     def case() -> int:
         for _ in range(count // STEPS_PER_RUN):
-            with around():
+            with around() if around else nullcontext():
                 for function, ticket in calls:
                     function(ticket)
         provider.force_flush()
@@ -135,6 +147,7 @@ def request_of(provider: TracerProvider) -> Callable:
 
 def measure(cases: dict[str, Callable[[], int]], rounds: int) -> dict[str, float]:
     """Microseconds per span."""
+    gc.freeze()  # What was imported is not collected again for each case.
     best = dict.fromkeys(cases, float("inf"))
     for _ in range(rounds):
         for name, case in cases.items():
@@ -157,8 +170,8 @@ def main() -> int:
     ours.add_span_processor(oh.HandoffSpanProcessor(MeterProvider(metric_readers=[InMemoryMetricReader()]), {}))
     trace.set_tracer_provider(ours)
 
-    def decorated(**options: int) -> Callable[[], int]:
-        return steps(ours, oh.agent, lambda: oh.run("support"), **options)
+    def decorated(around: Callable | None = lambda: oh.run("support"), **options) -> Callable[[], int]:
+        return steps(ours, oh.agent, around, **options)
 
     others = peers()
     costs = measure(
@@ -168,8 +181,11 @@ def main() -> int:
             "unrelated span": spans(ours),
             "unrelated root span": spans(ours, nested=False),
             "decorated step": decorated(),
-            "decorated step, 100 kB": decorated(size=100_000, count=100),
-            "decorated step, 10 MB": decorated(size=10_000_000, count=100),
+            "decorated step, text": decorated(make=text),
+            "step that is a whole run": decorated(None),
+            "step that is a whole run, text": decorated(None, make=text),
+            "decorated step, 100 kB": decorated(size=100_000, count=40),
+            "decorated step, 10 MB": decorated(size=10_000_000, count=40),
             **others,
         },
         ROUNDS,
@@ -179,6 +195,9 @@ def main() -> int:
         report(costs, "unrelated span", "bare span", 1.4),
         report(costs, "unrelated root span", "bare root span", 1.4),
         report(costs, "decorated step", "bare span", 3),
+        report(costs, "decorated step, text", "bare span", 3),
+        report(costs, "step that is a whole run", "bare root span"),
+        report(costs, "step that is a whole run, text", "bare root span"),
         report(costs, "decorated step, 100 kB", "bare span"),
         report(costs, "decorated step, 10 MB", "bare span"),
         *(report(costs, name, "bare span") and report(costs, "decorated step", name, 1) for name in others),

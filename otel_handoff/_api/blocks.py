@@ -92,7 +92,7 @@ class _SpanScope(_Scope):
             return None
         if execution is None:
             return None
-        if (violation := execution.check(self._input, "input")) is not None:
+        if (violation := execution.check_input(self._input)) is not None:
             execution.end(violation)
             raise violation
         return execution.context
@@ -133,7 +133,7 @@ class StepBlock(_SpanScope):
 
     def record_output(self, value: T) -> T:
         """Check what the step gives, and return it unchanged. May raise `ContractError`."""
-        if self._execution is not None and (violation := self._execution.check(value, "output")) is not None:
+        if self._execution is not None and (violation := self._execution.check_output(value)) is not None:
             raise violation
         return value
 

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
 from opentelemetry.context import attach, detach
 
@@ -12,7 +12,6 @@ from otel_handoff._api.execution import Execution, begin
 from otel_handoff._api.generators import relay, relay_async
 from otel_handoff._engine.records import OnViolation
 from otel_handoff._live.losses import failed
-from otel_handoff._payloads import SignatureChecks
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -111,15 +110,15 @@ def _enter(definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]
     """Raises ContractError, before the function has run, if its input is bad and the contract says so."""
     execution = begin(definition)
     if execution is not None:
-        arguments = cast(SignatureChecks, definition.checks).arguments(args, kwargs)
-        if (error := execution.check(arguments, "input")) is not None:
+        checks: Any = definition.checks
+        if (error := execution.check_input(checks.arguments(args, kwargs))) is not None:
             execution.end(error)
             raise error
     return execution
 
 
 def _leave(execution: Execution, result: Any) -> None:
-    error = execution.check(result, "output")
+    error = execution.check_output(result)
     execution.end(error)
     if error is not None:
         raise error

@@ -66,6 +66,8 @@ class Definition(Struct):
     after: str = ""
     side_effect: bool = False
     raises: bool = False
+    by_name: bool = False
+    """It is a function's, so its input is the arguments by name."""
     is_method: bool = False
     session: str = ""
     resumed: bool = False
@@ -118,6 +120,7 @@ def define(
         text(after),
         bool(side_effect),
         on_violation == "raise",
+        func is not None,
         func is not None and _is_method(func),
     )
 

@@ -5,7 +5,6 @@ from time import time_ns
 from typing import Any
 
 from opentelemetry import context as context_api
-from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace.propagation import _SPAN_KEY
 
@@ -13,125 +12,120 @@ from otel_handoff import _names as names
 from otel_handoff._api.branches import SideBranch, Source, current_branch
 from otel_handoff._api.definition import Definition
 from otel_handoff._api.errors import ContractError, digests_of, write_error
-from otel_handoff._api.payloads import check_contracts, examine
-from otel_handoff._engine.records import Record, Side, Violation
-from otel_handoff._live import providers
+from otel_handoff._api.payloads import capture, check_bound, scan_input, scan_output
+from otel_handoff._api.tracing import tracing
+from otel_handoff._engine.records import CheckResult, Record, Role, Side, Violation
 from otel_handoff._live.attempts import BLOCK_KEY, Block
-from otel_handoff._live.convert import service_of
+from otel_handoff._live.convert import service_of, set_trusted
 from otel_handoff._live.endings import ending_of
 from otel_handoff._live.losses import failed
-from otel_handoff._live.nodes import NODES, RUN_KEY, Node
-from otel_handoff._live.processor import all_processors, config_or_defaults
+from otel_handoff._live.nodes import NODES, RUN_KEY, Key, Node
+from otel_handoff._live.processor import config_or_defaults, newest_processor
 from otel_handoff._live.tagger import Tagger, operations_of, tags_alone, write_tags
-from otel_handoff._payloads import ABSENT, Survey
+from otel_handoff._payloads import ABSENT
 from otel_handoff._pipeline import Pipeline
+from otel_handoff._pipeline.inspection import Bound
 
 EXECUTION_KEY = context_api.create_key("handoff-execution")
 
 
-class _Tracers:
-    provider: object = None
-    tracer: trace.Tracer | None = None
-
-
-def current_tracer() -> trace.Tracer | None:
-    """None while no SDK is set up."""
-    provider = trace.get_tracer_provider()
-    if provider is not _Tracers.provider:
-        if providers.is_unset(provider):
-            if not providers.stand_ins:
-                return None
-            provider = providers.stand_ins[-1]
-        if provider is not _Tracers.provider:
-            tracer = provider.get_tracer(names.SCOPE)
-            _Tracers.tracer = None if isinstance(tracer, trace.NoOpTracer) else tracer
-            _Tracers.provider = provider
-    return _Tracers.tracer
-
-
 def begin(definition: Definition, parent: Context | None = None) -> "Execution | None":
+    """None while no SDK is set up."""
     try:
-        tracer = current_tracer()
-        return None if tracer is None else Execution(tracer, definition, parent)
+        _, tracer, samples_by_attributes = tracing()
+        if tracer is None:
+            return None
+        if parent is None:
+            parent = context_api.get_current()
+        if samples_by_attributes or definition.role != "step":
+            span = tracer.start_span(definition.span_name, parent, attributes=definition.attributes)
+        else:
+            span = tracer.start_span(definition.span_name, parent)
+            set_trusted(span, definition.attributes)
+        return Execution(span, definition, parent)
     except Exception as error:
         failed("starting a step", error)
         return None
 
 
 class Execution:
-    __slots__ = ("_branch", "_scope", "_taken", "context", "definition", "node", "pipeline", "record", "span", "state")
+    record: Record | None = None
+    """None for a span that the sampler dropped, and after the end."""
+    _branch: SideBranch | None = None
+    _scope: Node | None = None
+    _taken: Any = ABSENT
+    _contracts: tuple[Bound, ...] = ()
 
-    def __init__(self, tracer: trace.Tracer, definition: Definition, parent: Context | None) -> None:
-        parent = context_api.get_current() if parent is None else parent
+    def __init__(self, span: Any, definition: Definition, parent: Context) -> None:
+        self.span = span
         self.definition = definition
-        self.span: Any = tracer.start_span(definition.span_name, parent, attributes=definition.attributes)
-        self.context = Context({**parent, _SPAN_KEY: self.span, EXECUTION_KEY: self})
-        self.record: Record | None = None
-        """None for a span that the sampler dropped, and after the end."""
         self.state = definition.name
-        self._branch: SideBranch | None = None
-        self._scope: Node | None = None
-        self._taken: Survey | None = None
-        ids = self.span.get_span_context()
-        node = self.node = NODES.get((ids.trace_id, ids.span_id))
-        self.pipeline: Pipeline = node.run.owner.pipeline if node is not None else _pipeline_outside_runs()
+        self.context = Context({**parent, _SPAN_KEY: span, EXECUTION_KEY: self})
+        key = span.get_span_context()[:2]
+        node = self.node = NODES.get(key)
+        pipeline = self.pipeline = _pipeline_outside_runs() if node is None else node.run.owner.pipeline
+        self._max_bytes = pipeline.config.limits.max_payload_bytes
         try:
-            self._open(ids, node, parent)
+            role = self._apply_config() if pipeline.config.states or pipeline.config.handoffs else definition.role
+            if node is not None or span.is_recording():
+                self._open(role, key, node, parent)
         except Exception as error:
             failed("starting a step", error)
 
-    def _open(self, ids: trace.SpanContext, node: Node | None, parent: Context) -> None:
-        definition, role = self.definition, self.definition.role
-        if role == "step" or role == "handoff":
-            self.state = self.pipeline.state(definition.name) or ""
-            role = role if self.state else "other"
-        if node is None and not self.span.is_recording():
-            return
+    def _apply_config(self) -> Role:
+        role = self.definition.role
+        if role not in ("step", "handoff"):
+            return role
+        self.state = self.pipeline.state(self.state) or ""
+        self._contracts = self.pipeline.contracts(self.state)
+        return role if self.state else "other"
+
+    def _open(self, role: Role, key: Key, node: Node | None, parent: Context) -> None:
+        definition = self.definition
         span = self.span if node is None else node.span
         above = getattr(span, "_parent", None)
         record = self.record = Record(
-            ids.trace_id.to_bytes(16).hex(),
-            ids.span_id.to_bytes(8).hex(),
-            "" if above is None else above.span_id.to_bytes(8).hex(),
+            key[0].to_bytes(16).hex(),
+            key[1].to_bytes(8).hex(),
+            "" if above is None else above[1].to_bytes(8).hex(),
             time_ns() if node is None else node.start,
             0,
             role=role,
             name=self.state,
+            alias="" if self.state == definition.name else definition.name,
             kind=definition.step_kind,
             ending="open",
+            side_effect=definition.side_effect,
         )
-        if self.state != definition.name:
-            record.alias = definition.name
         if definition.after:
             record.after = self.pipeline.state(definition.after) or ""
         if role == "step":
-            rules = self.pipeline.rules.states.get(self.state)
-            record.side_effect = definition.side_effect or (rules is not None and rules.side_effect)
-            if (block := parent.get(BLOCK_KEY)) is not None:
-                self._join_attempt(record, block)  # type: ignore[arg-type]
+            if self.state in self.pipeline.rules.states:
+                record.side_effect |= self.pipeline.rules.states[self.state].side_effect
+            if BLOCK_KEY in parent:
+                self._join_attempt(record, parent[BLOCK_KEY])  # type: ignore[arg-type]
         elif role == "run":
-            record.session, record.resumed = definition.session, definition.resumed
-            if not record.name:
-                record.name = service_of(span.resource)[0] or names.UNKNOWN
-                span.set_attribute("gen_ai.workflow.name", record.name)
-            if record.after:
-                span.set_attribute(names.FROM, record.after)
-            self.context = Context({**self.context, RUN_KEY: (record.name, record.session)})
+            self._open_run(record, span)
+
         if node is not None:
-            self._place(record, node, above)
-        if role == "handoff" and record.after:
+            node.record, node.relevant, node.branch = record, role != "other", current_branch()
+            record.service, record.version = service_of(span._resource)
+            scope = node.parent
+            if scope is None:
+                record.entry = above is not None and above.is_remote
+            elif role == "step" or role == "handoff":
+                scope = self._scope = scope if scope.relevant else _tagger(node).scope_of(node)
+                if scope is not None and scope.branch is not node.branch:
+                    self._branch = SideBranch(scope, node.branch, record)
+        if role != "step" and record.after:
             span.set_attribute(names.FROM, record.after)
 
-    def _place(self, record: Record, node: Node, above: trace.SpanContext | None) -> None:
-        node.record, node.relevant = record, record.role != "other"
-        node.branch = current_branch()
-        record.service, record.version = service_of(node.span._resource)
-        if node.parent is None:
-            record.entry = above is not None and above.is_remote
-        elif record.role == "step" or record.role == "handoff":
-            scope = self._scope = node.parent if node.parent.relevant else _tagger(node).scope_of(node)
-            if scope is not None and scope.branch is not node.branch:
-                self._branch = SideBranch(scope, node.branch, record)
+    def _open_run(self, record: Record, span: Any) -> None:
+        record.session, record.resumed = self.definition.session, self.definition.resumed
+        if not record.name:
+            record.name = service_of(span.resource)[0] or names.UNKNOWN
+            span.set_attribute("gen_ai.workflow.name", record.name)
+        self.context = Context({**self.context, RUN_KEY: (record.name, record.session)})
 
     def _join_attempt(self, record: Record, block: Block) -> None:
         node = self.node
@@ -148,27 +142,47 @@ class Execution:
             with self.node.run.owner.lock:
                 record.attempt = block.claim(record, operations_of(self.node.run))
 
-    def check(self, value: Any, side: Side) -> ContractError | None:
+    def check_input(self, value: Any) -> ContractError | None:
         """The error to raise, if a broken contract asks for one. Sampling does not change that."""
         try:
-            if value is ABSENT:
+            record, definition = self.record, self.definition
+            if value is ABSENT or (record is None and not (definition.raises or self._contracts)):
                 return None
-            if self.record is not None:
-                violations, seen = examine(
-                    value, side, self.definition, self.record, self.pipeline, self.span, self._taken
-                )
-                if side == "input":
-                    self._taken = seen
-            elif self.definition.raises or self.pipeline.contracts(self.state):
-                violations, _ = check_contracts(value, side, self.definition, self.state, self.pipeline)
-            else:
-                return None
-            return self._error_for(violations) if violations else None
+            result, violations = definition.checks.check_input(value, self._max_bytes)
+            if record is not None:
+                self._taken = value
+                record.checked = scan_input(value, definition, record, self.pipeline, self._max_bytes)
+            if result == "unchecked" or violations or self._contracts or self.pipeline.config.capture_content:
+                return self._settle(value, "input", result, violations)
         except Exception as error:
             failed("checking a payload", error)
-            return None
+        return None
 
-    def _error_for(self, violations: tuple[Violation, ...]) -> ContractError | None:
+    def check_output(self, value: Any) -> ContractError | None:
+        try:
+            record, definition = self.record, self.definition
+            if record is None and not (definition.raises or self._contracts):
+                return None
+            result, violations = definition.checks.check_output(value, self._max_bytes)
+            if record is not None:
+                so_far = record.checked or not (record.has_input or record.has_output)
+                record.checked = scan_output(value, self._taken, record, self._max_bytes) and so_far
+            if result == "unchecked" or violations or self._contracts or self.pipeline.config.capture_content:
+                return self._settle(value, "output", result, violations)
+        except Exception as error:
+            failed("checking a payload", error)
+        return None
+
+    def _settle(
+        self, value: Any, side: Side, result: CheckResult | None, violations: tuple[Violation, ...]
+    ) -> ContractError | None:
+        results, more = check_bound(value, side, self.definition, self._contracts, self._max_bytes)
+        violations += more
+        if (record := self.record) is not None:
+            record.violations += violations
+            record.checked &= "unchecked" not in {result, *results}
+            if self.pipeline.config.capture_content:
+                capture(value, side, self.definition, self.span, self._max_bytes)
         for violation in violations:
             if violation.on_violation == "raise" and violation.sender in ("", self._sender()):
                 return ContractError(self.state, violation.side, violation.path, violation.detail)
@@ -188,7 +202,7 @@ class Execution:
     def end(self, error: BaseException | None = None) -> None:
         record, self.record = self.record, None
         # The context refers back to this object, and a task that outlives the step must not keep its input alive.
-        self.context, self._taken = _NO_CONTEXT, None
+        self.context, self._taken = _NO_CONTEXT, ABSENT
         if self.node is not None and self.node.left:
             return  # The provider shut down, and ended the span.
         end = time_ns()
@@ -217,8 +231,7 @@ class Execution:
         if node is None or node.run.closed:
             tags, self._branch = tags_alone(self.pipeline, record, node.run if node else None), None
         else:
-            tags = _tagger(node).end(node, record)
-            node.branch = None
+            tags, node.branch = node.run.owner.processor.tagger.end(node, record), None
         if tags is None:
             return
         write_tags(self.span, tags, record.end)
@@ -240,8 +253,8 @@ def _tagger(node: Node) -> Tagger:
 
 
 def _pipeline_outside_runs() -> Pipeline:
-    processors = all_processors()
-    return processors[-1].pipeline if processors else _default_pipeline()
+    processor = newest_processor()
+    return _default_pipeline() if processor is None else processor.pipeline
 
 
 @cache

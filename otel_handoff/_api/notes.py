@@ -8,7 +8,8 @@ from opentelemetry.context import Context
 
 from otel_handoff import _names as names
 from otel_handoff._api.definition import bad_argument, define, text
-from otel_handoff._api.execution import begin, current_tracer
+from otel_handoff._api.execution import begin
+from otel_handoff._api.tracing import tracing
 from otel_handoff._engine.records import OnViolation, Outcome, OutcomeResult
 from otel_handoff._live.losses import failed
 from otel_handoff._live.nodes import top_of_open_run
@@ -38,7 +39,7 @@ def record_handoff(
         failed("recording a handoff", error)
         return
     if execution is not None:
-        violation = execution.check(payload, "input")
+        violation = execution.check_input(payload)
         execution.end(violation)
         if violation is not None:
             raise violation
@@ -63,7 +64,7 @@ def record_outcome(
             counters only `handoff.outcomes` changes.
     """
     try:
-        if current_tracer() is not None:
+        if tracing().tracer is not None:
             _write_outcome(text(name), _result(result), text(state), text(failure_mode), text(run_id))
     except Exception as error:
         failed("recording an outcome", error)

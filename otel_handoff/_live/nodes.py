@@ -19,7 +19,7 @@ RUN_KEY = context.create_key("handoff-run")
 """Holds the workflow and session of the explicit run, for steps that begin after it has closed."""
 
 Key = tuple[int, int]
-"""A trace id and a span id."""
+"""A trace id and a span id: the first two items of a span context, which is a tuple."""
 
 
 class OpenRun(Struct, eq=False):
@@ -88,6 +88,11 @@ class Node(Struct, eq=False):
     """The inner step that last ended well."""
     last_foreign_end: int = 0
     """When a framework's inner step last ended."""
+
+
+class Own:
+    scope: object = None
+    """The very scope object of spans that bring their own record."""
 
 
 NODES: dict[Key, Node] = {}

@@ -22,7 +22,7 @@ from otel_handoff._live import losses
 from otel_handoff._live.attempts import BLOCK_KEY
 from otel_handoff._live.closer import Closer
 from otel_handoff._live.metrics import store_for
-from otel_handoff._live.nodes import NODES, OpenRun
+from otel_handoff._live.nodes import NODES, OpenRun, Own
 from otel_handoff._live.runs import OpenRuns, inherit
 from otel_handoff._live.tagger import Tagger
 from otel_handoff._live.verdict import VERDICT_SCOPE
@@ -74,12 +74,13 @@ class HandoffSpanProcessor(SpanProcessor):
         self._chain: object = None
         self._stopped = False
         _processors.add(self)
+        _newest[:] = [weakref.ref(self)]
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
             ids: Any = span._context
-            key = (ids.trace_id, ids.span_id)
-            if key in NODES or self._stopped or span._instrumentation_scope is VERDICT_SCOPE:
+            key, scope = ids[:2], span._instrumentation_scope
+            if key in NODES or self._stopped or scope is VERDICT_SCOPE:
                 return
             if span._span_processor is not self._chain:
                 self._join(span._span_processor)
@@ -87,14 +88,13 @@ class HandoffSpanProcessor(SpanProcessor):
             with runs.lock:
                 node = runs.enter(span, key, parent_context)
             if node is not None:
-                current: Mapping[str, Any] = context_api.get_current()
-                node.block = current.get(BLOCK_KEY)
-                if (error := sys.exception()) is not None:
-                    node.handling = id(error)
-                if node.run.top is span and span._parent is not None:
-                    inherit(node.run, parent_context or current)
-                if self._wraps_end:
-                    vars(span)["end"] = partial(self._end, span, span.end)
+                if node.parent is None and span._parent is not None and node.run.top is span:
+                    inherit(node.run, parent_context or context_api.get_current())
+                if scope is not Own.scope:
+                    node.block = context_api.get_current().get(BLOCK_KEY)  # type: ignore[assignment]
+                    node.handling = id(sys.exception())
+                    if self._wraps_end:
+                        span.end = partial(self._end, span, span.end)  # type: ignore[method-assign]
             if runs.expired or runs.evicted:
                 self._finish_displaced()
         except Exception as error:
@@ -102,19 +102,20 @@ class HandoffSpanProcessor(SpanProcessor):
 
     def _end(self, span: Span, end: Any, end_time: int | None = None) -> None:
         """Stands in for `span.end` on SDKs whose `_on_ending` cannot write."""
-        vars(span).pop("end", None)
+        if getattr(span.end, "func", None) == self._end:
+            del span.end  # It refers to the span. A wrapper that someone else has put over it stays.
         end_time = time.time_ns() if end_time is None else end_time
         self._tag(span, end_time)
         end(end_time)
 
     def _on_ending(self, span: Span) -> None:
-        if not self._wraps_end:
+        if not self._wraps_end and span._instrumentation_scope is not Own.scope:
             self._tag(span, span._end_time or 0)
 
     def _tag(self, span: Span, end: int) -> None:
         try:
             ids: Any = span._context
-            node = NODES.get((ids.trace_id, ids.span_id))
+            node = NODES.get(ids[:2])
             if node is not None and not node.end and node.run.owner is self._runs:
                 self.tagger.end_foreign(node, end or 1)
         except Exception as error:
@@ -123,7 +124,7 @@ class HandoffSpanProcessor(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         try:
             ids: Any = span._context
-            node = NODES.get((ids.trace_id, ids.span_id))
+            node = NODES.get(ids[:2])
             runs = self._runs
             if node is None or node.left or node.run.owner is not runs:
                 return
@@ -218,6 +219,12 @@ class HandoffSpanProcessor(SpanProcessor):
 
 
 _processors: weakref.WeakSet[HandoffSpanProcessor] = weakref.WeakSet()
+_newest: list[weakref.ref[HandoffSpanProcessor]] = []
+
+
+def newest_processor() -> HandoffSpanProcessor | None:
+    processor = _newest[0]() if _newest else None
+    return processor if processor is not None and not processor._stopped else next(iter(all_processors()), None)
 
 
 def all_processors() -> list[HandoffSpanProcessor]:

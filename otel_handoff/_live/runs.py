@@ -48,20 +48,20 @@ class OpenRuns:
         parent_ids = span._parent
         parent = run = None
         if parent_ids is not None:
-            parent = NODES.get((key[0], parent_ids.span_id))
+            parent = NODES.get(parent_ids[:2])
             if parent is not None and parent.run.owner is self:
                 run = parent.run
             else:
                 parent, run = None, WHOLE_TRACES.get(key[0])
                 if run is not None and run.owner is not self:
                     run = None
-        if span._links._dq and run is None:
+        if run is None and span._links._dq:
             run = self._carried_on(span)
         if run is not None and start - run.start > self._max_nanoseconds:
             self.expired.append(self.detach(run))
             run.age = start - run.start
             run = None
-        if run is None or _declares_run(span):
+        if run is None or (span._attributes._dict and _declares_run(span)):
             parent, run = None, self._open(span, key[0], parent_context, first=run is None)
         elif run.open_spans >= self._max_spans:
             run.untracked += 1

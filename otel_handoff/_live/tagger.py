@@ -11,7 +11,7 @@ from msgspec import structs
 from otel_handoff import _names as names
 from otel_handoff._engine.records import Ending, Record
 from otel_handoff._live.attempts import Block, Operation
-from otel_handoff._live.convert import from_sdk, plain, scope_name, set_trusted, span_hex, trace_hex
+from otel_handoff._live.convert import from_sdk, set_trusted, span_hex, trace_hex
 from otel_handoff._live.counters import CounterStore, Exemplar
 from otel_handoff._live.endings import ending_of
 from otel_handoff._live.nodes import Node, OpenRun
@@ -83,7 +83,9 @@ class Tagger:
         run = node.run
         if run.caller and record.role == "step":
             self._follow_caller(node, record)
-        self._place(record, node)
+        record.counted = self.counting
+        if run.inherited:
+            record.workflow, record.session = run.inherited[0], record.session or run.inherited[1]
         with run.owner.lock:
             if run.closed:
                 return None
@@ -94,10 +96,11 @@ class Tagger:
                 self._need(node.parent, tracker)
             tags = tracker.end(record)
             node.end, node.span, node.record = record.end, None, None
-            run.lingers |= record.lingers
+            if record.lingers:
+                run.lingers = True
             if record.findings and len(run.findings) < MAX_LONE_FINDINGS:
                 run.findings += record.findings
-        if tags is not None and record.workflow and run.inherited and names.WORKFLOW in tags.attributes:
+        if run.inherited and tags is not None and names.WORKFLOW in tags.attributes:
             tags.attributes[names.WORKFLOW] = tags.workflow = record.workflow
         if tags is not None and tags.loop is not None and self.counting:
             sampled = run.top.context.trace_flags.sampled
@@ -132,7 +135,7 @@ class Tagger:
             span.end(record.end)
 
     def matters(self, span: Any) -> bool:
-        if self.pipeline.relevant(scope_name(span), plain(span._attributes)):
+        if self.pipeline.relevant(span._instrumentation_scope.name, span._attributes._dict):
             return True
         return bool(span._events._dq) and any(event.name in _NOTE_EVENTS for event in span.events)
 
@@ -190,14 +193,10 @@ class Tagger:
         else:
             parent_id = span_hex(node.parent.key[1]) if node.parent else ""
             record = Record(trace_hex(node.key[0]), span_hex(node.key[1]), parent_id, node.start, node.end)
-        self._place(record, node)
-        return record
-
-    def _place(self, record: Record, node: Node) -> None:
         record.counted = self.counting
-        run = node.run
-        if run.inherited:
-            record.workflow, record.session = run.inherited[0], record.session or run.inherited[1]
+        if inherited := node.run.inherited:
+            record.workflow, record.session = inherited[0], record.session or inherited[1]
+        return record
 
     def _truer_ending(self, record: Record, node: Node) -> Ending:
         """A span shows no cancellation, and names only an exception's own class. The exception in flight tells more."""

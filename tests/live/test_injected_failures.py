@@ -12,9 +12,10 @@ from otel_handoff._live.nodes import NODES
 
 HOOKS = [
     "_api.blocks.define",
-    "_api.execution.current_tracer",
+    "_api.execution.tracing",
     "_api.execution.current_branch",
-    "_api.execution.examine",
+    "_api.execution.scan_input",
+    "_api.execution.scan_output",
     "_api.execution.digests_of",
     "_api.execution.write_error",
     "_api.execution.write_tags",
@@ -102,6 +103,6 @@ def test_an_interrupt_is_not_swallowed(rig, monkeypatch):
     def interrupt(*args):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("otel_handoff._api.execution.examine", interrupt)
+    monkeypatch.setattr("otel_handoff._api.execution.scan_input", interrupt)
     with pytest.raises(KeyboardInterrupt):
         oh.agent("a")(lambda: None)()
