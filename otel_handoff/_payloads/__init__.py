@@ -3,6 +3,7 @@
 from otel_handoff._payloads.checked import Checked, Contract
 from otel_handoff._payloads.contracts import compile_contract
 from otel_handoff._payloads.digests import Digester
+from otel_handoff._payloads.glance import glance
 from otel_handoff._payloads.json_text import parse_json
 from otel_handoff._payloads.scanning import Scan, scan
 from otel_handoff._payloads.signatures import SignatureChecks
@@ -17,6 +18,7 @@ __all__ = [
     "SignatureChecks",
     "Survey",
     "compile_contract",
+    "glance",
     "parse_json",
     "scan",
     "survey",

@@ -4,7 +4,7 @@ import hashlib
 import os
 from typing import Any
 
-from otel_handoff._payloads.values import ABSENT, MAX_BYTES, survey
+from otel_handoff._payloads.values import ABSENT, MAX_BYTES, encode_sorted, survey
 
 _PROCESS_KEY = os.urandom(32)
 _BLOCK = hashlib.sha256().block_size
@@ -32,6 +32,13 @@ class Digester:
             return f"{self.key_id}:{self._hmac(seen.json())[:24]}"
         except Exception:  # An integer too long to print, or another thread changed the payload.
             return ""
+
+    def of_plain(self, value: Any) -> str:
+        """The same as `of`, for a value that `glance` has accepted."""
+        try:
+            return f"{self.key_id}:{self._hmac(encode_sorted(value))[:24]}"
+        except Exception:
+            return self.of(value)
 
     def of_text(self, text: str) -> str:
         return self._hmac(b"\0text" + text[:MAX_BYTES].encode("utf-8", "surrogatepass"))[:12]

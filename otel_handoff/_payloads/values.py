@@ -28,8 +28,8 @@ ABSENT: Final = _Absent.ABSENT
 """No payload, which is not the same as a payload of None."""
 
 COLLECTIONS: Final = (list, tuple, set, frozenset, deque)
-_ATOMS: Final = frozenset({int, float, bool, type(None)})
-_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+ATOMS: Final = frozenset({int, float, bool, type(None)})
+encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
 class Opaque(dict[str, Any]):
@@ -82,7 +82,7 @@ def survey(value: Any, max_bytes: int = MAX_BYTES) -> Survey:
 
 def canonical(value: Any) -> bytes:
     try:
-        return _encode_sorted(value)
+        return encode_sorted(value)
     except UnicodeEncodeError:  # A lone surrogate.
         return json.dumps(value, sort_keys=True).encode()
 
@@ -114,7 +114,7 @@ def _survey_plain(value: Any, max_bytes: int) -> Survey | None:
                 if room < 0:
                     return None
                 below += item
-            elif kind not in _ATOMS:
+            elif kind not in ATOMS:
                 return None
         level = below
         depth += 1
@@ -146,7 +146,7 @@ class _Copier:
                 return Opaque()
             self.texts.append(value)
             return value
-        if kind in _ATOMS:
+        if kind in ATOMS:
             return value
         if id(value) in self.path or len(self.path) >= MAX_DEPTH or self.room < VALUE_BYTES:
             self.cut = True
@@ -187,7 +187,7 @@ class _Copier:
                 self.texts.append(key)
             else:
                 key = key_text(self.copy(key))
-            result[key] = item if type(item) in _ATOMS else self.copy(item)
+            result[key] = item if type(item) in ATOMS else self.copy(item)
         self.dicts.append(result)
         return result
 
