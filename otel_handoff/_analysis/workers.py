@@ -143,4 +143,4 @@ def serve() -> None:
             stage, task = pickle.load(requests)
             pickle.dump(stage(stages, *task), replies)
             replies.flush()
-            gc.collect()
+            gc.collect(0)
