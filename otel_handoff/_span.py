@@ -43,3 +43,7 @@ class Span(Struct, gc=False):
     links: Sequence[Link] = ()
     remote_parent: bool = False
     """True only where the source says that the parent is in another process."""
+    trace_state: str = ""
+    """W3C `tracestate`, where a sampler may have written its rate."""
+    unsampled: bool = False
+    """True only where the source has trace flags, and `sampled` is not among them."""

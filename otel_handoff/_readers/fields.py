@@ -20,6 +20,10 @@ REMOTE_PARENT = 0x200
 REMOTE_KNOWN = 0x100
 """Bits of an OTLP span's flags."""
 
+RANDOM = 0x02
+SAMPLED_OR_RANDOM = 0x03
+"""Many exporters write no trace flags, so a clear `sampled` bit says something only beside `random`."""
+
 _KIND_OF: dict[object, SpanKind] = {key: kind for n, kind in enumerate(KINDS) for key in (n, str(n), kind)}
 _STATUS_OF: dict[object, Status] = {key: status for n, status in enumerate(STATUSES) for key in (n, str(n), status)}
 _STATUS_OF |= {"unspecified": "unset", "unknown": "unset", "running": "unset", "success": "ok"}

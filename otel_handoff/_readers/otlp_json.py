@@ -69,6 +69,7 @@ class _Span(_Message, frozen=True):
     name: str = ""
     kind: int | str = 0
     flags: int | str = 0
+    trace_state: str = ""
     start_time_unix_nano: _Time = 0
     end_time_unix_nano: _Time = 0
     attributes: tuple[_Pair, ...] = ()
@@ -193,7 +194,9 @@ def _spans(request: _Request) -> list[Span]:
                         status.message,
                         [_event(event) for event in span.events] if span.events else (),
                         [_link(link) for link in span.links] if span.links else (),
-                        int(span.flags) & fields.REMOTE_PARENT != 0,
+                        (flags := int(span.flags)) & fields.REMOTE_PARENT != 0,
+                        span.trace_state,
+                        flags & fields.SAMPLED_OR_RANDOM == fields.RANDOM,
                     )
                 )
     return spans

@@ -49,7 +49,9 @@ def _span(span: Any, resource: dict[str, Any], scope: str) -> Span:
         status.message,
         [Event(e.name, fields.nanoseconds(e.time_unix_nano), _attributes(e.attributes)) for e in span.events] or (),
         [Link(_id(link.trace_id), _id(link.span_id)) for link in span.links] or (),
-        span.flags & fields.REMOTE_PARENT != 0,
+        (flags := span.flags) & fields.REMOTE_PARENT != 0,
+        span.trace_state,
+        flags & fields.SAMPLED_OR_RANDOM == fields.RANDOM,
     )
 
 
@@ -92,6 +94,7 @@ def _put_span(spans: Any, written: dict[str, Any]) -> None:
         name=written["name"],
         kind=written["kind"],
         flags=written.get("flags", 0),
+        trace_state=written.get("traceState", ""),
         start_time_unix_nano=int(written["startTimeUnixNano"]),
         end_time_unix_nano=int(written["endTimeUnixNano"]),
         status=written["status"],

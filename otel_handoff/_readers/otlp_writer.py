@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from otel_handoff._readers.fields import KINDS, REMOTE_KNOWN, REMOTE_PARENT, STATUSES
+from otel_handoff._readers.fields import KINDS, RANDOM, REMOTE_KNOWN, REMOTE_PARENT, STATUSES
 from otel_handoff._span import Attributes, Span
 
 MAX_WRITTEN_NESTING = 24
@@ -57,8 +57,10 @@ def _span(span: Span) -> dict[str, Any]:
     }
     if span.status_message:
         encoded["status"]["message"] = _text(span.status_message)
-    if span.remote_parent:
-        encoded["flags"] = REMOTE_KNOWN | REMOTE_PARENT
+    if span.remote_parent or span.unsampled:
+        encoded["flags"] = (REMOTE_KNOWN | REMOTE_PARENT) * span.remote_parent | RANDOM * span.unsampled
+    if span.trace_state:
+        encoded["traceState"] = _text(span.trace_state)
     if span.events:
         encoded["events"] = [
             {"timeUnixNano": str(event.time), "name": _text(event.name), "attributes": _pairs(event.attributes)}

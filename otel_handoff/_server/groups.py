@@ -1,0 +1,160 @@
+"""What the receiver holds of one trace, or of several that are one run."""
+
+import itertools
+from collections.abc import Container, Iterable
+
+from otel_handoff._analysis.stages import RECORDS
+from otel_handoff._engine.records import Record
+from otel_handoff._server.wire import Held
+
+# About what Python spends beside the packed bytes.
+_GROUP_BYTES = 1500
+_SPAN_BYTES = 200
+_ID_BYTES = 100
+
+_serials = itertools.count()
+
+
+class Group:
+    """Records are kept packed: that is small, its size is known, and judging gets copies that it may change."""
+
+    __slots__ = (
+        "cutoff",
+        "due",
+        "fresh",
+        "gone",
+        "horizon",
+        "last",
+        "looked",
+        "looked_at",
+        "loops",
+        "matters",
+        "needed",
+        "opened",
+        "records",
+        "roots",
+        "serial",
+        "shown",
+        "size",
+        "stand_in",
+        "start",
+        "unended",
+    )
+
+    def __init__(self, trace_id: str) -> None:
+        self.serial = next(_serials)
+        self.size = _GROUP_BYTES
+        self.roots: dict[str, bool | None] = {trace_id: None}
+        """For each trace, whether its root has come; None while only a link speaks of it."""
+        self.records: dict[str, bytes] = {}
+        self.fresh: dict[str, Held | None] = {}
+        """Spans that no close has taken in yet, in order of arrival."""
+        self.gone: set[int] = set()
+        """Hashed ids of spans that came, and whose records are not kept."""
+        self.horizon = 0
+        """The end of all that has been judged."""
+        self.cutoff = 0
+        """Spans that began before this belong to a part of the trace that is no longer kept."""
+        self.unended: tuple[str, ...] = ()
+        self.needed: set[str] | None = None
+        """Past the limit of spans: the parents of those that are kept."""
+        self.stand_in: Record | None = None
+        """For a root that has outlived `max_run_seconds` and is still to come."""
+        self.matters = False
+        self.start = 0
+        self.shown: tuple[str, ...] = ()
+        self.loops: tuple[str, ...] = ()
+        """The states of loops that were counted before the close."""
+        self.opened = self.last = self.due = self.looked_at = 0.0
+        self.looked = 0
+
+    @property
+    def rooted(self) -> bool:
+        return all(self.roots.values())
+
+    def knows(self, span_id: str) -> bool:
+        return span_id in self.records or hash(span_id) in self.gone
+
+    def keep(self, record: Record, held: Held | None) -> None:
+        span_id = record.span_id
+        if span_id in self.unended:
+            self.unended = tuple(other for other in self.unended if other != span_id)
+            self.release([span_id])
+            self.size -= len(self.records.pop(span_id, b"")) + _SPAN_BYTES
+        packed = self.records[span_id] = RECORDS.pack([record])
+        self.fresh[span_id] = held
+        self.size += len(packed) + _SPAN_BYTES + (held.size if held else 0)
+        if record.start < self.start or not self.start:
+            self.start = record.start
+        if record.ending == "open" and record.end == record.start and len(self.unended) < 100:
+            self.unended += (span_id,)
+        if not self.roots[record.trace_id]:
+            self.roots[record.trace_id] = not record.parent_id and record.ending != "open"
+
+    def expect(self, trace_id: str) -> None:
+        self.roots[trace_id] = None
+        self.size += 2 * _ID_BYTES
+
+    def note_gone(self, hashes: Iterable[int]) -> None:
+        before = len(self.gone)
+        self.gone.update(hashes)
+        self.size += (len(self.gone) - before) * _ID_BYTES
+
+    def release(self, span_ids: Iterable[str]) -> dict[str, Held]:
+        """Marks spans as taken in, and gives those that wait to be stored or forwarded."""
+        released = {span_id: held for span_id in span_ids if (held := self.fresh.pop(span_id, None))}
+        self.size -= sum(held.size for held in released.values())
+        if not self.fresh:
+            self.fresh = {}  # An emptied dict keeps its table.
+        return released
+
+    def shed(self, most_ids: int) -> None:
+        """Lets go of the records that a close has taken in."""
+        if len(self.gone) > most_ids:
+            self.size -= len(self.gone) * _ID_BYTES
+            self.gone = set()
+        old = [span_id for span_id in self.records if span_id not in self.fresh]
+        self.size -= sum(len(self.records.pop(span_id)) + _SPAN_BYTES for span_id in old)
+        self.note_gone(map(hash, old))
+        self.needed, self.looked = None, 0
+
+    def absorb(self, other: "Group") -> None:
+        self.roots |= other.roots
+        self.records |= other.records
+        self.fresh |= other.fresh
+        self.gone |= other.gone
+        self.size += other.size - _GROUP_BYTES + 2 * _ID_BYTES
+        self.unended += other.unended
+        self.loops += other.loops
+        self.matters |= other.matters
+        self.horizon = max(self.horizon, other.horizon)
+        self.start = min(self.start or other.start, other.start or self.start)
+        self.stand_in = self.stand_in or other.stand_in
+
+    def unpack(self, without: Container[str] = ()) -> list[Record]:
+        """New copies of the records, and of the root's stand-in while that is needed."""
+        packed = [data for span_id, data in self.records.items() if span_id not in without]
+        root = self.stand_in
+        if root is not None and (root.span_id not in self.records or root.span_id in without):
+            packed.append(RECORDS.pack([root]))
+        return list(RECORDS.unpack(b"".join(packed)))
+
+
+def tops_of(records: list[Record]) -> list[Record]:
+    """Those whose parent is missing, the earliest first."""
+    known = {record.span_id for record in records}
+    tops = (record for record in records if record.parent_id and record.parent_id not in known)
+    return sorted(tops, key=lambda record: (record.role == "note", record.start))
+
+
+def below(records: list[Record], tops: Iterable[str]) -> set[str]:
+    """The ids of these spans and of all under them."""
+    children: dict[str, list[str]] = {}
+    for record in records:
+        children.setdefault(record.parent_id, []).append(record.span_id)
+    found: set[str] = set()
+    pending = list(tops)
+    while pending:
+        found.add(span_id := pending.pop())
+        pending += children.pop(span_id, ())
+    return found

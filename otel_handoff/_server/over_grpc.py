@@ -1,0 +1,78 @@
+"""OTLP/gRPC."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any, NoReturn
+
+import grpc
+from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped, unused-ignore]
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped, unused-ignore]
+
+from otel_handoff._errors import UnreadableInput
+from otel_handoff._live import losses
+from otel_handoff._server import limits
+from otel_handoff._server.access import Access
+from otel_handoff._server.receiver import Full, Request
+from otel_handoff._server.replies import accepted
+from otel_handoff._server.wire import TooLarge
+from otel_handoff._server.worker import Worker
+
+_SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
+_GZIP_OR_ZLIB = (b"\x1f\x8b", b"\x78")
+"""No export request begins so."""
+
+
+def server(worker: Worker, access: Access) -> grpc.aio.Server:
+    options = [
+        ("grpc.max_receive_message_length", limits.MAX_REQUEST_BYTES),
+        ("grpc.per_message_decompression", 0),  # Some versions inflate a whole message before they check its size.
+        ("grpc.so_reuseport", 0),  # Else a second server would quietly get half of each trace.
+    ]
+    # To the sender, a stream of one message is a unary call. Here it means a refusal can come before the message.
+    export: Any = grpc.stream_unary_rpc_method_handler(_Traces(worker, access).export)
+    handlers = [grpc.method_handlers_generic_handler(_SERVICE, {"Export": export})]
+    return grpc.aio.server(handlers=handlers, options=options)
+
+
+class _Traces:
+    def __init__(self, worker: Worker, access: Access) -> None:
+        self._worker = worker
+        self._access = access
+        self._turns = asyncio.Semaphore(limits.MAX_WAITING_RPCS)
+
+    async def export(self, messages: AsyncIterator[bytes], context: Any) -> bytes:
+        if not self._access.admits(dict(context.invocation_metadata() or ()).get("authorization", "")):
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, "Give the token as `authorization: Bearer TOKEN`.")
+        try:
+            with self._worker.place() as grow:
+                async with asyncio.timeout(limits.BODY_SECONDS), self._turns:
+                    body = await anext(messages, None)
+                if body is None:  # The sender has gone, or the library has refused the message and said so.
+                    raise TooLarge
+                grow(len(body))
+                request = Request(body, compressed=body.startswith(_GZIP_OR_ZLIB))
+                return accepted(await self._worker.export(request)).SerializeToString()
+        except (Full, TimeoutError) as error:
+            await _retry(context, str(error) or "The message did not arrive in time.")
+        except TooLarge as error:
+            code, why = grpc.StatusCode.RESOURCE_EXHAUSTED, str(error)
+        except UnreadableInput as error:
+            code, why = grpc.StatusCode.INVALID_ARGUMENT, str(error)
+        except Exception as error:
+            losses.failed("answering a request", error, self._worker.receiver.counting.own)
+            code, why = grpc.StatusCode.INTERNAL, "A bug in otel-handoff. The server's log says where."
+        await context.abort(code, why)
+        raise AssertionError("abort raises")
+
+
+async def _retry(context: Any, why: str) -> NoReturn:
+    """The Collector reads the delay from the status's details, and the Python SDK from a trailer of its own."""
+    delay = RetryInfo(retry_delay={"seconds": limits.RETRY_SECONDS})
+    status = Status(code=grpc.StatusCode.UNAVAILABLE.value[0], message=why)
+    status.details.add().Pack(delay)
+    trailers = (
+        ("grpc-status-details-bin", status.SerializeToString()),
+        ("google.rpc.retryinfo-bin", delay.SerializeToString()),
+    )
+    await context.abort(grpc.StatusCode.UNAVAILABLE, why, trailers)
+    raise AssertionError("abort raises")

@@ -1,0 +1,99 @@
+"""Decides what a close adds to the counters. A counter cannot go down, so only a run's first verdict counts."""
+
+import time
+from collections import Counter, OrderedDict
+from collections.abc import Iterable
+
+from otel_handoff import _names as names
+from otel_handoff._engine.counts import counts
+from otel_handoff._engine.records import Finding, Record
+from otel_handoff._engine.runs import Run
+from otel_handoff._live.counters import Exemplar
+from otel_handoff._live.runs import MAX_REMEMBERED_RUNS
+from otel_handoff._server.counting import Counting
+from otel_handoff._server.groups import Group
+
+LATE = "Spans came after their run had been counted, and the counters miss them. Raise --grace."
+
+
+class Tally:
+    def __init__(self, counting: Counting) -> None:
+        self.enabled = True
+        """False while stored traces are read back."""
+        self._counting = counting
+        self._workflows: OrderedDict[str, str] = OrderedDict()
+
+    def run(self, run: Run, alone: Run, group: Group, records: list[Record]) -> None:
+        """`alone` is the run as it stands without its session."""
+        self._workflows[run.run_id] = run.workflow
+        if len(self._workflows) > MAX_REMEMBERED_RUNS:
+            self._workflows.popitem(last=False)
+        if not self.enabled:
+            return
+        if run.counted:
+            self._check_all_counted(run, records)
+            # No app sees a session's other turns.
+            self.findings(run, [finding for finding in run.findings if finding not in alone.findings])
+            return
+        self._counting.of(run.service, run.version).add_run(run, skip_loops=True)
+        if run.findings:
+            self.loops(run, group, closing=True)
+
+    def loops(self, run: Run, group: Group, *, closing: bool = False) -> None:
+        """A run that loops may never close, so its loops are counted when they are first seen."""
+        early = list(group.loops)
+        for finding in run.findings:
+            if finding.rule != "loop" or run.counted:
+                continue
+            if finding.state in early:
+                early.remove(finding.state)
+                continue
+            self.findings(run, [finding])
+            if not closing:
+                group.loops += (finding.state,)
+        if closing:
+            group.loops = tuple(early)
+
+    def findings(self, run: Run, findings: Iterable[Finding]) -> None:
+        for finding in findings if self.enabled else ():
+            exemplar = Exemplar(run.trace_id, finding.span_ids[-1] if finding.rule == "loop" else "", time.time())
+            store = self._counting.of(run.service, run.version)
+            store.add(names.FINDINGS, (run.workflow, finding.state, finding.rule), 1, exemplar)
+
+    def notes(self, records: Iterable[Record], runs: list[Run]) -> None:
+        """What is in no run of this trace: outcomes about other runs, and a desk's findings."""
+        own = {run.run_id for run in runs}
+        for record in records if self.enabled else ():
+            if record.counted or not (record.outcomes or record.findings):
+                continue
+            store = self._counting.of(record.service, record.version)
+            for outcome in record.outcomes:
+                if outcome.run_id and outcome.run_id not in own:
+                    workflow = self._workflows.get(outcome.run_id, names.UNKNOWN)
+                    store.add(names.OUTCOMES, (workflow, outcome.state or names.UNKNOWN, outcome.result))
+            for finding in () if runs else record.findings:
+                store.add(names.FINDINGS, (record.service or names.UNKNOWN, finding.state, finding.rule))
+
+    def revision(self, before: list[Run], after: list[Run], spans: int) -> None:
+        """Late spans are a loss only if they would have changed a count."""
+        if self.enabled and not all(run.counted for run in before) and _summed(before) != _summed(after):
+            self._counting.lose("late_spans", LATE, spans, (before[0].service, before[0].version))
+
+    def _check_all_counted(self, run: Run, records: list[Record]) -> None:
+        """An app has counted its part as a run. Adding the whole would count that run, and its failure, twice."""
+        steps = {step.span_id for step in run.steps}
+        counting = {record.service for record in records if record.counted}
+        if any(record.span_id in steps and record.service not in counting for record in records):
+            message = (
+                f"{min(counting, default='A service')} counts its own part of traces that span several services, "
+                "so the other parts are in no counter. Set OTEL_HANDOFF_COUNTERS=false there."
+            )
+            self._counting.lose("partly_counted", message, 1, (run.service, run.version))
+
+
+def _summed(runs: Iterable[Run]) -> Counter[tuple[str, tuple[str, ...]]]:
+    total: Counter[tuple[str, tuple[str, ...]]] = Counter()
+    for run in runs:
+        for metric, labels, n in counts(run):
+            total[metric.name, labels] += n
+    return total

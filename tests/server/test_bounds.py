@@ -1,0 +1,95 @@
+"""What the receiver does when it is full."""
+
+import gc
+import tracemalloc
+
+import pytest
+
+from otel_handoff._server import limits
+from otel_handoff._server.receiver import Full
+from tests.server.helpers import Rig, failures, span, trace
+
+
+@pytest.mark.parametrize("room", [{"config": {"limits": {"max_open_runs": 5}}}, {"open_bytes": 12_000}])
+def test_a_refused_batch_is_not_taken_in_part_and_counts_once_when_it_is_resent(room):
+    rig, refusals = Rig(**room), 0
+    for number in range(1, 21):
+        while True:
+            seen = rig.receiver.read.spans
+            try:
+                rig.send(trace(number))
+                break
+            except Full:
+                assert rig.receiver.read.spans == seen
+                refusals += 1
+                rig.wait(4)
+    rig.wait()
+    assert refusals > 3
+    assert (rig.count("runs"), failures(rig.matrix()), rig.lost()) == (20, {("research", "writer"): 20}, {})
+    assert (rig.receiver.memory.open_bytes, rig.receiver.memory.open_runs) == (0, 0)
+
+
+def test_open_traces_can_be_completed_when_no_more_fit():
+    rig = Rig({"limits": {"max_open_runs": 1}})
+    rig.send(trace(1)[:2])
+    with pytest.raises(Full):
+        rig.send(trace(2))
+    rig.send(trace(1)[2:])
+    rig.wait()
+    assert (rig.count("runs", run_result="failed"), rig.lost()) == (1, {})
+
+
+def test_traces_with_no_root_cannot_keep_everyone_out():
+    rig = Rig({"limits": {"max_open_runs": 8}})
+    rig.send([each for number in range(1, 9) for each in trace(number, failed=False)[:2]])
+    rig.wait(60)
+    assert rig.lost() == {}
+    with pytest.raises(Full):
+        rig.send(trace(9))
+    rig.wait(1)
+    rig.send(trace(9))
+    assert (rig.count("runs", run_result="incomplete"), rig.lost()) == (2, {"open_runs": 2})
+
+
+def test_a_trace_past_its_limit_keeps_its_fault_and_is_forwarded_whole():
+    rig = Rig({"limits": {"max_run_spans": 10}}, forward=True)
+    spans = [span(1, n, 1, f"step{n % 3}", 10 * n, 10 * n + 5, failed=n == 40) for n in range(2, 41)]
+    spans.append(span(1, 1, 0, "boss", 0, 999, failed=True))
+    for _ in range(2):
+        rig.send(spans)
+        rig.wait()
+    assert (rig.count("transition_failures", to="step1"), rig.lost()) == (1, {"run_spans": 28})
+    assert len(rig.forwarded()) == len(spans) + 1
+
+
+def test_services_past_the_limit_share_their_counters(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_SERVICES", 2)
+    rig = Rig()
+    for number in range(1, 6):
+        rig.send(trace(number, service=f"app-{number}"))
+        rig.wait()
+    jobs = {dict(labels)["job"] for name, labels in rig.counters() if name == "handoff_runs_total"}
+    assert (jobs, rig.count("runs"), rig.lost()) == ({"app-1", "app-2", "(other)"}, 5, {"label_overflow": 3})
+
+
+def test_memory_stops_growing(monkeypatch):
+    for name in ("MAX_RECENT_BYTES", "MAX_REMEMBERED_BYTES", "MAX_SESSION_BYTES"):
+        monkeypatch.setattr(limits, name, 30_000)
+    monkeypatch.setattr("otel_handoff._server.tally.MAX_REMEMBERED_RUNS", 50)
+    rig = Rig(follow_sessions=True)
+
+    def used_after(numbers):
+        for first in numbers[::20]:
+            batch = (trace(n, failed=False, attributes={"session.id": str(n)}) for n in range(first, first + 20))
+            rig.send([each for spans in batch for each in spans])
+            rig.wait()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        warm, later = used_after(range(1, 301)), used_after(range(301, 1001))
+    finally:
+        tracemalloc.stop()
+    assert later - warm < 700 * 40
+    assert rig.matrix()["runs"]["ok"] == 1000
