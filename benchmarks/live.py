@@ -7,11 +7,13 @@ thread's included. OpenLLMetry's and OpenInference's decorators are measured too
 
 import asyncio
 import gc
+import logging
 import os
 import sys
 import time
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext, redirect_stdout, suppress
+from unittest import mock
 
 from opentelemetry import trace
 from opentelemetry.sdk.metrics import MeterProvider
@@ -77,7 +79,7 @@ def steps(provider: TracerProvider, decorate: Callable, around: Callable | None,
 
     Closing and counting each run is part of the cost.
     """
-    body = takes_dict if make is payload else takes_text
+    body = takes_text if make is text else takes_dict
     functions = [decorate(f"state_{number}")(body) for number in range(STATES)]
     calls = [(functions[number % STATES], make(number, size)) for number in range(STEPS_PER_RUN - bool(around))]
 
@@ -129,13 +131,13 @@ def peers() -> dict[str, Callable[[], int]]:
         found["OpenInference chain"] = steps(provider, lambda name: tracer.chain(name=name), request_of(provider))
     with suppress(ImportError):
         os.environ.update(TRACELOOP_TELEMETRY="false", TRACELOOP_METRICS_ENABLED="false")
+        from traceloop.sdk import Traceloop
         from traceloop.sdk.decorators import task
-        from traceloop.sdk.tracing.tracing import TracerWrapper
 
-        # Its set-up would take the global provider, so it is given one of its own.
-        provider = new_provider()
-        wrapper = TracerWrapper.instance = object.__new__(TracerWrapper)
-        wrapper._TracerWrapper__tracer_provider = provider
+        # It joins the global provider, so for a moment that is one of its own. Its exporter is the same as ours.
+        provider = TracerProvider()
+        with mock.patch.object(trace, "_TRACER_PROVIDER", provider), redirect_stdout(None):
+            Traceloop.init("benchmark", api_endpoint="", exporter=Discard(), telemetry_enabled=False)
         found["OpenLLMetry @task"] = steps(provider, lambda name: task(name=name), request_of(provider))
     return found
 
@@ -166,6 +168,7 @@ def report(costs: dict[str, float], name: str, baseline: str, target: float | No
 
 
 def main() -> int:
+    logging.getLogger("otel_handoff").setLevel(logging.ERROR)  # The long run is past a limit, and says so.
     bare, ours = new_provider(), new_provider()
     ours.add_span_processor(oh.HandoffSpanProcessor(MeterProvider(metric_readers=[InMemoryMetricReader()]), {}))
     trace.set_tracer_provider(ours)
@@ -174,6 +177,7 @@ def main() -> int:
         return steps(ours, oh.agent, around, **options)
 
     others = peers()
+    many = {"rows": [[row] * 1000 for row in range(1000)]}
     costs = measure(
         {
             "bare span": spans(bare),
@@ -186,6 +190,7 @@ def main() -> int:
             "step that is a whole run, text": decorated(None, make=text),
             "decorated step, 100 kB": decorated(size=100_000, count=40),
             "decorated step, 10 MB": decorated(size=10_000_000, count=40),
+            "decorated step, a million values": decorated(make=lambda number, size: many, count=40),
             **others,
         },
         ROUNDS,
@@ -200,6 +205,7 @@ def main() -> int:
         report(costs, "step that is a whole run, text", "bare root span"),
         report(costs, "decorated step, 100 kB", "bare span"),
         report(costs, "decorated step, 10 MB", "bare span"),
+        report(costs, "decorated step, a million values", "bare span"),
         *(report(costs, name, "bare span") and report(costs, "decorated step", name, 1) for name in others),
     ]
     if "--quick" not in sys.argv:

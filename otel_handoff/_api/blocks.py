@@ -193,6 +193,8 @@ def run(
         resumed: It takes up a run that paused or broke, so an equal side effect in it is a duplicate.
         input: What it was asked. Garbled text that is already in there is no step's fault.
     """
+    if callable(workflow):  # `@run` with no brackets.
+        return run(workflow.__name__)(workflow)
     return RunBlock(workflow, input, after, session, resumed)
 
 
@@ -211,6 +213,8 @@ def step(
     `input` is what it was handed, and `record_output` on the block takes what it gives. The other arguments are
     those of `agent`.
     """
+    if callable(name):  # `@step` with no brackets.
+        return step(name.__name__)(name)
     return StepBlock(
         "step",
         name,

@@ -4,15 +4,16 @@ from time import time_ns
 from typing import Any, get_args
 
 from opentelemetry import trace
-from opentelemetry.context import Context
+from opentelemetry.context import Context, get_value
 
 from otel_handoff import _names as names
 from otel_handoff._api.definition import bad_argument, define, text
-from otel_handoff._api.execution import begin
+from otel_handoff._api.execution import EXECUTION_KEY, begin
 from otel_handoff._api.tracing import tracing
 from otel_handoff._engine.records import OnViolation, Outcome, OutcomeResult
 from otel_handoff._live.losses import failed
-from otel_handoff._live.nodes import top_of_open_run
+from otel_handoff._live.nodes import node_of, top_of_open_run
+from otel_handoff._live.tagger import run_id_of
 from otel_handoff._payloads import ABSENT
 
 
@@ -82,6 +83,9 @@ def _result(given: object) -> OutcomeResult:
 
 def _write_outcome(name: str, result: OutcomeResult, state: str, failure_mode: str, run_id: str) -> None:
     parent = None
+    enclosing: Any = get_value(EXECUTION_KEY)
+    if not run_id and enclosing is not None and enclosing.node is not None and enclosing.node.run.closed:
+        run_id = "" if node_of(trace.get_current_span()) else run_id_of(enclosing.node.run)  # A task has outlived it.
     if run_id and (top := top_of_open_run(run_id)) is not None:
         parent, run_id = trace.set_span_in_context(top, Context()), ""
     elif not run_id and not trace.get_current_span().get_span_context().is_valid:

@@ -20,9 +20,13 @@ class Operation(Struct):
 class Block:
     """One `with attempt(...)`."""
 
+    in_use = False
+    """Until the app has made one, no span need look for one."""
+
     __slots__ = ("_current", "_operations", "_steps", "declared", "inner")
 
     def __init__(self, declared: Attempt) -> None:
+        Block.in_use = True
         self.declared = declared
         self.inner = Block(Attempt(idempotency_key=declared.idempotency_key)) if declared.operation_id else self
         """For steps inside its steps. They are no attempts of their own, but its key covers their side effects."""

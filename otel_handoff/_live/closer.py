@@ -15,6 +15,8 @@ from otel_handoff._live.runs import MAX_REMEMBERED_RUNS
 from otel_handoff._live.tagger import Tagger
 from otel_handoff._live.tail import TailBuffer
 from otel_handoff._live.verdict import write_verdict
+from otel_handoff._pipeline import Tracker
+from otel_handoff._pipeline.healthy import healthy_counts, workflow_of
 
 
 class Closer:
@@ -28,7 +30,9 @@ class Closer:
         """Returns whether it was a run at all. `last` is the unsampled span whose end closed it. Never raises."""
         keep = judged = False
         try:
-            if run.tracker is not None or run.open_spans:
+            if run.tracker is not None and not (run.open_spans or run.untracked) and self._count_healthy(run.tracker):
+                judged = True
+            elif run.tracker is not None or run.open_spans:
                 verdicts = self._judge(run)
                 judged = bool(verdicts)
                 keep = self._report(run, verdicts)
@@ -51,6 +55,23 @@ class Closer:
                 workflow = self._workflows.get(outcome.run_id, names.UNKNOWN)
                 self._tagger.counters.add(names.OUTCOMES, (workflow, outcome.state or names.UNKNOWN, outcome.result))
 
+    def _count_healthy(self, tracker: Tracker) -> bool:
+        healthy = tracker.healthy()
+        if healthy is None:
+            return False
+        workflow = workflow_of(healthy[0])
+        if self._tagger.counting:
+            self._tagger.counters.add_healthy(workflow, *healthy_counts(workflow, healthy[1]))
+        self._remember(tracker.run_id, workflow)
+        for listener in self.listeners:
+            listener(tracker.close(())[0])
+        return True
+
+    def _remember(self, run_id: str, workflow: str) -> None:
+        self._workflows[run_id] = workflow
+        if len(self._workflows) > MAX_REMEMBERED_RUNS:
+            self._workflows.popitem(last=False)
+
     def _judge(self, run: OpenRun) -> list[Run]:
         closing = self._tagger.close(run)
         if closing is None:
@@ -71,15 +92,13 @@ class Closer:
 
     def _report(self, run: OpenRun, verdicts: list[Run]) -> bool:
         """Returns whether the run's unsampled spans are to be exported."""
-        sampled = run.top.context.trace_flags.sampled
+        sampled = run.top._context.trace_flags.sampled
         tail = None if sampled else self.tail
         keep = tail is not None and any(verdict.result == "failed" for verdict in verdicts)
         for verdict in verdicts:
             if self._tagger.counting:
                 self._tagger.counters.add_run(verdict, exemplar=sampled or keep, skip_loops=True)
-            self._workflows[verdict.run_id] = verdict.workflow
-            if len(self._workflows) > MAX_REMEMBERED_RUNS:
-                self._workflows.popitem(last=False)
+            self._remember(verdict.run_id, verdict.workflow)
             for listener in self.listeners:
                 listener(verdict)
             if sampled or keep:

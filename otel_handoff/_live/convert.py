@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.attributes import BoundedAttributes
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 
@@ -43,11 +42,14 @@ def set_trusted(span: Any, attributes: dict[str, Any]) -> None:
 
     They are written whatever the limit on the number of attributes, so that they neither evict the app's nor get lost.
     """
-    bounded = getattr(span, "_attributes", None)
-    if type(bounded) is not BoundedAttributes or bounded.max_value_len is not None or not bounded.maxlen:
-        span.set_attributes(attributes)
-    elif not bounded._immutable:
-        bounded._dict.update(attributes)
+    try:
+        bounded = span._attributes
+        if bounded.max_value_len is None and bounded.maxlen != 0 and not bounded._immutable:
+            bounded._dict.update(attributes)
+            return
+    except AttributeError:  # It is not the SDK's own span.
+        pass
+    span.set_attributes(attributes)
 
 
 _last_service: tuple[Resource | None, tuple[str, str]] = (None, ("", ""))

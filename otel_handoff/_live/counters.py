@@ -60,6 +60,21 @@ class CounterStore:
             for metric, labels, n in counts(run, skip_loops=skip_loops):
                 self._add(metric, labels, n, example)
 
+    def add_healthy(self, workflow: str, transitions: list[Labels], checks: list[Labels]) -> None:
+        """Count a run that is `ok` with no findings, of which no `Run` was made."""
+        with self._lock:
+            for metric, counted in (
+                (names.RUNS, [(workflow, "ok")]),
+                (names.TRANSITIONS, transitions),
+                (names.PAYLOAD_CHECKS, checks),
+            ):
+                values = self._values[metric.name]
+                for labels in counted:
+                    try:
+                        values[labels] += 1
+                    except KeyError:
+                        self._add(metric, labels, 1, None)
+
     def add(self, metric: Metric, labels: Labels, n: int = 1, exemplar: Exemplar | None = None) -> None:
         with self._lock:
             self._add(metric, labels, n, exemplar)

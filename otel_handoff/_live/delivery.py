@@ -58,7 +58,7 @@ class Delivery(SpanProcessor):
         self._counting = _Counting(exporter, strip)
         self._batch = BatchSpanProcessor(
             self._counting,
-            max_queue_size=self._size,
+            max_queue_size=2 * self._size,  # Threads may pass the check in `on_end` together.
             max_export_batch_size=None if self._size == MAX_QUEUED_SPANS else min(self._size, 512),
             schedule_delay_millis=DIRECTORY_DELAY_MILLISECONDS if local else None,
         )
@@ -76,7 +76,8 @@ class Delivery(SpanProcessor):
                 lose("export_failed", "the backend is not keeping up, so spans are being dropped.")
                 counting.failed = True
                 return
-            self._batch.force_flush()
+            if counting.exporting_thread != threading.get_ident():  # The collector can end a span there.
+                self._batch.force_flush()
         with counting.lock:
             counting.queued += 1
         self._batch.on_end(span)
@@ -103,14 +104,15 @@ class _Counting(SpanExporter):
 
     def reset(self) -> None:
         self.lock = threading.RLock()
-        self.queued = 0
+        self.queued = self.exporting_thread = 0
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         with self.lock:
             self.queued -= len(spans)
-        result = SpanExportResult.FAILURE
+        result, self.exporting_thread = SpanExportResult.FAILURE, threading.get_ident()
         with suppress(Exception):
             result = (self._stripping if self.strip else self._exporter).export(spans)
+        self.exporting_thread = 0
         if result is not SpanExportResult.SUCCESS:
             self.failed = True
             if not isinstance(self._exporter, DirectoryExporter):  # That one counts line by line.

@@ -19,7 +19,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from otel_handoff import _names as names
 from otel_handoff._config import Config, load_config
 from otel_handoff._live import losses
-from otel_handoff._live.attempts import BLOCK_KEY
+from otel_handoff._live.attempts import BLOCK_KEY, Block
 from otel_handoff._live.closer import Closer
 from otel_handoff._live.metrics import store_for
 from otel_handoff._live.nodes import NODES, OpenRun, Own
@@ -91,7 +91,8 @@ class HandoffSpanProcessor(SpanProcessor):
                 if node.parent is None and span._parent is not None and node.run.top is span:
                     inherit(node.run, parent_context or context_api.get_current())
                 if scope is not Own.scope:
-                    node.block = context_api.get_current().get(BLOCK_KEY)  # type: ignore[assignment]
+                    if Block.in_use:
+                        node.block = context_api.get_current().get(BLOCK_KEY)  # type: ignore[assignment]
                     node.handling = id(sys.exception())
                     if self._wraps_end:
                         span.end = partial(self._end, span, span.end)  # type: ignore[method-assign]
@@ -131,13 +132,20 @@ class HandoffSpanProcessor(SpanProcessor):
             node.left = True
             if not node.end:  # Tagging failed, or someone called the class's `end` directly.
                 node.end = span.end_time or 1
-            unsampled = self.closer.tail is not None and not ids.trace_flags.sampled
             with runs.lock:
                 closed = None if node.run.closed else runs.leave(node)
-            if closed is not None:
-                self.closer.finish(closed, span if unsampled else None)
-            elif unsampled and self.closer.tail is not None:
-                self.closer.tail.hold(node.run, span)
+            tail = self.closer.tail
+            if tail is not None and not ids.trace_flags.sampled:
+                if closed is None:
+                    tail.hold(node.run, span)
+                else:
+                    self.closer.finish(closed, span)
+            elif closed is None:
+                return
+            elif closed.tracker is None and closed.held is None:
+                closed.nodes.clear()  # None of its spans mattered.
+            else:
+                self.closer.finish(closed)
         except Exception as error:
             self._failed("ending a span", error)
 

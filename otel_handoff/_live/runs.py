@@ -100,13 +100,14 @@ class OpenRuns:
 
     def detach(self, run: OpenRun) -> OpenRun:
         run.closed = True
+        trace_id = run.top._context[0]
+        self._runs.pop(run, None)
+        if WHOLE_TRACES.get(trace_id) is run:
+            WHOLE_TRACES.pop(trace_id, None)
         if run.open_spans:
             run.age = int((monotonic() - run.deadline + self._max_seconds) * 1e9)
-        self._runs.pop(run, None)
-        if run.whole_trace and WHOLE_TRACES.get(trace_id := run.top._context.trace_id) is run:
-            WHOLE_TRACES.pop(trace_id, None)
         if run.tracker is not None or run.open_spans:
-            self._judged[run.top._context.trace_id] = None
+            self._judged[trace_id] = None
             if len(self._judged) > MAX_REMEMBERED_RUNS:
                 self._judged.popitem(last=False)
         for key in run.nodes:

@@ -25,8 +25,8 @@ _ORDER_TAGS = (names.FROM, names.FROM_SPAN_ID, names.BASIS, names.PROVISIONAL)
 
 
 def run_id_of(run: OpenRun) -> str:
-    ids = run.top.context
-    return trace_hex(ids.trace_id) if run.whole_trace else f"{trace_hex(ids.trace_id)}-{span_hex(ids.span_id)}"
+    trace_id, span_id = run.top._context[:2]
+    return trace_hex(trace_id) if run.whole_trace else f"{trace_hex(trace_id)}-{span_hex(span_id)}"
 
 
 def operations_of(run: OpenRun) -> dict[str, Operation]:

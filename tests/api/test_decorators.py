@@ -12,6 +12,7 @@ import pytest
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.sampling import Decision, StaticSampler
 
 import otel_handoff as oh
 from otel_handoff import _names as names
@@ -315,6 +316,35 @@ def test_run_and_step_are_decorators_too(rig):
 
     assert [asyncio.run(job()) for _ in range(2)] == ["Q", "Q"]
     assert [(run.workflow, run.session, run.steps[0].state) for run in rig.agreed()] == [("job", "s", "work")] * 2
+
+
+def test_without_brackets_they_take_the_functions_name(rig):
+    assert oh.run(oh.step(divmod))(7, 2) == (3, 1)
+    assert (rig.only_run().workflow, rig.runs[0].steps[0].state) == ("divmod", "divmod")
+
+
+def test_a_tools_error_envelope_is_a_fault(rig):
+    with rig.agent_span("planner"):
+        oh.tool("fine")(lambda: {"isError": False, "error": None})()
+        oh.tool("search")(lambda: {"isError": True})()
+    assert verdict(rig.only_run()) == ("recovered", "fine", "search", "error")
+    assert all(span.status.is_unset for span in rig.spans)
+
+
+def test_a_sampler_of_the_apps_own_sees_the_attributes(make_rig):
+    seen = []
+
+    class Watching(StaticSampler):
+        def should_sample(self, context, trace_id, name, kind=None, attributes=None, *rest):
+            seen.append(attributes["gen_ai.tool.name"])
+            return super().should_sample(context, trace_id, name, kind, attributes)
+
+        def get_description(self):
+            return "Watching"
+
+    make_rig(sampler=oh.HandoffSampler(Watching(Decision.RECORD_AND_SAMPLE)))
+    add(1)
+    assert seen == ["add"]
 
 
 def test_a_contract_error_can_cross_a_process_boundary():

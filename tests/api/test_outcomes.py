@@ -62,6 +62,15 @@ def test_an_outcome_for_a_run_that_is_still_open_is_not_late(rig):
     assert verdict(rig.only_run()) == ("failed", "research", "writer", "outcome")
 
 
+def test_an_outcome_from_a_task_that_outlived_its_run_is_a_late_one(rig):
+    with oh.run("support"):
+        two_steps()
+        later = contextvars.copy_context()
+    later.run(oh.record_outcome, "grounded", "failed", state="writer")
+    assert rig.counter(names.OUTCOMES) == {("support", "writer", "failed"): 1}
+    assert [verdict(run) for run in rig.from_file()] == [("failed", "research", "writer", "outcome")]
+
+
 def test_another_tools_evaluation_event_is_an_outcome(rig):
     with oh.run():
         two_steps()

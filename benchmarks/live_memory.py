@@ -1,0 +1,76 @@
+"""Memory over a million live runs, and the time that importing takes. Run: python benchmarks/live_memory.py [RUNS]
+
+One run in ten fails, and every run has a state and a workflow that were never seen before. Memory is the process's
+peak resident size. Imports are timed in new processes, in turns, and each figure is the least CPU time.
+"""
+
+import logging
+import resource
+import subprocess
+import sys
+from contextlib import suppress
+
+from live import new_provider
+from opentelemetry import trace
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+
+import otel_handoff as oh
+
+MOST_GROWTH = 1.05
+IMPORT_ROUNDS = 15
+TIME_IMPORTS = """
+from time import process_time
+start = process_time()
+import opentelemetry.sdk.trace, opentelemetry.sdk.trace.export
+middle = process_time()
+import otel_handoff
+print(middle - start, process_time() - middle)
+"""
+
+
+@oh.agent
+def answer(number: int) -> dict:
+    return {"number": number}
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def memory_is_flat(runs: int) -> bool:
+    logging.getLogger("otel_handoff").setLevel(logging.ERROR)  # The names overflow, and it says so.
+    reader = InMemoryMetricReader()
+    provider = new_provider()
+    provider.add_span_processor(oh.HandoffSpanProcessor(MeterProvider(metric_readers=[reader]), {}))
+    trace.set_tracer_provider(provider)
+    peaks = []
+    for number in range(1, runs + 1):
+        with suppress(ValueError), oh.run(f"tenant-{number}"), oh.step(f"user-{number}"):
+            answer(number)
+            if number % 10 == 0:
+                raise ValueError(number)
+        if number % 1000 == 0:
+            provider.force_flush()
+        if number % (runs // 10) == 0:
+            reader.get_metrics_data()
+            peaks.append(peak_megabytes())
+    growth = peaks[-1] / peaks[0]
+    met = growth <= MOST_GROWTH
+    print(f"{runs // 10:,} runs: {peaks[0]:.1f} MB; {runs:,} runs: {peaks[-1]:.1f} MB; {growth:.2f}x", end="  ")
+    print(f"target {MOST_GROWTH}x: {'met' if met else 'MISSED'}")
+    return met
+
+
+def import_is_light() -> bool:
+    command = [sys.executable, "-c", TIME_IMPORTS]
+    times = [[float(each) for each in subprocess.check_output(command).split()] for _ in range(IMPORT_ROUNDS)]
+    sdk, ours = (min(column) for column in zip(*times, strict=True))
+    print(f"importing the SDK: {sdk * 1000:.0f} ms; we add {ours * 1000:.0f} ms; {ours / sdk:.2f}x", end="  ")
+    print(f"target 1x: {'met' if ours < sdk else 'MISSED'}")
+    return ours < sdk
+
+
+if __name__ == "__main__":
+    results = [import_is_light(), memory_is_flat(int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000)]
+    sys.exit(0 if all(results) else 1)
