@@ -14,31 +14,33 @@ def glance(value: Any, max_bytes: int, by_name: bool) -> tuple[int, ...] | None:
     """The objects that `scan` would find, if it would find no mark and miss nothing; otherwise None."""
     if type(value) is str:
         return None if len(value) > max_bytes or may_hold_objects(value) else ()
-    texts: list[str] = []
+    texts, values = ([*value], [*value.values()]) if by_name else ([], [value])
     dicts = []
-    values = [*value.values()] if by_name else [value]
     try:
         for item in values:
-            if type(item) is str:
+            if (kind := type(item)) is str:
+                if len(item) > _MAX_TEXT:
+                    return None
                 texts.append(item)
-            elif type(item) is dict:
+            elif kind is dict:
                 if len(values) + len(item) > _MAX_VALUES:
                     return None
                 if item:
                     dicts.append(item)
                     texts += item
                     values += item.values()
-            elif type(item) is list:
+            elif kind is list:
                 if len(values) + len(item) > _MAX_VALUES:
                     return None
                 values += item
-            elif type(item) not in ATOMS:
+            elif kind not in ATOMS:
                 return None
-        if by_name:
-            texts += value
-        size = sum(map(len, texts)) + VALUE_BYTES * len(values)
-        if size > max_bytes or size > _MAX_TEXT or may_hold_objects("".join(texts)):
+        text = "".join(texts)
+        if len(text) + VALUE_BYTES * len(values) > max_bytes or len(text) > _MAX_TEXT or may_hold_objects(text):
             return None
-        return tuple(map(crc32, map(encode_sorted, dicts))) if dicts else ()
+        objects: tuple[int, ...] = ()
+        for fields in dicts:
+            objects += (crc32(encode_sorted(fields)) or 1,)
+        return objects
     except Exception:  # A key that is not text, a lone surrogate, or another thread changed the payload.
         return None

@@ -22,12 +22,10 @@ def is_uneventful(record: Record) -> bool:
     )
 
 
-def healthy_run(run_id: str, records: Mapping[str, Record], placed: list[Placed], rules: Rules) -> Run | None:
-    """The run that the engine would give for uneventful records; None if their tree is any but the usual one."""
+def usual_top(records: Mapping[str, Record], placed: list[Placed], rules: Rules) -> Record | None:
+    """The top span of uneventful records; None if their tree is any but the usual one."""
     top = None
-    session = ""
     for record in records.values():
-        session = record.session or session
         if record.parent_id not in records:
             if top is not None:
                 return None
@@ -36,9 +34,34 @@ def healthy_run(run_id: str, records: Mapping[str, Record], placed: list[Placed]
             return None
     if top is None or top.end - top.start >= rules.max_run_seconds * 1e9:
         return None
-    if top.role != "run" and (top.parent_id or all(node.record.kind == "tool" for node, _ in placed)):
-        return None
+    if top.role == "run":
+        return top
+    if not top.parent_id:
+        for node, _ in placed:
+            if node.record.kind != "tool":
+                return top
+    return None
 
+
+def workflow_of(top: Record) -> str:
+    return (top.name if top.role == "run" else top.workflow) or top.service or UNKNOWN
+
+
+def healthy_counts(workflow: str, placed: list[Placed]) -> tuple[list[tuple[str, ...]], list[tuple[str, ...]]]:
+    """The labels of its transitions and of its payload checks, as `counts` would give them for `healthy_run`."""
+    transitions: list[tuple[str, ...]] = []
+    checks: list[tuple[str, ...]] = []
+    for node, inner in placed:
+        transitions.append((workflow, node.source, node.state))
+        checks.append((workflow, node.state, "passed" if node.record.checked else "unchecked"))
+        if inner is not None:
+            transitions.append((workflow, inner.state, node.state))
+    return transitions, checks
+
+
+def healthy_run(run_id: str, top: Record, records: Mapping[str, Record], placed: list[Placed]) -> Run:
+    """The run that the engine would give for uneventful records under their usual top span."""
+    session = next((record.session for record in reversed(list(records.values())) if record.session), "")
     if len(placed) > 1:
         placed = sorted(reversed(placed), key=lambda pair: pair[0].start)  # Reversed: at a tie, scopes come first.
     indexes = {node.record.span_id: index for index, (node, _) in enumerate(placed)}
@@ -67,7 +90,7 @@ def healthy_run(run_id: str, records: Mapping[str, Record], placed: list[Placed]
     return Run(
         run_id=run_id,
         trace_id=top.trace_id,
-        workflow=(top.name if top.role == "run" else top.workflow) or top.service or UNKNOWN,
+        workflow=workflow_of(top),
         session=top.session or session or None,
         result="ok",
         why=ALL_WELL,

@@ -16,7 +16,7 @@ from otel_handoff._engine.records import FAILED, Finding, Record
 from otel_handoff._engine.runs import Run, Transition
 from otel_handoff._engine.silent import CAUSE_OF, applies, confirmed, counts_against, garbling
 from otel_handoff._engine.tree import Edges, Node, same_name
-from otel_handoff._pipeline.healthy import Placed, healthy_run, is_uneventful
+from otel_handoff._pipeline.healthy import Placed, healthy_run, is_uneventful, usual_top
 from otel_handoff._span import Span
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class Tracker:
 
     def __init__(self, pipeline: Pipeline, run_id: str, peek: Callable[[str], Record | Span | None]) -> None:
         self._pipeline = pipeline
-        self._run_id = run_id
+        self.run_id = run_id
         self._peek = peek
         self._room = pipeline.config.limits.max_run_spans
         self._records: dict[str, Record] = {}
@@ -94,10 +94,12 @@ class Tracker:
         if record.marks:
             record.marks = confirmed(record.marks, self._objects)
 
-        if self._uneventful is not None and not is_uneventful(record):
-            self._uneventful = None
-
         role = record.role
+        if not is_uneventful(record):
+            self._uneventful = None
+        elif role == "step" and (tags := self._end_plain_step(record)) is not None:
+            return tags
+
         if role == "other":
             self._places.pop(record.span_id, None)
             self._keep(record)
@@ -118,23 +120,29 @@ class Tracker:
             if role in ("model", "turn") or (role == "note" and record.dialect):
                 return tags if attributes else None
         attributes[names.WORKFLOW] = tags.workflow
-        attributes[names.RUN_ID] = record.run_id = self._run_id
+        attributes[names.RUN_ID] = record.run_id = self.run_id
         if record.counted:
             attributes[names.COUNTED] = True
         if session := record.session or place.session:
             attributes[names.SESSION_ID] = session
         return tags
 
+    def healthy(self) -> tuple[Record, list[Placed]] | None:
+        """The top span and the steps, if all spans have ended and the run is plainly `ok` with no findings."""
+        placed = self._uneventful
+        if placed is None or self._loops or len(self._records) >= self._room:
+            return None
+        top = usual_top(self._records, placed, self._pipeline.rules)
+        return None if top is None else (top, placed)
+
     def close(self, still_open: Iterable[Record]) -> list[Run]:
         still_open = list(still_open)
-        if self._uneventful is not None and not (still_open or self._loops or len(self._records) >= self._room):
-            run = healthy_run(self._run_id, self._records, self._uneventful, self._pipeline.rules)
-            if run is not None:
-                return [run]
+        if not still_open and (healthy := self.healthy()) is not None:
+            return [healthy_run(self.run_id, healthy[0], self._records, healthy[1])]
         records = list(self._records.values())
         for record in still_open:
             if record.span_id not in self._records:
-                record.run_id = self._run_id
+                record.run_id = self.run_id
                 records.append(record)
         runs = self._pipeline.judge(records, whole=False).runs
         if runs and (self._loops or self._folded):
@@ -202,6 +210,41 @@ class Tracker:
 
     def _is_twin(self, record: Record, scope: _Scope) -> bool:
         return scope is not self._top.scope and record.name == scope.node.state and same_name(record, scope.node.record)
+
+    def _end_plain_step(self, record: Record) -> Tags | None:
+        """What `end` does, in a third of the time, for a decorated function that only follows the last one."""
+        place = self._places.get(record.parent_id) if record.parent_id else self._top
+        if place is None or place.batch or place.edges or self._due or record.span_id in self._places:
+            return None
+        scope = place.scope
+        above = scope.node.record
+        if above.dialect or above.after or scope.failed or record.batch or not (record.has_input and record.has_output):
+            return None
+        node = Node(record, record.name, record.start, record.end, "well", scope.node, begun=record.start)
+        history = scope.history = scope.history or History()
+        history.place(node, history.ended_by(record.start))
+
+        workflow = place.workflow or record.service or names.UNKNOWN
+        record.run_id = self.run_id
+        attributes: dict[str, Any] = {
+            names.FROM: node.source,
+            names.TO: record.name,
+            names.BASIS: node.basis,
+            names.WORKFLOW: workflow,
+            names.RUN_ID: self.run_id,
+            names.PAYLOAD_RESULT: "passed" if record.checked else "unchecked",
+        }
+        if node.source_node is not None:
+            attributes[names.FROM_SPAN_ID], attributes[names.PROVISIONAL] = node.source_node.record.span_id, True
+        if record.digest:
+            attributes[names.INPUT_DIGEST] = record.digest
+        if record.counted:
+            attributes[names.COUNTED] = True
+        if session := record.session or place.session:
+            attributes[names.SESSION_ID] = session
+        tags = Tags(attributes, [], workflow)
+        self._remember(node, scope, None, tags)
+        return tags
 
     def _end_other(self, record: Record, scope: _Scope) -> None:
         if record.role == "model":
