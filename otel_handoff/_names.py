@@ -56,6 +56,9 @@ PAYLOAD_ABSENT: Final = _attribute(
     "handoff.payload.absent", "What a step had no payload for: `input`, `output`, `both`."
 )
 PAYLOAD_MARKS: Final = _attribute("handoff.payload.marks", "The kinds of garbling seen in a payload, never the text.")
+SWITCHED_ON: Final = _attribute(
+    "handoff.switched_on", "On a scope whose tracing the package switched on: the app's exporters get no content."
+)
 HINTS: Final = _attribute("handoff.hints", "Names and ids that a dialect read from content, kept for when it is gone.")
 OPERATION_ID: Final = _attribute("handoff.operation.id", "What all attempts at one piece of work share.")
 ATTEMPT_ID: Final = _attribute("handoff.attempt.id", "One attempt at an operation.")
