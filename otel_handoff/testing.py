@@ -12,6 +12,7 @@ from otel_handoff._config import load_config
 from otel_handoff._engine.runs import Run
 from otel_handoff._live import losses, providers, setup
 from otel_handoff._live.processor import ConfigSource, HandoffSpanProcessor
+from otel_handoff._live.zero_code.switch import switch_on
 
 __all__ = ["Captured", "capture"]
 
@@ -47,6 +48,7 @@ def capture(config: ConfigSource = None) -> Iterator[Captured]:
         providers.add_processor(provider, processor)
         undo.callback(providers.remove_processor, provider, processor)
         undo.callback(processor.shutdown)
+        undo.callback(switch_on())
         _capturing.append(captured)
         undo.callback(_capturing.remove, captured)
         yield captured

@@ -86,7 +86,7 @@ class _SpanScope(_Scope):
 
     def _begin(self, current: Context) -> Context | None:
         try:
-            execution = self._execution = begin(self._define(), current)
+            execution = self._execution = begin(self._define())
         except Exception as error:
             failed("starting a block", error)
             return None

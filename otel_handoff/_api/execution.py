@@ -22,6 +22,7 @@ from otel_handoff._live.losses import failed
 from otel_handoff._live.nodes import NODES, RUN_KEY, Key, Node
 from otel_handoff._live.processor import config_or_defaults, newest_processor
 from otel_handoff._live.tagger import Tagger, operations_of, tags_alone, write_tags
+from otel_handoff._live.zero_code.parents import beneath_framework
 from otel_handoff._payloads import ABSENT
 from otel_handoff._pipeline import Pipeline
 from otel_handoff._pipeline.inspection import Bound
@@ -36,7 +37,7 @@ def begin(definition: Definition, parent: Context | None = None) -> "Execution |
         if tracer is None:
             return None
         if parent is None:
-            parent = context_api.get_current()
+            parent = beneath_framework(context_api.get_current())
         if samples_by_attributes or definition.role != "step":
             span = tracer.start_span(definition.span_name, parent, attributes=definition.attributes)
         else:

@@ -4,7 +4,7 @@ from time import time_ns
 from typing import Any, get_args
 
 from opentelemetry import trace
-from opentelemetry.context import Context, get_value
+from opentelemetry.context import Context, get_current, get_value
 
 from otel_handoff import _names as names
 from otel_handoff._api.definition import bad_argument, define, text
@@ -14,6 +14,7 @@ from otel_handoff._engine.records import OnViolation, Outcome, OutcomeResult
 from otel_handoff._live.losses import failed
 from otel_handoff._live.nodes import node_of, top_of_open_run
 from otel_handoff._live.tagger import run_id_of
+from otel_handoff._live.zero_code.parents import beneath_framework
 from otel_handoff._payloads import ABSENT
 
 
@@ -83,12 +84,13 @@ def _result(given: object) -> OutcomeResult:
 
 def _write_outcome(name: str, result: OutcomeResult, state: str, failure_mode: str, run_id: str) -> None:
     parent = None
+    current = trace.get_current_span(beneath_framework(get_current()))
     enclosing: Any = get_value(EXECUTION_KEY)
     if not run_id and enclosing is not None and enclosing.node is not None and enclosing.node.run.closed:
-        run_id = "" if node_of(trace.get_current_span()) else run_id_of(enclosing.node.run)  # A task has outlived it.
+        run_id = "" if node_of(current) else run_id_of(enclosing.node.run)  # A task has outlived it.
     if run_id and (top := top_of_open_run(run_id)) is not None:
         parent, run_id = trace.set_span_in_context(top, Context()), ""
-    elif not run_id and not trace.get_current_span().get_span_context().is_valid:
+    elif not run_id and not current.get_span_context().is_valid:
         bad_argument("record_outcome() was called outside any run, so it counts nowhere; pass run_id=")
     definition = define("outcome", name)
     if run_id:

@@ -24,7 +24,7 @@ class HandoffSpanExporter(SpanExporter):
         self._exporter = exporter
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        return self._exporter.export([_without_content(span) for span in spans])
+        return self._exporter.export([without_content(span) for span in spans])
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return self._exporter.force_flush(timeout_millis)
@@ -33,7 +33,7 @@ class HandoffSpanExporter(SpanExporter):
         self._exporter.shutdown()
 
 
-def _without_content(span: ReadableSpan) -> ReadableSpan:
+def without_content(span: ReadableSpan) -> ReadableSpan:
     try:
         stripped = strip_content(from_sdk(span))
         return SpanCopy(

@@ -26,7 +26,7 @@ _SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
 Gauge = Callable[[CallbackOptions], Iterable[Observation]]
 
 _gauges: list[tuple[Metric, Gauge]] = []
-_stores: weakref.WeakKeyDictionary[MeterProvider, CounterStore] = weakref.WeakKeyDictionary()
+_stores: list[tuple[weakref.ref[MeterProvider], CounterStore]] = []  # Some vendors' providers have no hash.
 _stores_lock = threading.Lock()
 
 
@@ -34,10 +34,12 @@ def store_for(provider: MeterProvider | None) -> CounterStore:
     """The one store of a provider, or of the global one. A meter would ignore a second set of the same instruments."""
     provider = provider or metrics.get_meter_provider()
     with _stores_lock:
-        for known, store in list(_stores.items()):
-            if known is provider or getattr(known, "_real_meter_provider", None) is provider:
+        _stores[:] = [(known, store) for known, store in _stores if known() is not None]
+        for known, store in _stores:
+            if known() is provider or getattr(known(), "_real_meter_provider", None) is provider:
                 return store
-        store = _stores[provider] = CounterStore()
+        store = CounterStore()
+        _stores.append((weakref.ref(provider), store))
     publish(store, provider)
     return store
 

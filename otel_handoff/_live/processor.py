@@ -21,6 +21,7 @@ from otel_handoff._config import Config, load_config
 from otel_handoff._live import losses
 from otel_handoff._live.attempts import BLOCK_KEY, Block
 from otel_handoff._live.closer import Closer
+from otel_handoff._live.counters import CounterStore
 from otel_handoff._live.metrics import store_for
 from otel_handoff._live.nodes import NODES, OpenRun, Own
 from otel_handoff._live.runs import OpenRuns, inherit
@@ -60,7 +61,11 @@ class HandoffSpanProcessor(SpanProcessor):
         except Exception as error:
             settings, problem = Config(), f"the config is ignored and the defaults apply: {error}"
             self.pipeline = Pipeline(settings)
-        counters = store_for(meter_provider)
+        try:
+            counters = store_for(meter_provider)
+        except Exception as error:
+            counters = CounterStore()
+            losses.failed("making the counters' instruments", error, counters)
         counters.configure(settings.limits.max_label_values, settings.states)
         losses.count_in(counters, settings.counters)
         if problem:

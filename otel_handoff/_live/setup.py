@@ -33,8 +33,8 @@ def instrument(
 ) -> None:
     """Find where agent runs break, from now on. Calling it again is harmless, and it never raises.
 
-    It joins the app's tracer provider, or builds one from the OTEL_* variables. Spans and counters leave the
-    process only if an OTLP endpoint is set.
+    It joins the app's tracer provider, or builds one from the OTEL_* variables, and switches on the tracing of the
+    agent frameworks that the app imports. Spans and counters leave the process only if an OTLP endpoint is set.
 
     Args:
         config: A config file's path, or a mapping with its keys. The default is `OTEL_HANDOFF_CONFIG`, else
@@ -59,6 +59,9 @@ def instrument(
             warn_if_sampled(provider)
             if providers.is_unset(trace.get_tracer_provider()) and provider not in providers.stand_ins:
                 installation.undo.callback(providers.stand_in(provider))
+            from otel_handoff._live.zero_code.switch import switch_on
+
+            installation.undo.callback(switch_on())
     except Exception as error:
         failed("setting up", error)
 
@@ -111,23 +114,19 @@ def flush(timeout: float = 10.0) -> bool:
             tracers += installation.joined
             meters.append(installation.meter_provider)
         milliseconds = int(timeout * 1000)
-        flushes = [partial(each.force_flush, milliseconds) for each in {*tracers, *meters} if _can_flush(each)]
-        return within(timeout, flushes)
+        distinct = {id(each): each for each in (*tracers, *meters) if hasattr(each, "force_flush")}
+        return within(timeout, [partial(each.force_flush, milliseconds) for each in distinct.values()])
     except Exception as error:
         failed("flushing", error)
         return False
-
-
-def _can_flush(provider: object) -> bool:
-    return hasattr(provider, "force_flush")
 
 
 def _install(config: ConfigSource, directory: Directory) -> Installation:
     global _installation
     if _installation is None:
         _installation = Installation(config)
-        atexit.unregister(_at_exit)
-        atexit.register(_at_exit)
+        atexit.unregister(uninstrument)
+        atexit.register(uninstrument)
     elif config is not None:
         settings, problem = config_or_defaults(config)
         if problem:
@@ -137,10 +136,6 @@ def _install(config: ConfigSource, directory: Directory) -> Installation:
     if directory is not None:
         _installation.write_to(directory)
     return _installation
-
-
-def _at_exit() -> None:
-    uninstrument()
 
 
 def _at_worker_exit() -> None:

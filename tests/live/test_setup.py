@@ -1,4 +1,5 @@
 import socket
+from dataclasses import dataclass
 
 import pytest
 from opentelemetry import metrics, trace
@@ -110,6 +111,32 @@ def test_a_bad_config_is_logged_and_counted(config, caplog):
     one_run()
     lost = {series.labels[0] for series in losses.current_store().series(names.LOST) if series.value}
     assert (runs_counted(), lost, len(caplog.records)) == (1, {"bad_config"}, 1)
+
+
+def test_providers_in_a_vendors_wrappers():
+    @dataclass
+    class Tracers(trace.TracerProvider):
+        provider: TracerProvider
+
+        def get_tracer(self, *args, **kwargs):
+            return self.provider.get_tracer(*args, **kwargs)
+
+    @dataclass
+    class Meters(metrics.MeterProvider):
+        provider: MeterProvider
+
+        def get_meter(self, *args, **kwargs):
+            return self.provider.get_meter(*args, **kwargs)
+
+    provider, exporter = apps_provider()
+    reader = InMemoryMetricReader()
+    trace.set_tracer_provider(Tracers(provider))
+    metrics.set_meter_provider(Meters(MeterProvider([reader], shutdown_on_exit=False)))
+    oh.instrument()
+    one_run()
+    assert oh.flush()
+    assert exporter.get_finished_spans()[0].attributes[names.TO] == "planner"
+    assert names.RUNS.name in reader.get_metrics_data().to_json()
 
 
 def test_a_disabled_sdk_stays_disabled(monkeypatch, tmp_path):
