@@ -20,6 +20,8 @@ from otel_handoff._span import Span
 
 _INNER_MESSAGE = re.compile(r"""'error': ['"](.*)['"]""", re.DOTALL)
 _OWN_ERRORS = re.compile(r"(\{'message': ')?(Function span cancelled|Error running tool|Error in agent run)")
+_PLACEHOLDER = "OpenAI Agent"
+"""One instrumentor's agent name on every span, also on an agent's own until it ends."""
 _PROMPTLY = 100_000_000
 """Nanoseconds within which a tool ends after the agent that it wraps."""
 
@@ -33,7 +35,7 @@ def _claims(span: Span) -> bool:
     if "traceloop.span.kind" in attributes:
         return attributes.get("gen_ai.provider.name") == "openai" and name.endswith((".agent", ".handoff"))
     is_root = attributes.get("gen_ai.system") == "openai" and attributes.get(genai.OPERATION) == "invoke_agent"
-    return attributes.get("gen_ai.agent.name") == "OpenAI Agent" or (is_root and not _names_agent(span))
+    return attributes.get("gen_ai.agent.name") == _PLACEHOLDER or (is_root and not _names_agent(span))
 
 
 def identify(span: Span, record: Record) -> None:
@@ -51,6 +53,8 @@ def identify(span: Span, record: Record) -> None:
             as_container(record, span.name)
         elif record.role == "handoff":
             record.binding = True
+        elif record.name == _PLACEHOLDER and span.name.startswith("invoke_agent "):
+            as_step(record, "agent", span.name.partition(" ")[2])
         elif record.kind == "agent" and "traceloop.span.kind" in attributes:
             hint(record, "flat")
     record.hands_to = ()

@@ -1,0 +1,1 @@
+"""Switches the frameworks' own tracing on, and sets a process up for `otel-handoff run`."""

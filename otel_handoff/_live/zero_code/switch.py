@@ -1,0 +1,177 @@
+"""Switches a framework's tracing on when the app imports it, and gives way if the app does so itself."""
+
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial, wraps
+from typing import Any, Literal
+
+from opentelemetry.metrics import NoOpMeterProvider
+
+from otel_handoff._live.losses import failed, warn_once
+from otel_handoff._live.zero_code.frameworks import FRAMEWORKS, GENAI_CONTENT, Framework
+from otel_handoff._live.zero_code.gate import GatedProvider
+from otel_handoff._live.zero_code.imports import ImportWatch
+
+DISABLED = "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"
+
+Topic = Literal["problem", "no_spans", "no_content"]
+"""A `problem` always matters to the user, and the others only if a run turns out that way."""
+Tell = Callable[[Topic, str], None]
+
+_BASE = "opentelemetry.instrumentation.instrumentor"
+
+
+def _log_problems(topic: Topic, text: str) -> None:
+    if topic == "problem":
+        warn_once(text)
+
+
+class _Active:
+    switch: "_Switch | None" = None
+
+
+def switch_on(*, instrumentors: bool = True, tell: Tell = _log_problems) -> Callable[[], None]:
+    """Returns what undoes it. A second call does nothing. Without `instrumentors`, someone else loads those."""
+    if _Active.switch is not None:
+        return lambda: None
+    switch = _Active.switch = _Switch(instrumentors, tell)
+    switch.start()
+    return switch.stop
+
+
+class _Switch:
+    def __init__(self, instrumentors: bool, tell: Tell) -> None:
+        self._instrumentors = instrumentors
+        self._tell = tell
+        self._undo: dict[str, ExitStack] = {}
+        self._taken: set[str] = set()
+        """The frameworks that someone else has instrumented."""
+        self._unpatch = ExitStack()
+        names = [
+            name for each in FRAMEWORKS for name in (each.module, *each.packages, *map(_module, each.instrumentors))
+        ]
+        self._watch = ImportWatch((_BASE, *names))
+
+    def start(self) -> None:
+        callbacks: dict[str, Callable[[], None]] = {_BASE: self._watch_instrumentors} if self._instrumentors else {}
+        self._watch.start(callbacks | {each.module: partial(self._imported, each) for each in FRAMEWORKS})
+
+    def stop(self) -> None:
+        _Active.switch = None
+        self._watch.stop()
+        self._unpatch.close()
+        for name in list(self._undo):
+            self._switch_off(name)
+
+    def _switch_off(self, name: str) -> None:
+        try:
+            self._undo.pop(name, ExitStack()).close()
+        except Exception as error:
+            failed("switching a framework's tracing off", error)
+
+    def _watch_instrumentors(self) -> None:
+        base = sys.modules[_BASE].BaseInstrumentor
+        original = base.instrument
+
+        @wraps(original)
+        def instrument(instrumentor: Any, *args: Any, **kwargs: Any) -> Any:
+            if _Active.switch is self and not isinstance(kwargs.get("tracer_provider"), GatedProvider):
+                self._give_way(type(instrumentor))
+            return original(instrumentor, *args, **kwargs)
+
+        base.instrument = instrument
+        self._unpatch.callback(lambda: base.instrument is instrument and setattr(base, "instrument", original))
+
+    def _give_way(self, kind: type) -> None:
+        """The app's own call decides the provider and the options, as it would without the package."""
+        for framework in FRAMEWORKS:
+            modules = tuple(map(_module, framework.instrumentors))
+            if any(each.__module__.startswith(modules) for each in kind.__mro__):
+                self._taken.add(framework.name)
+                self._switch_off(framework.name)
+
+    def _imported(self, framework: Framework) -> None:
+        disabled = {name.strip() for name in os.environ.get(DISABLED, "").split(",")}
+        if disabled & {"*", framework.name}:
+            self._tell("no_spans", f"{framework.title}: {DISABLED} keeps its tracing from being switched on.")
+            return
+        undo = self._undo[framework.name] = ExitStack()
+        try:
+            if framework.built_in is not None:
+                framework.built_in(undo)
+            elif not self._instrument(framework, undo) and framework.install:
+                self._tell(
+                    "problem",
+                    f"{framework.title} is in use, but makes no spans without an instrumentor: "
+                    f"pip install {framework.install}",
+                )
+                return
+        except Exception as error:
+            self._switch_off(framework.name)
+            why = f"{type(error).__name__}: {str(error)[:300]}"
+            self._tell("problem", f"{framework.title}: its tracing could not be switched on ({why}).")
+            return
+        if framework.no_spans:
+            self._tell("no_spans", f"{framework.title}: {framework.no_spans}.")
+        if framework.no_content:
+            self._tell("no_content", f"{framework.title}: {framework.no_content}.")
+
+    def _instrument(self, framework: Framework, undo: ExitStack) -> bool:
+        """False if it needs an instrumentor, and none is installed."""
+        paths = framework.instrumentors
+        if not (paths and self._instrumentors) or framework.name in self._taken or any(map(_is_on, paths)):
+            return True
+        path = next(filter(_is_installed, paths), None)
+        if path is None or not framework.needs_instrumentor():
+            return path is not None
+        instrumentor = getattr(importlib.import_module(_module(path)), path.partition(":")[2])()
+        if (conflict := instrumentor._check_dependency_conflicts()) is not None:
+            raise RuntimeError(conflict)
+        unset = GENAI_CONTENT not in os.environ
+        with framework.around(undo), ExitStack() as meanwhile:
+            if unset:  # Only while it reads its settings: any other instrumentation's spans would pass the gate.
+                os.environ[GENAI_CONTENT] = "SPAN_ONLY"
+                meanwhile.callback(os.environ.pop, GENAI_CONTENT)
+            undo.callback(_uninstrument, instrumentor)
+            instrumentor.instrument(
+                tracer_provider=GatedProvider(),
+                meter_provider=NoOpMeterProvider(),
+                logger_provider=_no_logs(),
+                exclusive_processor=False,  # Or OpenInference takes the app's own trace processors away.
+                skip_dep_check=True,
+            )
+        # Vendors' set-ups pass over an instrumentor that is on, and their exporters would then lack content.
+        instrumentor._is_instrumented_by_opentelemetry = False
+        return True
+
+
+def _no_logs() -> object:
+    module = "opentelemetry.logs" if _is_installed("opentelemetry.logs") else "opentelemetry._logs"  # Before SDK 1.46.
+    return importlib.import_module(module).NoOpLoggerProvider()
+
+
+def _uninstrument(instrumentor: Any) -> None:
+    with suppress(AttributeError):  # It may have failed halfway on.
+        instrumentor._uninstrument()
+
+
+def _module(path: str) -> str:
+    return path.partition(":")[0]
+
+
+def _is_on(path: str) -> bool:
+    # Calling the class would run `__init__` again on its one instance, and reset the app's options.
+    kind = getattr(sys.modules.get(_module(path)), path.partition(":")[2], None)
+    return bool(getattr(getattr(kind, "_instance", None), "is_instrumented_by_opentelemetry", False))
+
+
+def _is_installed(path: str) -> bool:
+    try:
+        spec = importlib.util.find_spec(_module(path))
+    except (ImportError, ValueError):
+        return False
+    return spec is not None and spec.origin is not None
