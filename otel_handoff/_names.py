@@ -170,4 +170,5 @@ LOST_REASONS: Final = {
     "bad_propagation": "An incoming calling state was refused.",
     "rejected_spans": "The receiver could not use a span.",
     "late_spans": "The receiver got a span of a run that it had already counted.",
+    "partly_counted": "An app counted its own part of a trace, so the receiver counted none of it.",
 }
