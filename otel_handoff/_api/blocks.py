@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from contextvars import Token
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from opentelemetry.context import Context, attach, get_current
 
-from otel_handoff._api.decorators import decorate
+from otel_handoff._api.decorators import decorate, name_of
 from otel_handoff._api.definition import Definition, Kind, bad_argument, define, text
 from otel_handoff._api.execution import EXECUTION_KEY, Execution, begin
 from otel_handoff._engine.records import Attempt, OnViolation
@@ -176,6 +176,11 @@ class AttemptBlock(_Scope):
             failed("ending an attempt", ours)
 
 
+def _without_brackets(block: Callable[[str], _SpanScope], func: Any) -> object:
+    """`@run` or `@step` straight over a function."""
+    return block(name_of(func))(func)
+
+
 def run(
     workflow: str | None = None,
     *,
@@ -193,8 +198,8 @@ def run(
         resumed: It takes up a run that paused or broke, so an equal side effect in it is a duplicate.
         input: What it was asked. Garbled text that is already in there is no step's fault.
     """
-    if callable(workflow):  # `@run` with no brackets.
-        return run(workflow.__name__)(workflow)
+    if callable(workflow):
+        return cast(RunBlock, _without_brackets(run, workflow))
     return RunBlock(workflow, input, after, session, resumed)
 
 
@@ -213,8 +218,8 @@ def step(
     `input` is what it was handed, and `record_output` on the block takes what it gives. The other arguments are
     those of `agent`.
     """
-    if callable(name):  # `@step` with no brackets.
-        return step(name.__name__)(name)
+    if callable(name):
+        return cast(StepBlock, _without_brackets(step, name))
     return StepBlock(
         "step",
         name,

@@ -82,14 +82,14 @@ def tool(
 def decorator(kind: Kind, name: Any, **options: Any) -> Any:
     if callable(name) or isinstance(name, classmethod):
         return decorator(kind, None, **options)(name)
-    return functools.partial(decorate, lambda func: define(kind, name or _name_of(func), func, **options))
+    return functools.partial(decorate, lambda func: define(kind, name or name_of(func), func, **options))
 
 
 def decorate(definition_of: Callable[[Any], Definition], func: Any) -> Any:
     if isinstance(func, staticmethod | classmethod):
         return type(func)(decorate(definition_of, func.__func__))
     if isinstance(func, type) or not callable(func):
-        bad_argument(f"{_name_of(func)} is not a function, so it is not traced; put the decorator next to a `def`")
+        bad_argument(f"{name_of(func)} is not a function, so it is not traced; put the decorator next to a `def`")
         return func
     try:
         body = func if inspect.isroutine(func) or isinstance(func, functools.partial) else func.__call__
@@ -100,7 +100,7 @@ def decorate(definition_of: Callable[[Any], Definition], func: Any) -> Any:
         return func
 
 
-def _name_of(func: Any) -> str:
+def name_of(func: Any) -> str:
     while isinstance(func, functools.partial):
         func = func.func
     return getattr(func, "__name__", type(func).__name__)

@@ -95,9 +95,10 @@ class Closer:
         sampled = run.top._context.trace_flags.sampled
         tail = None if sampled else self.tail
         keep = tail is not None and any(verdict.result == "failed" for verdict in verdicts)
+        opens = sampled or (keep and tail is not None and tail.for_exemplars)
         for verdict in verdicts:
             if self._tagger.counting:
-                self._tagger.counters.add_run(verdict, exemplar=sampled or keep, skip_loops=True)
+                self._tagger.counters.add_run(verdict, exemplar=opens, skip_loops=True)
             self._remember(verdict.run_id, verdict.workflow)
             for listener in self.listeners:
                 listener(verdict)

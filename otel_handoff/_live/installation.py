@@ -75,6 +75,7 @@ class Installation:
                 providers.set_sampler(provider, self._sampler)
             self.joined[provider] = _Attachment(self, provider)
             providers.add_processor(provider, self.joined[provider])
+            self._configured()
 
     def export_from(self, provider: TracerProvider) -> None:
         """Send a provider's spans to the OTLP endpoint, if the package built it."""
@@ -118,6 +119,8 @@ class Installation:
         room = self.config.limits.tail_buffer_bytes
         if room and self.deliveries() and self.processor.closer.tail is None:
             self.processor.closer.tail = TailBuffer(room, self._export_kept)
+        if self.processor.closer.tail is not None:
+            self.processor.closer.tail.for_exemplars = all(each.exports for each in self.joined.values())
         if self.config.propagate and not self._propagating:
             self._propagating = True
             self.undo.callback(_add_propagator())
@@ -172,7 +175,10 @@ class _Attachment(SpanProcessor):
     def _flushes(self, timeout_millis: int) -> list[Callable[[], Any]]:
         installation = self._installation
         deliveries = installation.deliveries() if self.exports else installation.directories.values()
-        return [partial(delivery.force_flush, timeout_millis) for delivery in deliveries]
+        # Whoever flushes the global providers cannot know of the package's own meter provider.
+        meters = [installation.meter_provider] if installation.meter_provider is not None else []
+        flushing: list[Any] = [*deliveries, *meters]
+        return [partial(each.force_flush, timeout_millis) for each in flushing]
 
     def _review(self) -> None:
         """At a provider's first span its set-up is complete, which it is not when the package joins it."""

@@ -112,7 +112,6 @@ def flush(timeout: float = 10.0) -> bool:
         meters: list[Any] = [metrics.get_meter_provider(), *(each.meter_provider for each in all_processors())]
         if installation is not None:
             tracers += installation.joined
-            meters.append(installation.meter_provider)
         milliseconds = int(timeout * 1000)
         distinct = {id(each): each for each in (*tracers, *meters) if hasattr(each, "force_flush")}
         return within(timeout, [partial(each.force_flush, milliseconds) for each in distinct.values()])

@@ -18,6 +18,8 @@ class TailBuffer:
     def __init__(self, max_bytes: int, export: Callable[[ReadableSpan], None]) -> None:
         self._max_bytes = max_bytes
         self._export = export
+        self.for_exemplars = False
+        """What it exports goes where the sampled spans do, and not just to a directory beside the app's exporter."""
         self.reset()
 
     def reset(self) -> None:

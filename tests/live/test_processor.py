@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import gc
+import json
 import threading
 import time
 import weakref
@@ -56,6 +57,15 @@ def test_tags_neither_evict_nor_are_lost_at_the_attribute_limit(make_rig):
     with rig.agent_span("full", a=1, b=2):
         pass
     assert {"a", "b", names.FROM, names.RUN_ID} <= set(rig.steps("full")[0])
+
+
+def test_content_that_the_sdk_cut_is_unchecked(make_rig):
+    schema = {"type": "object", "required": ["to"]}
+    rig = make_rig({"states": {"send": {"accepts": schema}}}, span_limits=SpanLimits(max_attribute_length=64))
+    arguments = {"gen_ai.tool.call.arguments": json.dumps({"body": "x" * 100, "to": "ana"})}
+    with rig.agent_span("planner"), rig.tool_span("send", **arguments):
+        pass
+    assert (rig.only_run().result, rig.steps("send")[0][names.PAYLOAD_RESULT]) == ("ok", "unchecked")
 
 
 def test_two_processors_count_a_run_once(rig):

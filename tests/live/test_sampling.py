@@ -75,6 +75,15 @@ def test_the_variable_reaches_a_provider_that_the_app_made(unsampled):
     assert (span.is_recording(), span.context.trace_flags.sampled) == (True, False)
 
 
+def test_a_run_that_only_the_directory_gets_is_no_exemplar(unsampled, tmp_path):
+    trace.set_tracer_provider(TracerProvider(shutdown_on_exit=False))
+    oh.instrument(directory="traces")
+    work(fails=True)
+    oh.flush()
+    assert [(s.value, s.exemplar) for s in losses.current_store().series(names.FAILURES)] == [(1, None)]
+    assert [run.result for run in oh.analyze([tmp_path / "traces"])] == ["failed"]
+
+
 def test_an_apps_own_sampler_gets_one_warning(no_providers, caplog):
     trace.set_tracer_provider(TracerProvider(ALWAYS_OFF, shutdown_on_exit=False))
     oh.instrument()

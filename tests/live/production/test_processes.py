@@ -58,9 +58,11 @@ def test_exit_with_a_run_still_open(tmp_path, set_up):
     assert "Traceback" not in done.stderr
 
 
-def test_flush_serves_a_process_that_is_then_frozen(tmp_path):
+@pytest.mark.parametrize("flush", ["oh.flush(100)", "trace.get_tracer_provider().force_flush()"])
+def test_a_flush_serves_a_process_that_is_then_frozen(tmp_path, flush):
+    source = f"from opentelemetry import trace\noh.instrument()\nwork(True)\nos._exit(0 if {flush} else 1)"
     with http_backend() as backend:
-        run_app(tmp_path, "oh.instrument()\nwork(True)\nos._exit(0 if oh.flush(100) else 1)", backend)
+        run_app(tmp_path, source, backend)
     assert (backend.results, len(backend.spans)) == ({"failed": 1}, 4)
 
 
