@@ -17,7 +17,6 @@ from otel_handoff._live.counters import CounterStore
 from otel_handoff._live.delivery import within
 from otel_handoff._live.metrics import publish
 from otel_handoff._server import limits
-from otel_handoff._span import Attributes
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.metrics import MeterProvider
@@ -53,10 +52,11 @@ class Counting:
     def own(self) -> CounterStore:
         return self._own.store
 
-    def meet(self, resource: Attributes) -> None:
+    def meet(self, namespaces: dict[str, str]) -> None:
         """A record keeps its service's name and version, but Prometheus's `job` also holds the namespace."""
-        if (namespace := resource.get("service.namespace")) and len(self._namespaces) < _MAX_NAMESPACES:
-            self._namespaces.setdefault(str(resource.get("service.name", ""))[:200], str(namespace)[:200])
+        for service, namespace in namespaces.items():
+            if len(self._namespaces) < _MAX_NAMESPACES:
+                self._namespaces.setdefault(service, namespace)
 
     def of(self, service: str, version: str) -> CounterStore:
         key, now = (service, version), time.monotonic()

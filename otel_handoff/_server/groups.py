@@ -5,12 +5,15 @@ from collections.abc import Container, Iterable
 
 from otel_handoff._analysis.stages import RECORDS
 from otel_handoff._engine.records import Record
+from otel_handoff._server.intake import Arrival
 from otel_handoff._server.wire import Held
 
 # About what Python spends beside the packed bytes.
 _GROUP_BYTES = 1500
 _SPAN_BYTES = 200
 _ID_BYTES = 100
+
+_MAX_UNENDED = 100
 
 _serials = itertools.count()
 
@@ -56,6 +59,7 @@ class Group:
         self.cutoff = 0
         """Spans that began before this belong to a part of the trace that is no longer kept."""
         self.unended: tuple[str, ...] = ()
+        """Spans that were sent while still open, and may come again."""
         self.needed: set[str] | None = None
         """Past the limit of spans: the parents of those that are kept."""
         self.stand_in: Record | None = None
@@ -72,24 +76,27 @@ class Group:
     def rooted(self) -> bool:
         return all(self.roots.values())
 
-    def knows(self, span_id: str) -> bool:
-        return span_id in self.records or hash(span_id) in self.gone
+    def knows(self, arrival: Arrival) -> bool:
+        if arrival.span_id in self.records:
+            return arrival.is_unended or arrival.span_id not in self.unended
+        return hash(arrival.span_id) in self.gone
 
-    def keep(self, record: Record, held: Held | None) -> None:
-        span_id = record.span_id
+    def keep(self, trace_id: str, arrival: Arrival) -> None:
+        span_id, held = arrival.span_id, arrival.held
         if span_id in self.unended:
             self.unended = tuple(other for other in self.unended if other != span_id)
             self.release([span_id])
             self.size -= len(self.records.pop(span_id, b"")) + _SPAN_BYTES
-        packed = self.records[span_id] = RECORDS.pack([record])
+        self.records[span_id] = arrival.packed
         self.fresh[span_id] = held
-        self.size += len(packed) + _SPAN_BYTES + (held.size if held else 0)
-        if record.start < self.start or not self.start:
-            self.start = record.start
-        if record.ending == "open" and record.end == record.start and len(self.unended) < 100:
+        self.size += len(arrival.packed) + _SPAN_BYTES + (held.size if held else 0)
+        self.matters |= arrival.matters
+        if arrival.start < self.start or not self.start:
+            self.start = arrival.start
+        if arrival.is_unended and len(self.unended) < _MAX_UNENDED:
             self.unended += (span_id,)
-        if not self.roots[record.trace_id]:
-            self.roots[record.trace_id] = not record.parent_id and record.ending != "open"
+        if arrival.is_root:
+            self.roots[trace_id] = True
 
     def expect(self, trace_id: str) -> None:
         self.roots[trace_id] = None

@@ -15,6 +15,9 @@ MAX_WAITING_REQUESTS = 256
 MAX_WAITING_RPCS = 16
 """The size of a gRPC message is not known until all of it is in memory."""
 
+MAX_READERS = 3
+"""Processes that read requests under load. The one thread that judges cannot keep more of them busy."""
+
 BODY_SECONDS = 30
 """How long a sender may take over one request."""
 

@@ -8,7 +8,6 @@ from typing import Any
 from msgspec import structs
 
 from otel_handoff import _names as names
-from otel_handoff._dialects.content import strip_content
 from otel_handoff._dialects.tags import TagEvent, step_tags, verdict_tags, write_evidence
 from otel_handoff._engine.records import Record
 from otel_handoff._engine.runs import Run
@@ -37,49 +36,37 @@ class Outgoing:
     """Files get the evidence alone, so that a span that comes later can still change what is read from them."""
 
     def __init__(self, options: Options, counting: Counting, send: Send | None) -> None:
-        self.strips = options.config.strip_content
-        self.forwards = send is not None
+        self._strips = options.config.strip_content
+        self._forwards = send is not None
         self._counting = counting
         self._send = send
         self._directory = None
         if options.directory is not None:
             self._directory = TraceDirectory(options.directory, options.config.limits.max_directory_bytes)
-        self.wanted = self.forwards or self._directory is not None
         self._line_bytes = min(BATCH_BYTES, options.config.limits.max_directory_bytes // 64)
         self._resources: dict[bytes, Attributes] = {}
         self._to_store: list[tuple[Span, int]] = []
         self._to_send: list[tuple[tuple[Span, Rest], int]] = []
 
-    def hold(self, span: Span, rest: Rest) -> Held:
-        if not self.strips:
-            return Held.of(span, rest)
-        try:
-            return Held.of(strip_content(span), rest)
-        except Exception as error:
-            self._counting.lose("content_dropped", f"{type(error).__name__} while stripping a span of its content.")
-            tags = {key: value for key, value in span.attributes.items() if key in names.ATTRIBUTES}
-            bare = structs.replace(span, name="(content dropped)", attributes=tags, events=(), status_message="")
-            return Held.of(bare, Rest())
-
     def emit(self, held: dict[str, Held], records: list[Record], runs: list[Run], announce: list[Run]) -> None:
         """`records` are as they were before judging. The runs in `announce` get a verdict span if they need one."""
         confirm_marks(records)
         by_id = {record.span_id: record for record in records}
-        tags = {span_id: found for run in runs if self.forwards for span_id, found in step_tags(run).items()}
+        tags = {span_id: found for run in runs for span_id, found in step_tags(run).items()}
         theirs: list[tuple[Span, Held]] = []
         resources = {}
         for span_id, each in held.items():
             span, record = self._unpack(each), by_id[span_id]
             resources[record.service] = span.resource
-            if self.strips and (record.role != "other" or record.ending != "well"):
-                span = _with_evidence(span, record)
+            if self._strips and (record.role != "other" or record.ending != "well"):
+                span = _with_evidence(span, record, tags.get(span_id, {}))
             if self._directory is not None:
                 self._to_store.append((span, each.size))
             if span.name == names.VERDICT_SPAN and runs:
                 theirs.append((span, each))
-            elif self.forwards:
+            elif self._forwards:
                 self._to_send.append(((_tagged(span, record, tags.get(span_id)), each.rest), each.size))
-        if self.forwards:
+        if self._forwards:
             self._add_verdicts(theirs, runs, announce, resources)
 
     def _add_verdicts(
@@ -146,8 +133,10 @@ def _batches(items: Iterable[tuple[Any, int]], most_bytes: int) -> Iterator[list
         yield batch
 
 
-def _with_evidence(span: Span, record: Record) -> Span:
+def _with_evidence(span: Span, record: Record, tags: dict[str, Any]) -> Span:
     attributes: dict[str, Any] = {names.SESSION_ID: record.session} if record.session else {}
+    if record.dialect and tags.get(names.BASIS) == "declared":  # Some frameworks declare it only in their content.
+        attributes |= {key: tags[key] for key in (names.FROM, names.FROM_SPAN_ID, names.BASIS) if key in tags}
     events: list[TagEvent] = []
     write_evidence(record, attributes, events)
     if names.PAYLOAD_RESULT in span.attributes and not record.violations:

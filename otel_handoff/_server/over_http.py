@@ -16,8 +16,9 @@ from otel_handoff._errors import UnreadableInput
 from otel_handoff._live import losses
 from otel_handoff._server import limits
 from otel_handoff._server.access import Access
+from otel_handoff._server.intake import Request
 from otel_handoff._server.pages import Pages
-from otel_handoff._server.receiver import Full, Request
+from otel_handoff._server.receiver import Full
 from otel_handoff._server.replies import accepted
 from otel_handoff._server.wire import TooLarge
 from otel_handoff._server.worker import Worker

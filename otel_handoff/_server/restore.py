@@ -9,6 +9,7 @@ from otel_handoff._errors import UserError
 from otel_handoff._live.losses import warn_once
 from otel_handoff._readers.documents import decode
 from otel_handoff._readers.reading import Reading
+from otel_handoff._server.intake import Plan, read_spans
 from otel_handoff._server.receiver import Receiver
 from otel_handoff._server.wire import Rest
 from otel_handoff._span import Span
@@ -36,7 +37,7 @@ def restore(receiver: Receiver, directory: Path) -> Iterator[None]:
     try:
         for path in paths:
             for spans in _blocks(receiver, path):
-                receiver.add([(span, Rest()) for span in spans], 0, hold=False)
+                receiver.add(read_spans(receiver.pipeline, Plan(), ((span, Rest()) for span in spans)), 0)
                 is_full = receiver.memory.open_bytes >= receiver.options.open_bytes
                 receiver.schedule.close_all(keep=0 if is_full else _TRACES_KEPT_OPEN)
                 yield

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import gc
 import logging
 import os
 import signal
@@ -23,12 +24,19 @@ from otel_handoff._server.restore import prepare
 from otel_handoff._server.worker import Worker
 
 _LAST_REQUESTS_SECONDS = 3
+_YOUNG_OBJECTS = 50_000
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def serve(options: Options, say: Callable[[str], None]) -> None:
     """Returns after a signal, once all is drained. Raises UserError if it cannot start."""
-    asyncio.run(_serve(options, say))
+    thresholds = gc.get_threshold()
+    # A request makes thousands of objects at once and no cycles, so the usual rhythm of collection is wasted work.
+    gc.set_threshold(_YOUNG_OBJECTS, *thresholds[1:])
+    try:
+        asyncio.run(_serve(options, say))
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 async def _serve(options: Options, say: Callable[[str], None]) -> None:

@@ -1,7 +1,6 @@
 """Notices the signs that a sampler has left on spans."""
 
 import re
-from collections.abc import Iterable
 
 from otel_handoff._live.losses import warn_once
 from otel_handoff._names import UNKNOWN
@@ -23,13 +22,12 @@ class Sampling:
     def __init__(self) -> None:
         self._shares: dict[str, float] = {}
 
-    def see(self, spans: Iterable[Span]) -> None:
-        for span in spans:
-            if span.trace_state or span.unsampled or not _SIGNS.isdisjoint(span.attributes):
-                self._note(span.resource, _kept_share(span))
-
-    def meet(self, resource: Attributes) -> None:
-        self._note(resource, _share_by_attributes(resource))
+    def note(self, shares: dict[str, float]) -> None:
+        for name, share in shares.items():
+            service = name or UNKNOWN
+            if service not in self._shares and len(self._shares) < MAX_NAMED_SERVICES:
+                self._shares[service] = share
+                warn_once(f"The traces of {service} are sampled, so the counts are too low.")
 
     def notices(self) -> list[str]:
         if not self._shares:
@@ -43,23 +41,20 @@ class Sampling:
             "Counts are too low, and rates are too high if the sampler favours failures."
         ]
 
-    def _note(self, resource: Attributes, share: float) -> None:
-        service = str(resource.get("service.name") or UNKNOWN)[:100]
-        if share < 1 and service not in self._shares and len(self._shares) < MAX_NAMED_SERVICES:
-            self._shares[service] = share
-            warn_once(f"The traces of {service} are sampled, so the counts are too low.")
 
-
-def _kept_share(span: Span) -> float:
-    if entry := _OT_ENTRY.search(span.trace_state):
+def kept_share(span: Span) -> float:
+    """One if nothing speaks of sampling, and zero if nothing tells the share."""
+    if span.trace_state and (entry := _OT_ENTRY.search(span.trace_state)):
         if threshold := _THRESHOLD.search(entry[1]):
             return 1 - int(threshold[1], 16) / float(16 ** len(threshold[1]))
         if power := _POWER.search(entry[1]):
             return 0.5 ** int(power[1]) if power[1] != "63" else _UNKNOWN_SHARE
-    return _UNKNOWN_SHARE if span.unsampled else _share_by_attributes(span.attributes)
+    return _UNKNOWN_SHARE if span.unsampled else share_by_attributes(span.attributes)
 
 
-def _share_by_attributes(attributes: Attributes) -> float:
+def share_by_attributes(attributes: Attributes) -> float:
+    if _SIGNS.isdisjoint(attributes):
+        return 1
     kind = attributes.get("sampler.type")
     if kind in ("ratelimiting", "lowerbound") or any(key in attributes for key in _TAIL_POLICIES):
         return _UNKNOWN_SHARE

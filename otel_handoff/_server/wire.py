@@ -15,7 +15,7 @@ from otel_handoff._errors import UnreadableInput
 from otel_handoff._readers.json_text import loads
 from otel_handoff._readers.otlp_protobuf import encode_request
 from otel_handoff._server import limits
-from otel_handoff._span import Span
+from otel_handoff._span import Attributes, Span
 
 _TRACE_ID = re.compile("[0-9a-f]{32}").fullmatch
 _SPAN_ID = re.compile("[0-9a-f]{16}").fullmatch
@@ -38,9 +38,9 @@ _JSON_IN_A_SPAN = frozenset(_IN_A_SPAN) | {re.sub("_(.)", lambda m: m[1].upper()
 
 
 class TooLarge(Exception):
-    def __init__(self, limit: str = "") -> None:
-        limit = limit or f"{limits.MAX_REQUEST_BYTES // 2**20} MiB, inflated or not"
-        super().__init__(f"A request may hold {limit}. Send smaller batches.")
+    def __init__(self, message: str = "") -> None:
+        limit = limits.MAX_REQUEST_BYTES // 2**20
+        super().__init__(message or f"A request may hold {limit} MiB, inflated or not. Send smaller batches.")
 
 
 class Rest(NamedTuple):
@@ -52,7 +52,7 @@ class Rest(NamedTuple):
 
 
 class Held(NamedTuple):
-    """A span that waits for its tags. The pickles never leave this process."""
+    """A span that waits for its tags. The pickles are made here, and never come from outside."""
 
     span: bytes
     resource: bytes
@@ -63,8 +63,12 @@ class Held(NamedTuple):
         return len(self.span) + len(self.resource) + len(self.rest.envelope) + len(self.rest.span) + _HELD_BYTES
 
     @classmethod
-    def of(cls, span: Span, rest: Rest) -> "Held":
-        return cls(pickle.dumps(structs.replace(span, resource={})), pickle.dumps(span.resource), rest)
+    def of(cls, span: Span, resource: bytes, rest: Rest) -> "Held":
+        return cls(pickle.dumps(structs.replace(span, resource={})), resource, rest)
+
+
+def pack_resource(resource: Attributes) -> bytes:
+    return pickle.dumps(resource)
 
 
 def inflate(body: bytes) -> bytes:
@@ -84,6 +88,11 @@ def inflate(body: bytes) -> bytes:
             raise UnreadableInput("the compressed body is cut off")
         body = inflater.unused_data
     return b"".join(parts)
+
+
+def has_valid_sizes(span: Span) -> bool:
+    """Enough for ids that came as bytes."""
+    return len(span.trace_id) == 32 and len(span.span_id) == 16 and len(span.parent_id) in (0, 16)
 
 
 def has_valid_ids(span: Span) -> bool:

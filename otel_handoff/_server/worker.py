@@ -1,4 +1,7 @@
-"""All work on traces happens on one thread, so that the event loop stays free to answer probes and to refuse."""
+"""Traces are kept and judged on one thread, so that the event loop stays free to answer probes and to refuse.
+
+Reading a request is more than half of the work and needs no state. Under load, other processes do it.
+"""
 
 import asyncio
 import contextlib
@@ -9,14 +12,21 @@ from pathlib import Path
 from time import monotonic
 from typing import TypeVar
 
+from otel_handoff._analysis.workers import Workers, cores
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._live import losses
 from otel_handoff._server import limits
-from otel_handoff._server.receiver import Full, Receiver, Request
+from otel_handoff._server.intake import BATCHES, Batch, Request, read_elsewhere
+from otel_handoff._server.receiver import Full, Receiver
 from otel_handoff._server.restore import restore
 from otel_handoff._server.wire import TooLarge
 
 _T = TypeVar("_T")
+
+BUSY_BYTES = 2**20
+"""Sent within one second, this much starts the reading processes."""
+SMALL_REQUEST_BYTES = 4096
+"""Read sooner here than it is handed to another process."""
 
 _LONGEST_TICK_SECONDS = 0.25
 _SHORTEST_TICK_SECONDS = 0.02
@@ -29,6 +39,11 @@ class Worker:
         self.receiver = receiver
         self.draining = False
         self._thread = ThreadPoolExecutor(1, "otel-handoff")
+        self._readers: Workers | None = None
+        self._reading = ThreadPoolExecutor(limits.MAX_READERS + 1, "otel-handoff-intake")
+        self._being_read: dict[object, float] = {}
+        """When each request came, the oldest first."""
+        self._second = self._bytes_this_second = 0
         self._restored = asyncio.Event()
         self._waiting_bytes = self._waiting_requests = 0
 
@@ -70,13 +85,40 @@ class Worker:
         if self.draining:
             raise Full("The receiver is shutting down.")
         try:
-            return await self.call(lambda: self.receiver.take(request, monotonic()))
+            return await self._take(request)
         except UnreadableInput as error:
             self.refuse(f"{error}.")
             raise
         except TooLarge as error:
             self.refuse(str(error))
             raise
+
+    async def _take(self, request: Request) -> int:
+        readers = self._readers or self._start_readers_if_busy(len(request.body))
+        if readers is None or len(request.body) < SMALL_REQUEST_BYTES:
+            return await self.call(lambda: self.receiver.take(request, monotonic()))
+        self.receiver.check_room()
+        self._being_read[ticket := object()] = monotonic()
+        try:
+            batch = await asyncio.get_running_loop().run_in_executor(self._reading, self._read, readers, request)
+        finally:
+            del self._being_read[ticket]
+        return await self.call(lambda: self.receiver.accept(batch, monotonic()))
+
+    def _read(self, readers: Workers, request: Request) -> Batch:
+        [answer] = readers.map(read_elsewhere, [(self.receiver.plan, request)])
+        if isinstance(answer, Exception):
+            raise answer
+        return BATCHES.decode(answer)
+
+    def _start_readers_if_busy(self, size: int) -> Workers | None:
+        second = int(monotonic())
+        self._bytes_this_second = size + (self._bytes_this_second if second == self._second else 0)
+        self._second = second
+        if self._bytes_this_second >= BUSY_BYTES and cores() > 1:
+            self._readers = Workers(self.receiver.settings)
+            self._readers.start()
+        return self._readers
 
     def refuse(self, why: str) -> None:
         """The sender will not try again. How many spans it had is not known, so the request counts as one."""
@@ -88,13 +130,17 @@ class Worker:
         self._restored.set()
         pause = min(_LONGEST_TICK_SECONDS, max(_SHORTEST_TICK_SECONDS, self.receiver.options.grace / 4))
         while True:
-            # The time is taken before the queue: a span that waits in it is not late.
-            if not await self._guarded(partial(self.receiver.tick, monotonic(), _TURN_SECONDS)):
+            # A span that waits here is not late, so the clock stands at the oldest request that is not yet queued.
+            now = next(iter(self._being_read.values()), monotonic())
+            if not await self._guarded(partial(self.receiver.tick, now, _TURN_SECONDS)):
                 await asyncio.sleep(pause)
 
     async def drain(self) -> None:
         await self._guarded(self.receiver.drain)
         self._thread.shutdown()
+        self._reading.shutdown(wait=False, cancel_futures=True)
+        if self._readers is not None:
+            self._readers.close()
 
     async def _restore(self, directory: Path) -> None:
         blocks = restore(self.receiver, directory)

@@ -16,6 +16,7 @@ import time
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import grpc
 from prometheus_client.parser import text_string_to_metric_families
 
 from otel_handoff._analysis import Analysis
@@ -23,9 +24,10 @@ from otel_handoff._config import load_config
 from otel_handoff._readers import otlp_protobuf
 from otel_handoff._readers.otlp_writer import encode_line
 from otel_handoff._reports.matrix import Matrix
+from otel_handoff._server.intake import Request
 from otel_handoff._server.options import Options
 from otel_handoff._server.pages import Pages
-from otel_handoff._server.receiver import Receiver, Request
+from otel_handoff._server.receiver import Receiver
 from otel_handoff._span import Event, Span
 from tests.readers.helpers import CORPUS, EPOCH, MS, read_paths
 
@@ -240,3 +242,10 @@ def target():
             yield server
         finally:
             server.shutdown()
+
+
+def export_by_grpc(server, body, token=None, **options):
+    authorization = f"Bearer {token}" if token else server.headers.get("Authorization", "")
+    with grpc.insecure_channel(server.grpc, [("grpc.enable_http_proxy", 0)]) as channel:
+        export = channel.unary_unary("/opentelemetry.proto.collector.trace.v1.TraceService/Export")
+        return export(body, timeout=PATIENCE, metadata=[("authorization", authorization)], **options)

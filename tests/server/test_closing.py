@@ -4,7 +4,7 @@ import pytest
 from msgspec import structs
 
 from otel_handoff._server import limits
-from otel_handoff._span import Link
+from tests.readers.helpers import recording
 from tests.server.helpers import GRACE, Rig, failures, late_outcome, matrix_of_spans, span, trace, verdicts
 
 HOUR = 3600
@@ -151,11 +151,9 @@ def test_a_run_that_one_of_its_services_counted_is_a_loss(rig):
 
 
 def test_traces_that_a_link_ties_are_one_run_in_any_order(tmp_path):
-    from tests.readers.helpers import recording
-
     spans = recording("autogen-native/native_handoff")
     traces = sorted({each.trace_id for each in spans})
-    assert any(isinstance(link, Link) for each in spans for link in each.links)
+    assert len(traces) > 1
     expected = verdicts(matrix_of_spans(spans, tmp_path))
     for order in (traces, traces[::-1]):
         rig = Rig()

@@ -48,9 +48,15 @@ def test_shuffled_batches_give_the_matrix_of_the_files(served, expected):
     assert verdicts(shown) == verdicts(expected)
     assert shown["read"] == expected["read"] | {"files": 0}
     assert served.count("runs") == expected["runs"]["total"]
+    counted = Counter()
+    for (name, labels), n in served.counters().items():
+        counted[name.split("_")[-2], dict(labels).get("handoff_from"), dict(labels).get("handoff_to")] += n
     for cell in expected["cells"]:
-        pair = {"from": cell["from"], "to": cell["to"]}
-        assert served.count("transition_failures", **pair) == cell["failures"] if cell["failures"] else True
+        pair = cell["from"], cell["to"]
+        assert (counted["failures", *pair], counted["transitions", *pair]) == (
+            cell["failures"],
+            cell["transitions"] or 0,
+        )
     assert set(served.lost()) <= {"span_never_ended"}
 
 

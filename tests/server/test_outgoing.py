@@ -8,7 +8,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from otel_handoff._readers.otlp_protobuf import encode_request
 from otel_handoff._readers.otlp_writer import encode_line
-from otel_handoff._server.receiver import Request
+from otel_handoff._server.intake import Request
 from otel_handoff._server.restore import restore
 from tests.server.helpers import Rig, failures, matrix_of, matrix_of_spans, span, trace, verdicts
 

@@ -1,0 +1,22 @@
+"""The yardstick for `serve`: the same server library and the same decoder, and nothing done with the spans."""
+
+import socket
+import sys
+
+from aiohttp import web
+
+from otel_handoff._readers.otlp_protobuf import decode_request
+from otel_handoff._server.limits import MAX_REQUEST_BYTES
+
+
+async def export(request: web.Request) -> web.Response:
+    decode_request(await request.read())
+    return web.Response(content_type="application/x-protobuf")
+
+
+if __name__ == "__main__":
+    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+    app.add_routes([web.post("/v1/traces", export)])
+    listener = socket.create_server(("127.0.0.1", 0))
+    print(f"http://127.0.0.1:{listener.getsockname()[1]}/", file=sys.stderr, flush=True)
+    web.run_app(app, sock=listener, print=None, access_log=None)

@@ -1,0 +1,149 @@
+"""Turns a request into packed records. It keeps no state, so under load it runs in processes of its own."""
+
+import os
+import traceback
+import zlib
+from collections.abc import Iterable
+from itertools import repeat
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct, structs
+
+from otel_handoff import _names as names
+from otel_handoff._analysis.stages import RECORDS, Stages
+from otel_handoff._dialects.content import strip_content
+from otel_handoff._engine.records import Record
+from otel_handoff._errors import UnreadableInput
+from otel_handoff._pipeline import Pipeline
+from otel_handoff._readers import otlp_json, otlp_protobuf
+from otel_handoff._server import limits, sampling, wire
+from otel_handoff._server.wire import Held, Rest
+from otel_handoff._span import Span
+
+
+class Request(NamedTuple):
+    body: bytes
+    is_json: bool = False
+    compressed: bool = False
+
+
+class Plan(NamedTuple):
+    """What becomes of the spans themselves."""
+
+    stores: bool = False
+    forwards: bool = False
+
+
+class Arrival(Struct, array_like=True, gc=False):
+    """One span: its record, and the little that must be known of it without unpacking that."""
+
+    span_id: str
+    packed: bytes
+    start: int
+    is_root: bool
+    is_unended: bool
+    matters: bool
+    """It is more than a plain HTTP or database span."""
+    has_ties: bool
+    """It joins other traces, or holds an outcome."""
+    held: Held | None
+
+    def record(self) -> Record:
+        return next(RECORDS.unpack(self.packed))
+
+
+class Batch(Struct):
+    traces: dict[str, list[Arrival]] = {}
+    rejected: int = 0
+    checksum: int = 0
+    """Of the request, if spans were rejected: they have no identity of their own."""
+    namespaces: dict[str, str] = {}
+    """By service."""
+    sampled: dict[str, float] = {}
+    """The share that was kept, by service."""
+    losses: list[tuple[str, str]] = []
+    """Each a reason and a message."""
+
+
+BATCHES = msgspec.msgpack.Decoder(Batch)
+
+
+def read_request(pipeline: Pipeline, plan: Plan, request: Request) -> Batch:
+    """Raises TooLarge or UnreadableInput."""
+    body = wire.inflate(request.body) if request.compressed else request.body
+    spans = (otlp_json if request.is_json else otlp_protobuf).decode_request(body)
+    if len(spans) > limits.MAX_REQUEST_SPANS:
+        raise wire.TooLarge(f"A request may hold {limits.MAX_REQUEST_SPANS:,} spans. Send smaller batches.")
+    rests: Iterable[Rest] = repeat(Rest())
+    if plan.forwards:
+        rests = wire.rests_of(body, spans, is_json=request.is_json, strip=pipeline.config.strip_content)
+    is_valid = wire.has_valid_ids if request.is_json else wire.has_valid_sizes
+    usable = [pair for pair in zip(spans, rests, strict=False) if is_valid(pair[0])]
+    batch = read_spans(pipeline, plan, usable)
+    if len(usable) < len(spans):
+        batch.rejected, batch.checksum = len(spans) - len(usable), zlib.crc32(body)
+    return batch
+
+
+def read_elsewhere(stages: Stages, plan: Plan, request: Request) -> bytes | Exception:
+    """For a process of `Workers`, which would take an exception for its own failure."""
+    try:
+        return msgspec.msgpack.encode(read_request(stages._pipeline, plan, request))
+    except (wire.TooLarge, UnreadableInput) as error:
+        return error
+
+
+def read_spans(pipeline: Pipeline, plan: Plan, spans: Iterable[tuple[Span, Rest]]) -> Batch:
+    batch, resource, service, packed_resource = Batch(), None, "", b""
+    for span, rest in spans:
+        if span.resource is not resource:
+            resource = span.resource
+            service = str(resource.get("service.name", ""))[:200]
+            packed_resource = wire.pack_resource(resource) if any(plan) else b""
+            if namespace := resource.get("service.namespace"):
+                batch.namespaces[service] = str(namespace)[:200]
+            if (share := sampling.share_by_attributes(resource)) < 1:
+                batch.sampled[service] = share
+        arrivals = batch.traces.setdefault(span.trace_id, [])
+        # A sampler marks a trace's root, or all of its spans.
+        if not (arrivals and span.parent_id) and (share := sampling.kept_share(span)) < 1:
+            batch.sampled[service] = share
+        record = _reduce(pipeline, span, batch)
+        arrivals.append(
+            Arrival(
+                span.span_id,
+                RECORDS.pack([record]),
+                span.start,
+                not span.parent_id and record.ending != "open",
+                not span.end,
+                bool(record.role != "other" or record.dialect or record.outcomes),
+                bool(record.joins or record.outcomes),
+                _hold(pipeline, span, packed_resource, rest, batch) if any(plan) else None,
+            )
+        )
+    return batch
+
+
+def _reduce(pipeline: Pipeline, span: Span, batch: Batch) -> Record:
+    try:
+        return pipeline.reduce(span)
+    except Exception as error:
+        batch.losses.append(("internal_error", _bug("reading a span", error)))
+        return Record(span.trace_id, span.span_id, span.parent_id, span.start, max(span.start, span.end))
+
+
+def _hold(pipeline: Pipeline, span: Span, resource: bytes, rest: Rest, batch: Batch) -> Held:
+    try:
+        return Held.of(strip_content(span) if pipeline.config.strip_content else span, resource, rest)
+    except Exception as error:
+        batch.losses.append(("content_dropped", _bug("stripping a span of its content", error)))
+        tags = {key: value for key, value in span.attributes.items() if key in names.ATTRIBUTES}
+        bare = structs.replace(span, name="(content dropped)", attributes=tags, events=(), status_message="")
+        return Held.of(bare, resource, Rest())
+
+
+def _bug(doing: str, error: Exception) -> str:
+    """The error's message is left out: it may quote a payload."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"A bug while {doing}: {type(error).__name__} at {os.path.basename(place.filename)}:{place.lineno}."
