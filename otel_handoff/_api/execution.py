@@ -65,9 +65,11 @@ class Execution:
         key = span.get_span_context()[:2]
         node = self.node = NODES.get(key)
         pipeline = self.pipeline = _pipeline_outside_runs() if node is None else node.run.owner.pipeline
-        self._max_bytes = pipeline.config.limits.max_payload_bytes
+        config = pipeline.config
+        self._max_bytes = config.limits.max_payload_bytes
+        self._captures = config.capture_content
         try:
-            role = self._apply_config() if pipeline.config.states or pipeline.config.handoffs else definition.role
+            role = self._apply_config() if config.states or config.handoffs else definition.role
             if node is not None or span.is_recording():
                 self._open(role, key, node, parent)
         except Exception as error:
@@ -84,20 +86,11 @@ class Execution:
     def _open(self, role: Role, key: Key, node: Node | None, parent: Context) -> None:
         definition = self.definition
         span = self.span if node is None else node.span
-        above = getattr(span, "_parent", None)
-        record = self.record = Record(
-            key[0].to_bytes(16).hex(),
-            key[1].to_bytes(8).hex(),
-            "" if above is None else above[1].to_bytes(8).hex(),
-            time_ns() if node is None else node.start,
-            0,
-            role=role,
-            name=self.state,
-            alias="" if self.state == definition.name else definition.name,
-            kind=definition.step_kind,
-            ending="open",
-            side_effect=definition.side_effect,
-        )
+        record = self.record = _new_record(span, key, node)
+        record.role, record.kind, record.side_effect = role, definition.step_kind, definition.side_effect
+        record.name = self.state
+        if self.state != definition.name:
+            record.alias = definition.name
         if definition.after:
             record.after = self.pipeline.state(definition.after) or ""
         if role == "step":
@@ -110,11 +103,8 @@ class Execution:
 
         if node is not None:
             node.record, node.relevant, node.branch = record, role != "other", current_branch()
-            record.service, record.version = service_of(span._resource)
             scope = node.parent
-            if scope is None:
-                record.entry = above is not None and above.is_remote
-            elif role == "step" or role == "handoff":
+            if scope is not None and (role == "step" or role == "handoff"):
                 scope = self._scope = scope if scope.relevant else _tagger(node).scope_of(node)
                 if scope is not None and scope.branch is not node.branch:
                     self._branch = SideBranch(scope, node.branch, record)
@@ -153,7 +143,7 @@ class Execution:
             if record is not None:
                 self._taken = value
                 record.checked = scan_input(value, definition, record, self.pipeline, self._max_bytes)
-            if result == "unchecked" or violations or self._contracts or self.pipeline.config.capture_content:
+            if result == "unchecked" or violations or self._contracts or self._captures:
                 return self._settle(value, "input", result, violations)
         except Exception as error:
             failed("checking a payload", error)
@@ -168,7 +158,7 @@ class Execution:
             if record is not None:
                 so_far = record.checked or not (record.has_input or record.has_output)
                 record.checked = scan_output(value, self._taken, record, self._max_bytes) and so_far
-            if result == "unchecked" or violations or self._contracts or self.pipeline.config.capture_content:
+            if result == "unchecked" or violations or self._contracts or self._captures:
                 return self._settle(value, "output", result, violations)
         except Exception as error:
             failed("checking a payload", error)
@@ -182,7 +172,7 @@ class Execution:
         if (record := self.record) is not None:
             record.violations += violations
             record.checked &= "unchecked" not in {result, *results}
-            if self.pipeline.config.capture_content:
+            if self._captures:
                 capture(value, side, self.definition, self.span, self._max_bytes)
         for violation in violations:
             if violation.on_violation == "raise" and violation.sender in ("", self._sender()):
@@ -225,7 +215,7 @@ class Execution:
         if record.ending in ("error", "timeout"):
             record.error_type = type(error).__name__
             record.error_digests = digests_of(error, self.pipeline.digester)
-            write_error(self.span, error, self.pipeline.config.capture_content)
+            write_error(self.span, error, self._captures)
 
     def _tag(self, record: Record) -> None:
         node = self.node
@@ -246,6 +236,20 @@ class Execution:
 
 
 _NO_CONTEXT = Context()
+
+
+def _new_record(span: Any, key: Key, node: Node | None) -> Record:
+    span_id = key[1].to_bytes(8).hex()
+    if node is not None and node.parent is not None and (above := node.parent.record) is not None:
+        record = Record(above.trace_id, span_id, above.span_id, node.start, 0, ending="open")
+        record.service, record.version = above.service, above.version
+        return record
+    record = Record(key[0].to_bytes(16).hex(), span_id, "", node.start if node else time_ns(), 0, ending="open")
+    if (parent := getattr(span, "_parent", None)) is not None:
+        record.parent_id, record.entry = parent.span_id.to_bytes(8).hex(), parent.is_remote
+    if node is not None:
+        record.service, record.version = service_of(span._resource)
+    return record
 
 
 def _tagger(node: Node) -> Tagger:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from opentelemetry import trace
 from opentelemetry.context import Context
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import SpanLimits
 from opentelemetry.sdk.trace.id_generator import IdGenerator
 
@@ -14,6 +15,7 @@ import otel_handoff as oh
 from otel_handoff import _names as names
 from otel_handoff._engine.runs import NO_STEP
 from otel_handoff._readers.otlp_json import decode_request
+from tests.dialects.test_content import SAID
 from tests.live.rig import counts_of, summary
 
 CORPUS = Path(__file__).parent.parent / "data" / "corpus"
@@ -107,5 +109,6 @@ def test_live_agrees_with_the_file(make_rig, path, late):
         steps = [step for step in steps if step.scope == NO_STEP]
     if not path.relative_to(CORPUS).as_posix().startswith(KNOWN_TAGS):
         assert [tags[step.span_id].get(names.FROM) for step in steps] == [step.predecessor for step in steps]
+    assert SAID.findall(encode_spans(rig.spans).SerializeToString().decode(errors="ignore")) == []
     if late:  # What was exported has no content, and must still give the same verdicts.
         assert sorted(map(summary, rig.from_file()), key=str) == sorted(map(summary, expected), key=str)
