@@ -14,7 +14,8 @@ def glance(value: Any, max_bytes: int, by_name: bool) -> tuple[int, ...] | None:
     """The objects that `scan` would find, if it would find no mark and miss nothing; otherwise None."""
     if type(value) is str:
         return None if len(value) > max_bytes or may_hold_objects(value) else ()
-    texts, values = ([*value], [*value.values()]) if by_name else ([], [value])
+    texts: list[str] = [*value] if by_name else []
+    values = [*value.values()] if by_name else [value]
     dicts = []
     try:
         for item in values:

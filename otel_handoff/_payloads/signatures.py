@@ -65,6 +65,8 @@ class SignatureChecks:
         """By parameter name, with no defaults and no `self` or `cls`. Extra keywords stand under their own names."""
         if self._receiver:
             args = args[1:]
+        if len(args) == 1 and self._positional and not kwargs:
+            return {self._positional[0]: args[0]}
         named = dict(zip(self._positional, args))  # noqa: B905 - the keyword would double the cost
         if len(args) > len(self._positional):
             named[self._rest] = args[len(self._positional) :]
