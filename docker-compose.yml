@@ -21,7 +21,7 @@ x-serve: &serve
   profiles: [serve]
   # The two replicas differ only in name, so they share one list of allowed hosts.
   command: >-
-    serve --host 0.0.0.0 --port 4318 --grpc-port 4317 --allow-unauthenticated
+    serve --host 0.0.0.0 --port 4318 --grpc-port 4317 --split-sessions --allow-unauthenticated
     --allow-host serve-1 --allow-host serve-2 --allow-host localhost
     --grace 10 --forward http://collector:4318
   environment:

@@ -64,10 +64,9 @@ def identify(span: Span, record: Record) -> None:
     attributes = span.attributes
     operation, name = operation_of(span)
     name = name or text(attributes, "traceloop.entity.name")
-    target = text(attributes, *_HANDOFF_TARGETS)
-    if target and operation != "invoke_agent" and text(attributes, "gen_ai.transfer.mode") != "return_to_caller":
-        as_handoff(record, "" if target == "unknown" else target, binding=False)  # The target may be remote.
-    elif operation in _MODEL_CALLS:
+    if operation != "invoke_agent" and read_handoff(span, record):
+        return
+    if operation in _MODEL_CALLS:
         record.role = "model"
     elif operation == "invoke_agent":
         as_step(record, "agent", text(attributes, "gen_ai.agent.name") or name or _unnamed(span, "gen_ai.agent.id"))
@@ -86,6 +85,16 @@ def identify(span: Span, record: Record) -> None:
         record.tokens = number(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens") + number(
             attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"
         )
+
+
+def read_handoff(span: Span, record: Record) -> bool:
+    """Whether the span passes control on, by any of the conventions that are proposed for that."""
+    target = text(span.attributes, *_HANDOFF_TARGETS)
+    if not target or text(span.attributes, "gen_ai.transfer.mode") == "return_to_caller":
+        return False
+    # A remote target may well begin unseen.
+    as_handoff(record, "" if target == "unknown" else target, binding=span.kind not in ("client", "producer"))
+    return True
 
 
 def _unnamed(span: Span, *keys: str) -> str:

@@ -31,6 +31,8 @@ def kind_of(span: Span) -> str:
 def identify(span: Span, record: Record) -> None:
     attributes = span.attributes
     kind = kind_of(span)
+    if kind in ("TOOL", "CHAIN") and genai.read_handoff(span, record):
+        return
     if kind == "LLM":
         record.role = "model"
         record.tokens = number(attributes, "llm.token_count.total") or (

@@ -61,6 +61,8 @@ def read_tags(span: Span, record: Record) -> None:
         record.attempt = Attempt(operation, attempt, number(attributes, *_ATTEMPT_KEYS[2]), retry_of, fallback_of, key)
     if record.role == "other" and (state := text(attributes, names.TO)) and names.BASIS not in attributes:
         record.role, record.name = "step", state
+    elif record.role == "other" and span.name in (attributes.get("handoffFrom"), attributes.get("handoffTo")):
+        record.role, record.kind, record.name = "step", "agent", span.name[:200]
     elif record.role == "other" and record.attempt is not None:
         record.role, record.kind, record.name = "step", "tool", span.name[:200]
 
@@ -82,6 +84,18 @@ def read_tags(span: Span, record: Record) -> None:
     _read_predecessor(attributes, record)
     if names.PAYLOAD_RESULT in attributes:
         _read_checks(span, record)
+    if names.CAUSE in attributes and not (names.BASIS in attributes and names.PAYLOAD_RESULT in attributes):
+        _read_stated_cause(attributes[names.CAUSE], record)
+
+
+def _read_stated_cause(cause: Any, record: Record) -> None:
+    """The package writes the evidence beside a cause. Code in another language may state the cause alone."""
+    if record.role != "step":
+        return
+    if cause in ("error", "timeout"):
+        record.ending = cause
+    elif cause in ("bad_input", "bad_output") and not record.violations:
+        record.violations = (Violation(_side(cause.removeprefix("bad_")), "", "as its span states"),)
 
 
 def _strings(value: Any) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 from operator import attrgetter
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from otel_handoff._engine.records import FAILED, Ending, Record
 from otel_handoff._engine.runs import Resolution
@@ -38,6 +38,7 @@ def assign_timeouts(tree: Tree) -> None:
         unanswered = last.ending == "well" and last.record.no_result and scope.end - last.end <= last.end - last.start
         if last.ending == "cancelled" or unanswered:
             last.ending = "timeout"
+            last.record = structs.replace(last.record, error_type=scope.record.error_type)
             last.end = min(last.end, scope.end)
 
 

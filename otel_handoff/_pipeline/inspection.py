@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
 from otel_handoff._config import Config, split_pair
 from otel_handoff._dialects.base import Content, Payload, fail, field
-from otel_handoff._engine.records import Mark, OnViolation, Record, Side, Violation
+from otel_handoff._engine.records import Attempt, Mark, OnViolation, Record, Side, Violation
 from otel_handoff._payloads import (
     ABSENT,
     Checked,
@@ -18,6 +20,7 @@ from otel_handoff._payloads import (
     survey,
 )
 
+_KEY_ARGUMENTS = ("idempotency_key", "idempotencyKey")
 _REPR_OPENINGS = ("{'", "[{'", "['", "('")
 
 
@@ -61,6 +64,17 @@ def passed_around(taken: tuple[int, ...], given: tuple[int, ...], marks: tuple[M
     return taken + (tuple(item for item in given if item not in printed) if printed else given)
 
 
+def without_key(arguments: Any, record: Record, digester: Digester) -> dict[str, Any] | None:
+    """If an idempotency key is among a side effect's arguments: notes a digest of it, and gives the others."""
+    name = next((name for name in _KEY_ARGUMENTS if name in arguments), None) if isinstance(arguments, dict) else None
+    if name is None:
+        return None
+    attempt = record.attempt or Attempt()
+    if not attempt.idempotency_key and isinstance(key := arguments[name], str | int) and key != "":
+        record.attempt = structs.replace(attempt, idempotency_key=f"digest:{digester.of_text(str(key))}")
+    return {**arguments, name: None}
+
+
 class Inspector:
     def __init__(self, config: Config, digester: Digester, *, keep_content: bool) -> None:
         self.contracts = bind_contracts(config)
@@ -80,7 +94,8 @@ class Inspector:
         seen = survey(taken.value, self._limit) if taken is not None else None
         if seen is not None and record.role == "step":
             # In place of a live process's digest, whose key this reader may not share with another process.
-            record.digest = self._digester.of(seen, self._limit) or record.digest
+            arguments = without_key(seen.value, record, self._digester) if record.side_effect else None
+            record.digest = self._digester.of(arguments or seen, self._limit) or record.digest
         if not already_checked:
             record.has_input, record.has_output = taken is not None, given is not None
             self._scan(record, taken, given, seen)

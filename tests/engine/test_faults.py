@@ -162,6 +162,22 @@ def test_a_declared_run_that_goes_on_without_a_step_is_not_cancelled():
     assert verdict(declared_run(0, 9, tool("y", 0.1, 0.5), loser)) == "cancelled"
 
 
+def test_a_handoff_whose_target_never_begins_is_an_error_unless_the_target_is_remote():
+    def handing_off(**fields):
+        handoff = tool("transfer", 2, 3, tags={"gen_ai.transfer.target.name": "billing"}, **fields)
+        return workflow(0, 9, agent("triage", 1, 4, handoff))
+
+    assert verdict(handing_off()) == "failed: triage -> billing (error)"
+    assert verdict(handing_off(kind="client")) == "ok"
+
+
+def test_another_language_may_state_a_step_and_its_cause_in_tags_alone():
+    step = span("write", 1, 2, attributes={"handoff.from": "a", "handoff.to": "b", "handoff.cause": "bad_input"})
+    assert verdict(span("main", 0, 9, step)) == "failed: a -> b (bad_input)"
+    step = span("b", 1, 2, attributes={"handoffFrom": "a", "handoffTo": "b"}, error="E")
+    assert verdict(span("main", 0, 9, step)) == "failed: a -> b (error)"
+
+
 def test_an_error_type_with_no_status_is_a_fault():
     assert verdict(workflow(0, 9, tool("x", 1, 2, tags={"error.type": "tool_error"}))) == "failed: (start) -> x (error)"
 

@@ -6,6 +6,7 @@ from tests.engine.traces import agent, attempt, declared_run, outcome, rules, ru
 
 EFFECT = {"states": {"send": {"side_effect": True}}}
 ANA, BO = {"to": "ana"}, {"to": "bo"}
+K1, K2 = {"idempotency_key": "k1"}, {"idempotency_key": "k2"}
 
 
 def two_sends(first, second):
@@ -28,6 +29,9 @@ def keyed(key, **more):
         (keyed("k1", error="TimeoutError"), keyed("k1"), None),
         (keyed("k1", error="E"), keyed("k2"), "unkeyed_retry"),
         (keyed("k1", error="E"), keyed("k1"), None),
+        ({"takes": ANA | K1, "error": "TimeoutError"}, {"takes": ANA | K2}, "possible_duplicate"),
+        ({"takes": ANA | K1, "error": "TimeoutError"}, {"takes": ANA | K1}, None),
+        ({"takes": ANA | K1}, {"takes": BO | K2}, None),
         ({"takes": ANA, "error": "E"}, {"takes": ANA}, "unkeyed_retry"),
         ({"takes": ANA, "error": "GraphInterrupt"}, {"takes": ANA}, None),
         ({"takes": ANA, "tags": attempt("op", "a1")}, {"takes": BO, "tags": attempt("op", "a1")}, None),
