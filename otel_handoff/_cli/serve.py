@@ -99,12 +99,14 @@ def command(
         open_bytes=open_memory * 2**20,
         **options,
     )
-    logger, handler = logging.getLogger(SCOPE), _Warnings()
-    logger.addHandler(handler)
+    loggers, handler = [logging.getLogger(name) for name in (SCOPE, "opentelemetry")], _Warnings()
+    for logger in loggers:
+        logger.addHandler(handler)
     try:
         serve(chosen, note)
     finally:
-        logger.removeHandler(handler)
+        for logger in loggers:
+            logger.removeHandler(handler)
 
 
 def _headers(text: str) -> dict[str, str]:
@@ -116,5 +118,14 @@ def _headers(text: str) -> dict[str, str]:
 
 
 class _Warnings(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._places: set[tuple[str, int]] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        warn(record.getMessage().removeprefix("otel-handoff: "))
+        if record.name == SCOPE:
+            warn(record.getMessage().removeprefix("otel-handoff: "))
+        elif (place := (record.pathname, record.lineno)) not in self._places:
+            # The SDK's exporters would say it again for each service and each retry.
+            self._places.add(place)
+            warn(f"Exporting the counters: {record.getMessage()}")

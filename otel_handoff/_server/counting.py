@@ -13,7 +13,7 @@ from prometheus_client.core import CounterMetricFamily
 from otel_handoff import _names as names
 from otel_handoff._config import Config
 from otel_handoff._live import losses, otlp
-from otel_handoff._live.counters import CounterStore
+from otel_handoff._live.counters import CounterStore, Labels
 from otel_handoff._live.delivery import within
 from otel_handoff._live.metrics import publish
 from otel_handoff._server import limits
@@ -86,12 +86,17 @@ class Counting:
         for metric in names.COUNTERS:
             labels = ["job", "service_version", *map(names.prometheus_label, metric.labels)]
             family = CounterMetricFamily(metric.prometheus_name, metric.meaning)
+            totals: Counter[Labels] = Counter()  # The server's own name may also be a traced service's.
+            exemplars = {}
             for job, version, store, _ in services:
                 for values, count, example in store.series(metric):
-                    found = {name: value for name, value in zip(labels, (job, version, *values), strict=True) if value}
-                    ids = example and {"trace_id": example.trace_id[:32], "span_id": example.span_id[:16]}
-                    exemplar = samples.Exemplar(ids, 1, example.time) if ids and example else None
-                    family.add_sample(metric.prometheus_name, found, count, exemplar=exemplar)
+                    totals[job, version, *values] += count
+                    if example is not None:
+                        ids = {"trace_id": example.trace_id[:32], "span_id": example.span_id[:16]}
+                        exemplars[job, version, *values] = samples.Exemplar(ids, 1, example.time)
+            for values, count in totals.items():
+                found = {name: value for name, value in zip(labels, values, strict=True) if value}
+                family.add_sample(metric.prometheus_name, found, count, exemplar=exemplars.get(values))
             yield family
 
     def shutdown(self) -> None:

@@ -48,7 +48,8 @@ class _Traces:
             with self._worker.place() as grow:
                 async with asyncio.timeout(limits.BODY_SECONDS), self._turns:
                     body = await anext(messages, None)
-                if body is None:  # The sender has gone, or the library has refused the message and said so.
+                if body is None:  # The library has refused the message for its size, and told the sender.
+                    self._worker.refuse(str(TooLarge()))
                     raise TooLarge
                 grow(len(body))
                 request = Request(body, compressed=body.startswith(_GZIP_OR_ZLIB))

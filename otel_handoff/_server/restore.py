@@ -1,12 +1,11 @@
 """Reads the directory back at start-up. Its traces are shown and known again, and neither counted nor sent on."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from otel_handoff._errors import UserError
-from otel_handoff._live.losses import warn_once
+from otel_handoff._live.losses import failed, warn_once
 from otel_handoff._readers.documents import decode
 from otel_handoff._readers.reading import Reading
 from otel_handoff._server.intake import Plan, read_spans
@@ -31,19 +30,27 @@ def prepare(directory: str) -> Path:
 
 def restore(receiver: Receiver, directory: Path) -> Iterator[None]:
     """Yields after each block, so that the page can be served in between."""
-    # Only what a trace directory writes: the folder may be a project's own, with anything in it.
-    paths = sorted(directory.glob("traces-*.jsonl"), key=lambda path: (os.path.getmtime(path), path.name))
     receiver.tally.enabled = False
     try:
-        for path in paths:
+        # Only what a trace directory writes: the folder may be a project's own, with anything in it.
+        for path in sorted(directory.glob("traces-*.jsonl"), key=_age):
             for spans in _blocks(receiver, path):
                 receiver.add(read_spans(receiver.pipeline, Plan(), ((span, Rest()) for span in spans)), 0)
                 is_full = receiver.memory.open_bytes >= receiver.options.open_bytes
                 receiver.schedule.close_all(keep=0 if is_full else _TRACES_KEPT_OPEN)
                 yield
-    finally:
-        receiver.schedule.close_all()
-        receiver.tally.enabled = True
+    except Exception as error:
+        failed("reading stored traces", error, receiver.counting.own)
+    # Not in a `finally`: after a shutdown in the middle, the drain must not count what was read.
+    receiver.schedule.close_all()
+    receiver.tally.enabled = True
+
+
+def _age(path: Path) -> tuple[int, str]:
+    try:
+        return path.stat().st_mtime_ns, path.name
+    except OSError:
+        return 0, path.name
 
 
 def _blocks(receiver: Receiver, path: Path) -> Iterator[list[Span]]:

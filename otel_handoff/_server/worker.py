@@ -87,7 +87,7 @@ class Worker:
         try:
             return await self._take(request)
         except UnreadableInput as error:
-            self.refuse(f"{error}.")
+            self.refuse(f"The sender was told why: {str(error).partition(':')[0]}.")  # The rest may quote it.
             raise
         except TooLarge as error:
             self.refuse(str(error))
@@ -122,7 +122,7 @@ class Worker:
 
     def refuse(self, why: str) -> None:
         """The sender will not try again. How many spans it had is not known, so the request counts as one."""
-        self.receiver.counting.lose("rejected_spans", f"A request was refused: {why.partition(':')[0].rstrip('.')}.")
+        self.receiver.counting.lose("rejected_spans", f"A request was refused. {why}")
 
     async def run(self, directory: Path | None) -> None:
         if directory is not None:

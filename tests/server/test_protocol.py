@@ -19,6 +19,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from otel_handoff._readers.otlp_protobuf import encode_request
 from otel_handoff._readers.otlp_writer import encode_line
 from otel_handoff._server.limits import MAX_REQUEST_BYTES
+from otel_handoff._server.worker import BUSY_BYTES
 from tests.server.helpers import JSON, PATIENCE, PROTOBUF, Server, eventually, export_by_grpc, span, trace
 
 TOKEN = "s3cret"
@@ -122,6 +123,14 @@ def test_a_bad_call_gets_the_protocols_code(server, body, options, code):
         export_by_grpc(server, body, **options)
     assert raised.value.code().name == code
     assert export_by_grpc(server, b"") == b""
+
+
+def test_a_busy_server_gives_the_same_answers(server):
+    padding = {"padding": "x" * BUSY_BYTES}
+    server.send(trace(30, service="busy", attributes=padding))
+    assert is_counted(server, "busy")
+    assert server.post(b"\xff" * BUSY_BYTES).status == 400
+    assert server.post(gzip.compress(bytes(MAX_REQUEST_BYTES + 1), 1), PROTOBUF | GZIP).status == 413
 
 
 def test_other_paths_and_methods_say_where_traces_go(server):
