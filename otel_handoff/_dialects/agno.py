@@ -45,7 +45,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
 
 
 def repair(records: list[Record]) -> None:
-    """A failed run comes back as a result, so the spans around it, and a streamed one's own, end as if all were well."""
+    """A failed run comes back as a result, so the spans around it, and a streamed one's own, show no error."""
     last: dict[str, Record] = {}
     delegations = {record.span_id: record.parent_id for record in records if hinted(record, "delegation")}
     for record in records:

@@ -122,8 +122,11 @@ def content(span: Span, record: Record, limit: int) -> Content:
     is_openinference = openinference.KIND in attributes
     if record.role == "model":
         return (openinference.content if is_openinference else genai.content)(span, record, limit)
+    given: Any
     if is_openinference:
-        taken, given = (openinference.value_of(attributes, side, limit) for side in ("input", "output"))
+        taken = openinference.value_of(attributes, "input", limit)
+        # A graph gives its whole state, and each part of that has been seen on the node that wrote it.
+        given = ABSENT if record.role == "container" else openinference.value_of(attributes, "output", limit)
     else:
         envelope = decoded(first(attributes, "traceloop.entity.input"), limit)
         taken = field(envelope, "inputs")
@@ -168,11 +171,17 @@ def _tool_result(given: Any, record: Record, limit: int) -> Any:
 
 
 def _own_words(update: Any) -> Any:
-    """A node's update without the prompts in its message list, which embed objects on purpose."""
+    """A node's update without its messages' bookkeeping, and without prompts, which embed objects on purpose."""
     history = field(update, "messages")
     if not isinstance(history, list):
         return ABSENT
-    kept = [m for m in history if field(_fields(m), "type") not in _PROMPT_MESSAGES and field(m, "role") != "user"]
+    kept = []
+    for message in history:
+        fields = _fields(message)
+        if not isinstance(fields, dict):
+            kept.append(message)
+        elif fields.get("type") not in _PROMPT_MESSAGES and message.get("role") != "user":
+            kept += (fields["content"], fields.get("tool_calls")) if "content" in fields else (message,)
     return {**update, "messages": kept}
 
 

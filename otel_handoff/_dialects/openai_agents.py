@@ -78,6 +78,14 @@ def _names_agent(span: Span) -> bool:
     return "gen_ai.agent.name" in span.attributes
 
 
+def _looks_like_root(span: Span) -> bool:
+    """An agent's span gets its name at its end, and until then only live tags depend on telling the two apart.
+
+    An agent has a parent, and a start that has been through a float. The root's is the clock's own.
+    """
+    return not span.parent_id or span.name == "Agent workflow" or span.start != int(float(span.start))
+
+
 def _identify_openinference(span: Span, record: Record) -> None:
     attributes = span.attributes
     kind = openinference.kind_of(span)
@@ -86,8 +94,7 @@ def _identify_openinference(span: Span, record: Record) -> None:
     elif kind == "CHAIN":
         record.role = "turn" if span.name == "turn" else "other"
     elif kind == "AGENT" and "agent.name" not in attributes and "graph.node.id" not in attributes:
-        # An agent's span gets its name at its end, but it always has a parent.
-        if span.end or not span.parent_id:
+        if span.end or _looks_like_root(span):
             as_container(record, span.name)
             hint(record, "unnamed")
         else:
@@ -127,6 +134,11 @@ def repair(records: list[Record]) -> None:
             ended_well = agent is not None and agent.ending == "well"
             if ended_well and last_call.get(agent_of(record), record.end) < record.end:
                 record.ending = "paused"
+        elif record.ending == "cancelled":
+            # An agent that is cancelled shows nothing, but leaves its tool behind.
+            agent = by_id.get(agent_of(record))
+            if agent is not None and agent.kind == "agent" and agent.ending == "well" and agent.end <= record.end:
+                agent.ending = "cancelled"
 
 
 def _tell_roots_from_agents(records: list[Record]) -> None:

@@ -30,12 +30,14 @@ def step(tracer, text):
 from opentelemetry import trace
 from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 from toy import TRACERS, step
+from wrapt import wrap_function_wrapper
 
 class Instrumentor(BaseInstrumentor):
     def instrumentation_dependencies(self):
         return ()
     def _instrument(self, tracer_provider=None, **kwargs):
         TRACERS.append(trace.get_tracer("toy", tracer_provider=tracer_provider))
+        wrap_function_wrapper("toy", "act", lambda act, _, args, kwargs: act(*args))  # It forgets to undo this.
     def _uninstrument(self, **kwargs):
         TRACERS.clear()
 """,
@@ -89,6 +91,7 @@ def test_it_is_on_once_whatever_the_order_of_imports(exporter, first, then):
     assert (span.attributes["handoff.payload.result"], messages(exporter)) == ("passed", [None])
     oh.uninstrument()
     assert sys.modules["toy"].TRACERS == []
+    assert not hasattr(sys.modules["toy"].act, "__wrapped__")
 
 
 @pytest.mark.parametrize("app_first", [False, True])
@@ -101,6 +104,16 @@ def test_the_apps_own_call_wins(exporter, app_first, caplog):
     oh.uninstrument()
     sys.modules["toy"].act("secret")
     assert (messages(theirs), messages(exporter), caplog.messages) == (["secret"], [], [])
+
+
+def test_what_an_instrumentor_leaves_behind_makes_no_span_and_cuts_no_trace(exporter):
+    oh.instrument()
+    (left_behind,) = importlib.import_module("toy").TRACERS
+    importlib.import_module("toy_tracing").Instrumentor().instrument()
+    with trace.get_tracer("app").start_as_current_span("request"), left_behind.start_as_current_span("twin"):
+        sys.modules["toy"].act("secret")
+    inner, outer = exporter.get_finished_spans()
+    assert inner.parent.span_id == outer.context.span_id
 
 
 def test_it_can_be_kept_off(exporter, monkeypatch):

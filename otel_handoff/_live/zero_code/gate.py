@@ -1,4 +1,4 @@
-"""Content that is on a span only because the package asked for it is checked, and reaches none of the app's exporters."""
+"""Content that is on a span only because the package asked for it reaches none of the app's exporters."""
 
 import logging
 from collections.abc import Callable
@@ -50,6 +50,12 @@ def nobody_else_listens() -> bool:
 class GatedProvider(trace.TracerProvider):
     """What a framework is given when the package switches its tracing on. It follows the global provider."""
 
+    muted = False
+
+    def mute(self) -> None:
+        """Some instrumentors leave wrappers behind when they are switched off, which would double the app's spans."""
+        self.muted = True
+
     def get_tracer(
         self,
         instrumenting_module_name: str,
@@ -59,21 +65,37 @@ class GatedProvider(trace.TracerProvider):
         **_: Any,
     ) -> trace.Tracer:
         marked = {**(attributes or {}), names.SWITCHED_ON: True}
-        return _GatedTracer(instrumenting_module_name, instrumenting_library_version, schema_url, marked)
+        return _GatedTracer(self, instrumenting_module_name, instrumenting_library_version, schema_url, marked)
+
+
+class _MutedTracer(trace.NoOpTracer):
+    """Its spans stand for their parents. Older versions of the API's own would cut the trace."""
+
+    def start_span(self, name: str, context: Context | None = None, *args: Any, **kwargs: Any) -> trace.Span:
+        return trace.NonRecordingSpan(trace.get_current_span(context).get_span_context())
+
+    def start_as_current_span(self, name: str, context: Context | None = None, *args: Any, **kwargs: Any) -> Any:
+        return trace.use_span(self.start_span(name, context))
+
+
+_MUTED = _MutedTracer()
 
 
 class _GatedTracer(trace.Tracer):
-    def __init__(self, *scope: Any) -> None:
+    def __init__(self, provider: GatedProvider, *scope: Any) -> None:
+        self._provider = provider
         self._scope = scope
-        self._bound: tuple[object, object, trace.Tracer] = (None, None, trace.NoOpTracer())
+        self._bound: tuple[object, object, trace.Tracer] = (None, None, _MUTED)
 
     def _current(self) -> trace.Tracer:
+        if self._provider.muted:
+            return _MUTED
         now, stand_in = trace.get_tracer_provider(), providers.stand_ins[-1] if providers.stand_ins else None
         bound = self._bound
         # A vendor's wrapper may swap the provider inside it.
         now = getattr(now, "provider", now)
         if bound[0] is not now or bound[1] is not stand_in:
-            tracer: trace.Tracer = trace.NoOpTracer()
+            tracer: trace.Tracer = _MUTED
             if (provider := recording_provider()) is not None:
                 close_gate(provider)
                 tracer = provider.get_tracer(*self._scope)

@@ -4,8 +4,8 @@ import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial, wraps
 from typing import Any, Literal
 
@@ -83,8 +83,12 @@ class _Switch:
                 self._give_way(type(instrumentor))
             return original(instrumentor, *args, **kwargs)
 
+        def unpatch() -> None:
+            if base.instrument is instrument:
+                base.instrument = original
+
         base.instrument = instrument
-        self._unpatch.callback(lambda: base.instrument is instrument and setattr(base, "instrument", original))
+        self._unpatch.callback(unpatch)
 
     def _give_way(self, kind: type) -> None:
         """The app's own call decides the provider and the options, as it would without the package."""
@@ -128,17 +132,20 @@ class _Switch:
         path = next(filter(_is_installed, paths), None)
         if path is None or not framework.needs_instrumentor():
             return path is not None
-        instrumentor = getattr(importlib.import_module(_module(path)), path.partition(":")[2])()
+        module = importlib.import_module(_module(path))
+        instrumentor = getattr(module, path.partition(":")[2])()
         if (conflict := instrumentor._check_dependency_conflicts()) is not None:
             raise RuntimeError(conflict)
         unset = GENAI_CONTENT not in os.environ
-        with framework.around(undo), ExitStack() as meanwhile:
+        with framework.around(undo), _undoing_patches(module, undo), ExitStack() as meanwhile:
             if unset:  # Only while it reads its settings: any other instrumentation's spans would pass the gate.
                 os.environ[GENAI_CONTENT] = "SPAN_ONLY"
                 meanwhile.callback(os.environ.pop, GENAI_CONTENT)
+            provider = GatedProvider()
+            undo.callback(provider.mute)
             undo.callback(_uninstrument, instrumentor)
             instrumentor.instrument(
-                tracer_provider=GatedProvider(),
+                tracer_provider=provider,
                 meter_provider=NoOpMeterProvider(),
                 logger_provider=_no_logs(),
                 exclusive_processor=False,  # Or OpenInference takes the app's own trace processors away.
@@ -147,6 +154,32 @@ class _Switch:
         # Vendors' set-ups pass over an instrumentor that is on, and their exporters would then lack content.
         instrumentor._is_instrumented_by_opentelemetry = False
         return True
+
+
+@contextmanager
+def _undoing_patches(module: Any, undo: ExitStack) -> Iterator[None]:
+    """OpenLLMetry's `uninstrument` misses its patches on methods, which would then shut the app's own out."""
+    wrap = getattr(module, "wrap_function_wrapper", None)
+    if wrap is None:
+        yield
+        return
+
+    def restore(owner: object, name: str, original: object, patch: object) -> None:
+        if vars(owner).get(name) is patch:
+            setattr(owner, name, original)
+
+    def recording(*args: Any, **kwargs: Any) -> Any:
+        patch = wrap(*args, **kwargs)
+        target = args[0] if args else kwargs.get("module") or kwargs["target"]  # wrapt 2 renamed it.
+        owner, name, _ = sys.modules["wrapt"].resolve_path(target, args[1] if args[1:] else kwargs["name"])
+        undo.callback(restore, owner, name, patch.__wrapped__, patch)
+        return patch
+
+    module.wrap_function_wrapper = recording
+    try:
+        yield
+    finally:
+        module.wrap_function_wrapper = wrap
 
 
 def _no_logs() -> object:

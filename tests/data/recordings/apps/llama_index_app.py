@@ -123,7 +123,8 @@ async def until_asked():
     handler = FunctionAgent(name="organiser", llm=llm, tools=[delete_event]).run(user_msg="Drop it")
     async for event in handler.stream_events():
         if isinstance(event, InputRequiredEvent):
-            return handler
+            break
+    return handler
 
 
 @scenario("paused", why="The tool waits for a person, and the app stops the run until they answer.")

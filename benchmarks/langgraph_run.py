@@ -1,0 +1,131 @@
+"""What the package adds to a real LangGraph run, as a ratio to the run with its instrumentor alone.
+
+Run: python benchmarks/langgraph_run.py. Without LangGraph at hand, it uses the framework tests' environment.
+
+A run is a router node, an agent that calls two tools, and a writer: four calls of a scripted model, which answers at
+once. The cases take turns, run by run, in one process. Each figure is the median of the ratios within a turn, in
+process CPU time, with export through a batch processor included. A real model's time would only shrink them.
+"""
+
+import gc
+import importlib.util
+import os
+import random
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+TURNS = 300
+WARM_UP = 10
+TEXT = "The customer asks why the invoice for March shows two charges. " * 5
+
+
+def build_graph():
+    from langchain.agents import create_agent
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessage
+    from langchain_core.outputs import ChatGeneration, ChatResult
+    from langchain_core.tools import tool
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    class Scripted(BaseChatModel):
+        calls: tuple[str, ...] = ()
+        _llm_type = property(lambda self: "scripted")
+
+        def bind_tools(self, tools, **kwargs):
+            return self
+
+        def _generate(self, messages, *args, **kwargs):
+            left = self.calls[sum(message.type == "tool" for message in messages) :]
+            calls = [{"name": name, "args": {"order": "A-17"}, "id": name} for name in left[:1]]
+            return ChatResult(generations=[ChatGeneration(message=AIMessage("" if calls else TEXT, tool_calls=calls))])
+
+    @tool
+    def lookup_order(order: str) -> dict:
+        """Fetch an order."""
+        return {"order": order, "total": 42.0, "note": TEXT}
+
+    @tool
+    def issue_refund(order: str) -> str:
+        """Refund an order."""
+        return f"Refunded {order}."
+
+    def triage(state):
+        return {"messages": [AIMessage("refund")]}
+
+    def writer(state):
+        return {"messages": [model.invoke(state["messages"])]}
+
+    model = Scripted()
+    billing = create_agent(
+        Scripted(calls=("lookup_order", "issue_refund")), [lookup_order, issue_refund], name="billing"
+    )
+    graph = StateGraph(MessagesState).add_sequence([triage, ("billing", billing), writer]).add_edge(START, "triage")
+    return graph.compile(name="support")
+
+
+def main() -> None:
+    from openinference.instrumentation.langchain import LangChainInstrumentor
+    from opentelemetry.sdk.metrics import MeterProvider
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+
+    import otel_handoff as oh
+
+    class Discard(SpanExporter):
+        spans = tagged = 0
+
+        def export(self, spans):
+            self.spans += len(spans)
+            self.tagged += sum("handoff.to" in span.attributes for span in spans)
+            return SpanExportResult.SUCCESS
+
+    def provider(exporter, *processors):
+        made = TracerProvider()
+        for processor in (*processors, BatchSpanProcessor(exporter)):
+            made.add_span_processor(processor)
+        return made
+
+    def ours(**config):
+        return oh.HandoffSpanProcessor(MeterProvider(), config=config)
+
+    seen, graph, instrumentor = Discard(), build_graph(), LangChainInstrumentor()
+    cases = {
+        "the instrumentor alone": provider(Discard()),
+        "the same again (the noise)": provider(Discard()),
+        "checked, tagged and counted": provider(seen, ours()),
+        "the same, no payload checked": provider(Discard(), ours(limits={"max_payload_bytes": 1})),
+        "checked, then stripped": provider(oh.HandoffSpanExporter(Discard()), ours()),
+    }
+    times = {name: [] for name in cases}
+    order, shuffle = list(cases), random.Random(0).shuffle
+    gc.freeze()
+    for _ in range(WARM_UP + TURNS):
+        shuffle(order)
+        for name in order:
+            instrumentor.instrument(tracer_provider=cases[name], skip_dep_check=True)
+            start = time.process_time()
+            graph.invoke({"messages": [("user", TEXT)]})
+            cases[name].force_flush()
+            times[name].append(time.process_time() - start)
+            instrumentor.uninstrument()
+    assert seen.tagged >= 5 * TURNS, "the package saw no steps"
+
+    alone = times["the instrumentor alone"][WARM_UP:]
+    print(f"A LangGraph run of {seen.spans // (WARM_UP + TURNS)} spans: {statistics.median(alone) * 1000:.1f} ms")
+    for name in list(cases)[1:]:
+        ratio = statistics.median(mine / theirs for mine, theirs in zip(times[name][WARM_UP:], alone, strict=True))
+        print(f"  {name:<30} {ratio:.3f}x")
+
+
+if __name__ == "__main__":
+    os.environ["LANGSMITH_TRACING"] = "false"
+    if importlib.util.find_spec("langgraph") is not None:
+        main()
+    else:
+        sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+        from tests.frameworks.environments import programs_of
+
+        sys.exit(subprocess.call([programs_of("langgraph") / "python", __file__]))
