@@ -45,17 +45,19 @@ def main():
     parser.add_argument("--model", required=True)
     parser.add_argument("--folder", type=Path, required=True)
     parser.add_argument("--runs", type=int, default=60, help="how many runs to judge")
+    parser.add_argument("--demo-runs", default="400", help="at 400, 30 failures wait for a label")
     parser.add_argument("--report", action="store_true")
     options = parser.parse_args()
     folder = options.folder
     folder.mkdir(parents=True, exist_ok=True)
 
     if not (folder / "truth.csv").exists():
-        # With this many, about 30 failures wait for a label. The judge takes those first, then others at random.
-        run(folder, "demo", "--runs", "400", "--fault-rate", "0.7", "--seed", "1", "--content", "--truth", "truth.csv")
+        traffic = ["--runs", options.demo_runs, "--fault-rate", "0.7", "--seed", "1"]
+        run(folder, "demo", *traffic, "--content", "--truth", "truth.csv")
     answers = folder / "judge-labels.csv"
     left = options.runs - (len(rows(answers)) if answers.exists() else 0)
     if left > 0 and not options.report:
+        # The judge takes the runs that wait for a label first, then other failures at random.
         model = ["--endpoint", options.endpoint, "--model", options.model]
         pace = ["--concurrency", "1", "--timeout", "900", "--max-tokens", "300"]
         print(run(folder, "judge", *model, *pace, "--select", "failed", "--limit", str(left), "--yes"))

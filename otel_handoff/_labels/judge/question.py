@@ -99,7 +99,7 @@ def ask_about(run: Run, budget: int = DEFAULT_BUDGET) -> Question:
             "- reason: one short sentence on which step went wrong, and how",
             *(() if failed else ("- failed: true or false; with false, the other keys are ignored",)),
             f"- {FIRST}: one of {_quote(first_choices)}",
-            f'- {LAST}: one of the same states, or "(start)"',
+            f'- {LAST}: the last state that did well before that one, or "(start)"',
             "- failure_mode: two or three words",
         )
     )
