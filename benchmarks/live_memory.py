@@ -1,9 +1,11 @@
 """Memory over a million live runs, and the time that importing takes. Run: python benchmarks/live_memory.py [RUNS]
 
-One run in ten fails, and every run has a state and a workflow that were never seen before. Memory is the process's
-peak resident size. Imports are timed in new processes, in turns, and each figure is the least CPU time.
+One run in ten fails, and every run has a state and a workflow that were never seen before. Memory is the number of
+blocks that Python holds after a collection; the peak resident size also shows the export queue.
+Imports are timed in new processes, in turns, and each figure is the least CPU time.
 """
 
+import gc
 import logging
 import resource
 import subprocess
@@ -44,7 +46,7 @@ def memory_is_flat(runs: int) -> bool:
     provider = new_provider()
     provider.add_span_processor(oh.HandoffSpanProcessor(MeterProvider(metric_readers=[reader]), {}))
     trace.set_tracer_provider(provider)
-    peaks = []
+    blocks, peaks = [], []
     for number in range(1, runs + 1):
         with suppress(ValueError), oh.run(f"tenant-{number}"), oh.step(f"user-{number}"):
             answer(number)
@@ -54,10 +56,13 @@ def memory_is_flat(runs: int) -> bool:
             provider.force_flush()
         if number % (runs // 10) == 0:
             reader.get_metrics_data()
+            gc.collect()
+            blocks.append(sys.getallocatedblocks())
             peaks.append(peak_megabytes())
-    growth = peaks[-1] / peaks[0]
+    growth = max(blocks) / blocks[0]
     met = growth <= MOST_GROWTH
-    print(f"{runs // 10:,} runs: {peaks[0]:.1f} MB; {runs:,} runs: {peaks[-1]:.1f} MB; {growth:.2f}x", end="  ")
+    print("peak MB after each tenth:", *(f"{peak:.1f}" for peak in peaks))
+    print(f"blocks after {runs // 10:,} runs: {blocks[0]:,}; after {runs:,}: {blocks[-1]:,}; {growth:.2f}x", end="  ")
     print(f"target {MOST_GROWTH}x: {'met' if met else 'MISSED'}")
     return met
 

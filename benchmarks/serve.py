@@ -192,9 +192,7 @@ def main() -> None:
     base, served = results["decode only"], results["serve"]
     share = (served.spans / served.seconds) / (base.spans / base.seconds)
     cpu_share = (served.spans / served.cpu) / (base.spans / base.cpu)
-    print(
-        f"against decoding alone: {share:.2f} (at least {TARGET_SHARE}); for each second of CPU, {cpu_share:.2f}"
-    )
+    print(f"against decoding alone: {share:.2f} (at least {TARGET_SHARE}); for each second of CPU, {cpu_share:.2f}")
     print(f"none lost; {served.refusals} requests retried; the slowest /healthz took {served.slowest_probe:.2f} s")
     print(f"the judging process takes {served.own_cpu / served.spans * 1e6:.1f} us of the CPU a span")
     memory, growth = served.memory, 1.0

@@ -128,4 +128,6 @@ def analyze(
     if analysis.read.skipped:
         first = analysis.read.problems[0]
         warnings.warn(f"{analysis.read.skipped} damaged part(s) of the input skipped, first {first}", stacklevel=2)
+    elif analysis.read.problems:
+        warnings.warn(analysis.read.problems[0], stacklevel=2)
     return runs

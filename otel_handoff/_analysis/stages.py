@@ -117,6 +117,8 @@ class Stages:
             except Exception as error:
                 problems.append(_bug(f"trace {trace_id}", error))
                 continue
+            if not judged.runs and _has_no_top(records):
+                problems.append(f"trace {trace_id}: its spans are each other's parents, so it has no root")
             orphans += judged.orphans
             for run in judged.runs:
                 if run.session and needs_session(run, self._pipeline.rules, self._follow):
@@ -133,6 +135,11 @@ class Stages:
             runs.sort(key=lambda run: (run.start, run.run_id))
             link_session(runs, self._pipeline.rules, follow=self._follow)
         return RUNS.pack([run for runs in sessions.values() for run in runs])
+
+
+def _has_no_top(records: list[Record]) -> bool:
+    ids = {record.span_id for record in records}
+    return all(record.parent_id in ids and record.parent_id != record.span_id for record in records)
 
 
 def _bug(where: str, error: Exception) -> str:

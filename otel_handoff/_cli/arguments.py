@@ -14,7 +14,24 @@ from otel_handoff._errors import UnreadableInput, UserError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+DEFAULT_LIMIT = 50
+MAX_CANDIDATES_SHOWN = 3
+
 _LIKE_A_PATH = re.compile(r"^[.~]*[/\\]|[/\\]$|\.(jsonl?|ndjson|pb|binpb|gz|zst|zip|otlp|log|txt|csv)$", re.IGNORECASE)
+
+
+limit_option = click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help=f"List only the newest N; 0 for all. Default: {DEFAULT_LIMIT}, or all with --json.",
+)
+
+
+def newest(limit: int | None, as_json: bool) -> int:
+    """How many to list; 0 for all."""
+    return (0 if as_json else DEFAULT_LIMIT) if limit is None else limit
 
 
 def take_id(source: Input, noun: str) -> str | None:
@@ -34,6 +51,11 @@ def take_id(source: Input, noun: str) -> str | None:
             f"{words[0]} is no file or folder, and there is no {DEFAULT_DIRECTORY}/ here to look for that {noun} in."
         )
     return words[0].strip()
+
+
+def ambiguous_id(wanted: str, count: int, noun: str, ids: Iterable[str]) -> UserError:
+    shown = ", ".join(sorted(ids)[:MAX_CANDIDATES_SHOWN]) + (", ..." if count > MAX_CANDIDATES_SHOWN else "")
+    return UserError(f"{wanted!r} fits {count:,} {noun}s: {shown}. Give more of the id.")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -121,8 +121,10 @@ def command(
             _write_junit(gate, junit)
         raise
     if source.read.skipped:
-        skipped = f"{counted(source.read.skipped, 'piece')} of the input could not be read, and may hide a failure."
-        gate.damage += [skipped, *source.read.problems]
+        skipped = counted(source.read.skipped, "piece")
+        gate.damage.append(f"{skipped} of the input could not be read, and may hide a failure.")
+    if source.read.skipped or gate.results:
+        gate.damage += source.read.problems
     if (preset or observations) and gate.results and not gate.outcomes:
         warn("No run has an outcome, so behaviour was not checked. Record some with record_outcome().")
 

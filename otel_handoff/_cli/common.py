@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ import click
 from otel_handoff._cli.filters import Filters, Moment
 from otel_handoff._cli.output import note, print_json, progress_bar, stderr, stdout, warn
 from otel_handoff._cli.source import DEFAULT_DIRECTORY, Input
-from otel_handoff._errors import UserError
+from otel_handoff._errors import UnreadableInput, UserError
 from otel_handoff._reports.plain import plain
 
 __all__ = [
@@ -77,6 +78,16 @@ def reading(function: Callable[..., Any]) -> Callable[..., Any]:
     ) -> Any:
         if since is not None and until is not None and since >= until:
             raise UserError("--since must be earlier than --until.")
+        for kind in ("json", "csv"):
+            if (
+                options.get(f"as_{kind}")
+                and paths
+                and paths[-1].endswith(f".{kind}")
+                and not os.path.lexists(paths[-1])
+            ):
+                raise UnreadableInput(
+                    f"{paths[-1]}: no such file or folder. --{kind} takes no file: to save its output, use > FILE."
+                )
         filters = Filters(workflow, service, since, until)
         source = Input(paths, config=config, labels=labels, follow_sessions=follow_sessions, filters=filters)
         return function(*args, source=source, **options)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from typing import Any
 import click
 from rich.console import Console
 
+from otel_handoff._names import SCOPE
 from otel_handoff._reports.plain import plain
 
 PROGRESS_DELAY_SECONDS = 0.3
@@ -36,6 +38,22 @@ def warn(message: str) -> None:
 
 def note(message: str) -> None:
     stderr().print(plain(message), style="dim", soft_wrap=True)
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage().removeprefix("otel-handoff: "))
+
+
+@contextlib.contextmanager
+def logged_warnings() -> Iterator[None]:
+    """Shows what the package logs, such as a doubt about the config, like any other warning."""
+    logger, handler = logging.getLogger(SCOPE), _Warnings(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def print_json(document: Any) -> None:

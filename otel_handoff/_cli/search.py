@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import click
 
-from otel_handoff._cli.arguments import choices, suggestion
+from otel_handoff._cli.arguments import choices, limit_option, newest, suggestion
 from otel_handoff._cli.common import Input, json_option, note, print_json, reading, stdout, warn
 from otel_handoff._cli.filters import named
 from otel_handoff._config import split_pair
@@ -19,7 +19,6 @@ from otel_handoff._names import RULES
 from otel_handoff._reports import run_text
 from otel_handoff._reports.plain import counted
 
-DEFAULT_LIMIT = 50
 MAX_STATES_FOR_HINTS = 1000
 
 
@@ -89,13 +88,7 @@ class Query:
 )
 @choices("--execution", "executions", of=("ok", "error"), metavar="STATUS", help="Whether an error is left: {}.")
 @click.option("--failure-mode", "failure_modes", metavar="MODE", multiple=True, help="It has this failure mode.")
-@click.option(
-    "-n",
-    "--limit",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help=f"Only the newest N; 0 for all. Default: {DEFAULT_LIMIT}, or all with --json.",
-)
+@limit_option
 @json_option
 @reading
 def command(source: Input, pairs: tuple[str, ...], limit: int | None, as_json: bool, **filters: Any) -> None:
@@ -112,8 +105,7 @@ def command(source: Input, pairs: tuple[str, ...], limit: int | None, as_json: b
         query = Query(pairs=tuple(map(split_pair, pairs)), **filters)
     except ValueError as error:
         raise UserError(f"--pair: {error}, in quotes.") from None
-    if limit is None:
-        limit = 0 if as_json else DEFAULT_LIMIT
+    limit = newest(limit, as_json)
     total = 0
     results: Counter[str] = Counter()
     states: set[str] = set()

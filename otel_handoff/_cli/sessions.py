@@ -2,26 +2,17 @@
 
 import click
 
-from otel_handoff._cli.arguments import take_id
+from otel_handoff._cli.arguments import ambiguous_id, limit_option, newest, take_id
 from otel_handoff._cli.common import Input, json_option, note, print_json, reading, stdout
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._reports.plain import counted
 from otel_handoff._reports.timeline import Session, print_sessions, print_timeline, timeline_json
 
-DEFAULT_LIMIT = 50
-MAX_CANDIDATES_SHOWN = 3
-
 
 @click.command("sessions", options_metavar="[OPTIONS] [SESSION]")
 @click.option("--session", metavar="ID", help="SESSION, for an id that looks like a path.")
-@click.option(
-    "-n",
-    "--limit",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help=f"List only the newest N; 0 for all. Default: {DEFAULT_LIMIT}, or all with --json.",
-)
+@limit_option
 @json_option
 @reading
 def command(source: Input, session: str | None, limit: int | None, as_json: bool) -> None:
@@ -32,7 +23,7 @@ def command(source: Input, session: str | None, limit: int | None, as_json: bool
     if wanted := session or take_id(source, "session"):
         _show(source, wanted, as_json)
     else:
-        _list(source, (0 if as_json else DEFAULT_LIMIT) if limit is None else limit, as_json)
+        _list(source, newest(limit, as_json), as_json)
 
 
 def _list(source: Input, limit: int, as_json: bool) -> None:
@@ -66,8 +57,7 @@ def _show(source: Input, wanted: str, as_json: bool) -> None:
         place = ", ".join(source.paths or source.label_paths)
         raise UserError(f"{wanted!r} is no file, and no session in {place}. 'otel-handoff sessions' lists them.")
     if wanted not in found and len(found) > 1:
-        ids = ", ".join(sorted(found)[:MAX_CANDIDATES_SHOWN]) + (", ..." if len(found) > MAX_CANDIDATES_SHOWN else "")
-        raise UserError(f"{wanted!r} fits {len(found):,} sessions: {ids}. Give more of the id.")
+        raise ambiguous_id(wanted, len(found), "session", found)
     session = Session(wanted if wanted in found else next(iter(found)))
     runs = sorted(found[session.id], key=lambda run: (run.start, run.run_id))
     for run in runs:

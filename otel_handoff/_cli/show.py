@@ -5,14 +5,12 @@ from collections.abc import Iterable
 
 import click
 
-from otel_handoff._cli.arguments import take_id
+from otel_handoff._cli.arguments import MAX_CANDIDATES_SHOWN, ambiguous_id, take_id
 from otel_handoff._cli.common import Input, json_option, note, print_json, reading, stdout
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._reports.plain import counted
 from otel_handoff._reports.run_tree import print_run, run_json
-
-MAX_CANDIDATES_SHOWN = 3
 
 
 @click.command("show", options_metavar="[OPTIONS] [RUN_ID]")
@@ -66,8 +64,7 @@ def _find(runs: Iterable[Run], wanted: str, place: str) -> Run:
             "'otel-handoff search' lists them."
         )
     if count > 1:
-        ids = ", ".join(run.run_id for run in found) + (", ..." if count > len(found) else "")
-        raise UserError(f"{wanted!r} fits {count:,} runs: {ids}. Give more of the id.")
+        raise ambiguous_id(wanted, count, "run", (run.run_id for run in found))
     return found[0]
 
 

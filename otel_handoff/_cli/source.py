@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from otel_handoff._cli.filters import Filters
-from otel_handoff._cli.output import note, progress_bar, warn
+from otel_handoff._cli.output import logged_warnings, note, progress_bar, warn
 from otel_handoff._config import Config, load_config
 from otel_handoff._demo import files as demo_files
 from otel_handoff._engine.runs import Run
@@ -48,10 +48,14 @@ class Input:
     @cached_property
     def config(self) -> Config:
         """The user's config. Without one, the demo's traces are read with the demo's."""
-        config = load_config(self._config)
-        if self._config is None and config == Config() and demo_files.holds_only_demo(self.paths):
+        if self._config is None and self._own_config == Config() and demo_files.holds_only_demo(self.paths):
             return load_config(demo_files.CONFIG)
-        return config
+        return self._own_config
+
+    @cached_property
+    def _own_config(self) -> Config:
+        with logged_warnings():
+            return load_config(self._config)
 
     @cached_property
     def labels(self) -> "list[Label]":
@@ -101,12 +105,11 @@ class Input:
 
         if not DEFAULT_DIRECTORY.exists():
             return False
-        config = load_config(self._config)
-        labels = self._read_labels(config)
+        labels = self._read_labels(self._own_config)
         if not labels:
             return True
         with contextlib.suppress(UnreadableInput, UnknownFormat), progress_bar("Matching labels") as progress:
-            runs = Analysis([DEFAULT_DIRECTORY], config, progress=progress)
+            runs = Analysis([DEFAULT_DIRECTORY], self._own_config, progress=progress)
             if any(own for _, own in match_labels(runs, labels)):
                 return True
         note(f"The labels name no run in {DEFAULT_DIRECTORY}/, so they are read alone, without its traces.")

@@ -63,7 +63,8 @@ def healthy_run(run_id: str, top: Record, records: Mapping[str, Record], placed:
     """The run that the engine would give for uneventful records under their usual top span."""
     session = next((record.session for record in reversed(list(records.values())) if record.session), "")
     if len(placed) > 1:
-        placed = sorted(reversed(placed), key=lambda pair: pair[0].start)  # Reversed: at a tie, scopes come first.
+        placed = placed[::-1]  # So that at a tie, scopes come first.
+        placed.sort(key=lambda pair: pair[0].start)
     indexes = {node.record.span_id: index for index, (node, _) in enumerate(placed)}
     steps, transitions = [], []
     for index, (node, inner) in enumerate(placed):

@@ -1,6 +1,7 @@
 """One block in; its spans, and an account of all that was not one, out. Each JSON object is known by its content."""
 
 import codecs
+import hashlib
 from typing import Any
 
 import msgspec
@@ -65,8 +66,17 @@ def decode(block: Block) -> tuple[list[Span], Account]:
         if waiting:
             account.waiting[name] = waiting
     account.spans = len(spans)
-    account.unidentified = sum(1 for span in spans if not (span.trace_id and span.span_id))
+    for span in spans:
+        if not (span.trace_id and span.span_id):
+            account.unidentified += 1
+            span.span_id = span.span_id or _stand_in_id(span)
     return spans, account
+
+
+def _stand_in_id(span: Span) -> str:
+    """An empty id would make the span the parent of its trace's root. A repeated span gets the same one again."""
+    facts = ascii((span.parent_id, span.name, span.start, span.end))
+    return hashlib.blake2b(facts.encode(), digest_size=8).hexdigest()
 
 
 class _Decoder:

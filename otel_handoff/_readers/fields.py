@@ -29,7 +29,7 @@ _STATUS_OF: dict[object, Status] = {key: status for n, status in enumerate(STATU
 _STATUS_OF |= {"unspecified": "unset", "unknown": "unset", "running": "unset", "success": "ok"}
 _HEX = re.compile("[0-9a-f]+")
 _BASE64 = re.compile(r"[\w+/-]+={0,2}", re.ASCII)
-_NUMBER = re.compile(r"\d{1,20}(\.\d*)?([eE]\+?\d{1,2})?", re.ASCII)
+_NUMBER = re.compile(r"-?\d{1,40}(\.\d*)?([eE]\+?\d{1,2})?", re.ASCII)
 _FRACTION = re.compile(r"(?<=:\d\d)[.,](\d+)", re.ASCII)
 _SNAKE = re.compile("_([a-z])")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

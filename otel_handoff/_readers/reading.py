@@ -36,7 +36,7 @@ class Read(Struct):
     orphans: int = 0
     """Lone tool spans, which are no run."""
     problems: list[str] = []
-    """The first of the skipped, each with its file and line."""
+    """The first of the skipped, each with its file and line; and files whose spans lack ids."""
 
 
 @dataclass
@@ -131,7 +131,7 @@ class Reading:
         for line, why in sorted(total.damaged.first + foreign.first):
             self._name(f"{source.name}, {self._current.unit} {line + 1}: {why}")
         if total.unidentified:
-            self._name(f"{source.name}: {total.unidentified} spans have no id, so they cannot be told apart")
+            self._name(f"{source.name}: ids are missing on {total.unidentified:,} of its spans, so runs may be wrong")
 
     def skip(self, problems: list[str]) -> None:
         self.read.skipped += len(problems)

@@ -103,7 +103,10 @@ def _decide(differences: list[Difference]) -> int:
     for difference in usable:
         low, high = difference.interval = difference_interval(*difference.counts, ALPHA / max(1, len(tested)))
         if difference.p_value is not None and difference.p_value <= ALPHA:
-            difference.change = "worse" if (difference.size or 0) > 0 else "better"
+            # Holm's later steps are less strict than the interval, and have ruled out its other side of zero.
+            rose = (difference.size or 0) > 0
+            difference.change = "worse" if rose else "better"
+            difference.interval = (max(low, 0.0), high) if rose else (low, min(high, 0.0))
         elif max(-low, high) < SAME_WITHIN and not _suspicious(difference):
             difference.change = "same"
     return len(tested)

@@ -150,7 +150,7 @@ class Gate:
             # A rule that this release does not know can only come from a newer one's spans.
             applies = found.rule in policy.rules or (found.rule not in RULES and self._takes_all_findings())
             if applies and (found.rule in policy.named_rules or not is_excused):
-                yield found.rule, f"{found.state}, {found.path}" if found.path else found.state, found.detail
+                yield found.rule, run_text.place(found), found.detail
 
     def _takes_all_findings(self) -> bool:
         return not self.policy.named_rules and not self.policy.rules.isdisjoint(_names.RULES)

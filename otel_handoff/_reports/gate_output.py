@@ -1,6 +1,6 @@
 """The gate's answer as text, JSON and JUnit XML."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 from xml.etree import ElementTree
 
@@ -13,6 +13,7 @@ from otel_handoff._reports.matrix import Reading
 from otel_handoff._reports.plain import counted, plain
 
 MAX_PLACES_SHOWN = 50
+MAX_DETAILS_SHOWN = 3
 MAX_RUNS_SHOWN = 3
 
 _NO_RUN = "The input holds no run, so nothing was checked."
@@ -27,8 +28,9 @@ def print_gate(console: Console, gate: Gate) -> None:
         places[violation.rule, violation.where].append(violation)
     for (rule, where), violations in sorted(places.items(), key=lambda item: -len(item[1]))[:MAX_PLACES_SHOWN]:
         lines.append(_line(False, rule, where))
-        if violations[0].detail:
-            lines.append(Text(f"     {plain(violations[0].detail)}"))
+        details = Counter(violation.detail for violation in violations if violation.detail)
+        for detail, count in details.most_common(MAX_DETAILS_SHOWN):
+            lines.append(Text(f"     {plain(detail)}" + (f" ({count:,}x)" if count < len(violations) else "")))
         ids = list(dict.fromkeys(violation.run_id for violation in violations))
         lines += [Text(f"     run {plain(run_id)}", "dim") for run_id in ids[:MAX_RUNS_SHOWN]]
         if len(ids) > MAX_RUNS_SHOWN:

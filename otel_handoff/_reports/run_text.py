@@ -69,16 +69,19 @@ def attempt(step: Step) -> str:
     return plain(", ".join(words))
 
 
+def place(found: Finding) -> str:
+    return f"{found.state}, {found.path}" if found.path else found.state
+
+
 def finding(found: Finding) -> str:
-    place = f"{found.state}, {found.path}" if found.path else found.state
-    return plain(f"{found.rule} at {place}" + (f": {found.detail}" if found.detail else ""))
+    return plain(f"{found.rule} at {place(found)}" + (f": {found.detail}" if found.detail else ""))
 
 
 def outcome(observed: Outcome) -> Text:
-    place = "" if observed.state == UNKNOWN else f" at {observed.state}"
+    where = "" if observed.state == UNKNOWN else f" at {observed.state}"
     mode = f": {observed.failure_mode}" if observed.failure_mode else ""
     late = " (recorded later)" if observed.run_id else ""
-    return Text.assemble(plain(observed.name), " ", status(observed.result), plain(f"{place}{mode}{late}"))
+    return Text.assemble(plain(observed.name), " ", status(observed.result), plain(f"{where}{mode}{late}"))
 
 
 def summary(run: Run) -> Text:
@@ -88,6 +91,6 @@ def summary(run: Run) -> Text:
     if run.first_failure is not None:
         text.append(f"\n    {pair(run)}")
     if run.findings:
-        places = dict.fromkeys(f"{found.rule} at {found.state}" for found in run.findings)
-        text.append(f"\n    {plain(', '.join(places))}", "yellow")
+        places = dict.fromkeys(f"{found.rule} at {place(found)}" for found in run.findings)
+        text.append(f"\n    {plain('; '.join(places))}", "yellow")
     return text

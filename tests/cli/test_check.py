@@ -170,3 +170,14 @@ def test_the_json_keeps_its_released_keys(scenes):
     assert answer["violations"][0].keys() >= {"rule", "where", "detail", "run_id", "trace_id", "workflow"}
     rate = {"from": "research", "to": "writer", "failures": 1, "total": 2, "rate": 0.5, "limit": 0.5, "passed": True}
     assert answer["rates"][0].items() >= rate.items()
+
+
+def test_one_place_lists_each_of_its_reasons(tmp_path):
+    for number, error in enumerate(["KeyError", "ValueError", "ValueError"], 1):
+        step = span("pay", 1, trace=f"{number:032x}", error=True)
+        step["attributes"].append({"key": "error.type", "value": {"stringValue": error}})
+        traces = write_spans(tmp_path / "t.jsonl", step)
+    first, second = cli("check", traces, code=1).stdout.splitlines()[1:3]
+    assert "ValueError" in first
+    assert first.endswith("(2x)")
+    assert "KeyError" in second

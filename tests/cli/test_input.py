@@ -1,10 +1,12 @@
 """What all reading commands share: paths, labels, filters and warnings."""
 
+import json
 import time
 from pathlib import Path
 
 import pytest
 
+from otel_handoff import analyze
 from tests.cli.helpers import NOON, TRACE, cli, cli_json, refusal, span, write_spans
 
 PUBLISHED = Path(__file__).parents[1] / "data/cases/support-matrix/labels.csv"
@@ -117,3 +119,60 @@ def test_lone_tool_spans_are_reported(traces):
 
 def test_spans_with_no_agent_are_explained():
     assert "no agent" in cli("search", write_spans(Path("t.jsonl"), span("GET /", 1, kind="http"))).stderr
+
+
+def broken_run(**options):
+    return [
+        span("shop", 1, kind="workflow", until=9, error=True, **options),
+        span("plan", 2, 1, at=1, **options),
+        span("pay", 3, 1, at=3, error=True, **options),
+    ]
+
+
+def test_a_span_with_no_id_does_not_hide_its_trace(tmp_path):
+    spans = broken_run()
+    spans[1]["spanId"] = ""
+    traces = write_spans(tmp_path / "t.jsonl", *spans, spans[1])
+    result = cli("matrix", traces, "--json")
+    cells = json.loads(result.stdout)["cells"]
+    assert [(c["from"], c["to"], c["failures"], c["transitions"]) for c in cells] == [
+        ("plan", "pay", 1, 1),
+        ("(start)", "plan", 0, 1),
+    ]
+    assert "ids are missing on 2 of its spans" in result.stderr
+
+
+@pytest.mark.parametrize("key", ["traceId", "spanId"])
+def test_spans_with_no_id_do_not_pass_the_gate(tmp_path, key):
+    traces = write_spans(tmp_path / "t.jsonl", span("plan", 1) | {key: ""})
+    assert "ids are missing" in cli_json("check", traces, code=3)["problems"][0]
+    with pytest.warns(UserWarning, match="ids are missing"):
+        analyze(traces)
+
+
+def test_a_trace_whose_parents_form_a_cycle_is_named_and_does_not_pass(tmp_path):
+    spans = broken_run(trace="c" * 32)
+    spans[0]["parentSpanId"] = spans[1]["spanId"]
+    report = cli_json("check", write_spans(tmp_path / "t.jsonl", span("plan", 1), *spans), code=3)
+    assert (report["runs"]["total"], report["read"]["skipped"]) == (1, 1)
+    assert f"trace {'c' * 32}: its spans are each other's parents" in report["problems"][1]
+
+
+@pytest.mark.parametrize("time", ["-5", "9" * 22])
+def test_an_impossible_time_is_called_out_of_range(tmp_path, time):
+    traces = write_spans(tmp_path / "t.jsonl", span("plan", 1) | {"startTimeUnixNano": time})
+    assert "a time is out of range" in refusal("matrix", traces, code=3)
+
+
+@pytest.mark.parametrize("kind", ["json", "csv"])
+def test_a_file_after_an_output_flag_gets_a_hint(tmp_path, kind):
+    traces = write_spans(tmp_path / "t.jsonl", span("plan", 1))
+    assert f"--{kind} takes no file" in refusal("matrix", traces, f"--{kind}", f"out.{kind}", code=3)
+
+
+def test_a_doubt_about_the_config_is_one_warning(tmp_path):
+    write_spans(tmp_path / ".otel-handoff/t.jsonl", *broken_run())
+    (tmp_path / "otel-handoff.toml").write_text('[states.confirm]\n[states.pay]\nrequires = ["confrim"]\n')
+    (tmp_path / "labels.csv").write_text("last_success_state,first_failure_state\nconfirm,pay\n")
+    (line,) = [line for line in cli("matrix", "--labels", "labels.csv").stderr.splitlines() if "confrim" in line]
+    assert line.startswith("Warning: otel-handoff.toml: ")

@@ -64,9 +64,9 @@ def shows(text, value, **options):
         (f"[2026-03-01] Did you know {DEFAULT}?", "repr"),
         ("Answer: <coroutine object Agent.run at 0x7f3a2c1d9e50>", "repr"),
         ("Answer: <generator object main.<locals>.<genexpr> at 0x000001F3A2C1D9E5>", "repr"),
-        (f"Answer: {'a'.strip}", "repr"),
-        (f"Answer: {(lambda: 1)}", "repr"),
-        (f"Answer: {map(str, [])}", "repr"),
+        pytest.param(f"Answer: {'a'.strip}", "repr", id="method"),
+        pytest.param(f"Answer: {(lambda: 1)}", "repr", id="lambda"),
+        pytest.param(f"Answer: {map(str, [])}", "repr", id="map"),
     ],
 )
 def test_marks(value, kind, foreign):

@@ -89,3 +89,13 @@ def test_the_arithmetic_matches_scipy():
 def test_the_interval_and_the_correction():
     assert stats.difference_interval(48, 80, 56, 70) == pytest.approx((0.0524, 0.3339), abs=1e-4)
     assert stats.holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
+
+
+def test_the_interval_of_a_changed_cell_never_crosses_zero():
+    # The large changes let Holm's method accept the small one, whose widened interval alone would hold zero.
+    before, after = sample(0, 43), sample(8, 45)
+    for number in range(8):
+        before, after = before + sample(0, 30, f"x{number}"), after + sample(30, 30, f"x{number}")
+    worse, better = compare(before, after).cells["a", "b"], compare(after, before).cells["a", "b"]
+    assert (worse.change, worse.interval[0]) == ("worse", 0)
+    assert (better.change, better.interval[1]) == ("better", 0)
