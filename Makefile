@@ -45,6 +45,7 @@ bench: .venv/dev
 
 docs: .venv/dev
 	$(BIN)/python -m scripts.reference
+	$(BIN)/python -m scripts.limits
 
 clean:
 	rm -rf .venv .envs .otel-handoff build dist

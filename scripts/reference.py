@@ -13,6 +13,8 @@ import msgspec
 import otel_handoff
 from otel_handoff import _names as names
 from otel_handoff._cli import COMMANDS, main
+from otel_handoff._cli.judge import KEY_VARIABLE
+from otel_handoff._cli.shift import URL_VARIABLE
 from otel_handoff._config import ENVIRONMENT, Config, schema
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
@@ -102,6 +104,8 @@ def variables() -> Iterator[tuple[str, str]]:
         for param in context.command.params:
             if isinstance(param.envvar, str):
                 found.setdefault(param.envvar, f"`{context.command_path.split()[1]} {param.opts[-1]}`.")
+    found[KEY_VARIABLE] = "The key that `judge` sends to its endpoint."
+    found[URL_VARIABLE] = "`shift --url`."
     return ((code(name), meaning) for name, meaning in found.items())
 
 

@@ -1,9 +1,12 @@
+import pytest
+
 from otel_handoff import _names as names
-from scripts import reference
+from scripts import limits, reference
 
 
-def test_the_reference_is_current():
-    assert reference.PAGE.read_text(encoding="utf-8") == reference.render(), "run `make docs`"
+@pytest.mark.parametrize("script", [reference, limits], ids=["reference", "limits"])
+def test_a_generated_page_is_current(script):
+    assert script.PAGE.read_text(encoding="utf-8") == script.render(), "run `make docs`"
 
 
 def test_no_name_is_both_a_leaf_and_a_namespace():

@@ -52,8 +52,12 @@ def test_public_files_give_their_published_counts():
             "orphans": sum(span.parent_id not in {"", *ids} for span in spans),
         }
         assert (name, found, read.skipped) == (name, {key: facts[key] for key in found}, 0)
-        # Zipkin's shared ids are told apart.
-        assert len(ids) == facts["spans" if name.startswith("zipkin") else "unique_span_ids"]
+        if (
+            name == "otlp_jsonl/spec_example.jsonl"
+        ):  # Its ids are empty, so only its spans' other fields tell them apart.
+            assert len(ids) == len({(span.name, span.start, span.end) for span in spans})
+        else:  # Zipkin's shared ids are told apart.
+            assert len(ids) == facts["spans" if name.startswith("zipkin") else "unique_span_ids"]
 
 
 @pytest.fixture(scope="module")
