@@ -8,7 +8,7 @@ from otel_handoff._api.definition import Definition
 from otel_handoff._engine.records import CheckResult, Record, Side, Violation
 from otel_handoff._payloads import ABSENT, glance, scan, survey
 from otel_handoff._pipeline import Pipeline
-from otel_handoff._pipeline.inspection import Bound, is_error_envelope, own_words, passed_around
+from otel_handoff._pipeline.inspection import Bound, is_error_envelope, own_words, passed_around, without_key
 
 _TOOL_CONTENT = {"input": "gen_ai.tool.call.arguments", "output": "gen_ai.tool.call.result"}
 
@@ -19,7 +19,7 @@ def scan_input(value: Any, definition: Definition, record: Record, pipeline: Pip
     record.has_input = True
     # With no arguments, a poll is no loop, and a method's calls may differ in their object.
     comparable = not by_name or value or (record.side_effect and not definition.is_method)
-    objects = glance(value, max_bytes, by_name)
+    objects = None if record.side_effect else glance(value, max_bytes, by_name)
     if objects is not None:
         record.objects = objects
         if comparable:
@@ -29,7 +29,8 @@ def scan_input(value: Any, definition: Definition, record: Record, pipeline: Pip
     found = scan(seen, "input", by_name=by_name, max_bytes=max_bytes)
     record.marks, record.objects = found.marks, found.objects
     if comparable:
-        record.digest = pipeline.digester.of(seen, max_bytes)
+        arguments = without_key(seen.value, record, pipeline.digester) if record.side_effect else None
+        record.digest = pipeline.digester.of(seen if arguments is None or seen.cut else arguments, max_bytes)
     return found.complete
 
 

@@ -75,9 +75,15 @@ def links_of(span: ReadableSpan) -> Sequence[Link]:
     return [Link(trace_hex(link.context.trace_id), span_hex(link.context.span_id)) for link in span.links]
 
 
+def _holds_any(items: Any) -> bool:
+    """The SDK's bounded list takes a lock and makes a copy, even to show that it is empty."""
+    return bool(getattr(items, "_dq", items))
+
+
 def from_sdk(span: ReadableSpan, end: int | None = None) -> Span:
     """A snapshot of a span, which may still be open."""
     ids, parent, status = span.context, span.parent, span.status
+    events = span.events if _holds_any(span._events) else ()
     return Span(
         trace_id=trace_hex(ids.trace_id),
         span_id=span_hex(ids.span_id),
@@ -91,8 +97,8 @@ def from_sdk(span: ReadableSpan, end: int | None = None) -> Span:
         kind=_KINDS.get(span.kind, "internal"),
         status=_STATUSES[status.status_code],
         status_message=status.description or "",
-        events=[Event(event.name, event.timestamp, plain(event.attributes)) for event in span.events],
-        links=links_of(span) if span._links else (),
+        events=[Event(event.name, event.timestamp, plain(event.attributes)) for event in events] if events else (),
+        links=links_of(span) if _holds_any(span._links) else (),
         remote_parent=bool(parent and parent.is_remote),
     )
 

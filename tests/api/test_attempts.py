@@ -1,4 +1,5 @@
 import asyncio
+import json
 from contextlib import nullcontext, suppress
 
 import pytest
@@ -200,3 +201,24 @@ def test_keys_are_compared(rig, error, keys, found):
             with suppress(OSError), oh.attempt("order-1", idempotency_key=key):
                 charge()
     assert rules(rig.only_run()) == found
+
+
+@pytest.mark.parametrize("decorated", [True, False], ids=["decorated", "a framework's"])
+@pytest.mark.parametrize(("keys", "found"), [(["key-1", "key-1"], []), (["key-1", "key-2"], ["duplicate_effect"])])
+def test_an_argument_can_be_the_key(make_rig, decorated, keys, found):
+    rig = make_rig({"states": {"send": {"side_effect": True}}})
+
+    def traced(**arguments):
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": "send",
+            "gen_ai.tool.call.arguments": json.dumps(arguments),
+        }
+        rig.tracer.start_span("execute_tool send", attributes=attributes).end()
+
+    send = oh.tool("send")(lambda to, idempotency_key: None) if decorated else traced
+    with oh.run():
+        for key in keys:
+            send(to="ana@example.com", idempotency_key=key)
+    assert rules(rig.only_run()) == found
+    assert [span.attributes[names.IDEMPOTENCY_KEY][:7] for span in rig.steps("send")] == ["digest:"] * 2
