@@ -5,18 +5,22 @@ Run: python benchmarks/langgraph_run.py. Without LangGraph at hand, it uses the 
 A run is a router node, an agent that calls two tools, and a writer: four calls of a scripted model, which answers at
 once. The cases take turns, run by run, in one process. Each figure is the median of the ratios within a turn, in
 process CPU time, with export through a batch processor included. A real model's time would only shrink them.
+The profile is a further case, with a timer around each stage.
 """
 
 import gc
 import importlib.util
+import json
 import os
 import random
 import statistics
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
+TARGET = 1.05
 TURNS = 300
 WARM_UP = 10
 TEXT = "The customer asks why the invoice for March shows two charges. " * 5
@@ -66,10 +70,38 @@ def build_graph():
     return graph.compile(name="support")
 
 
+def profiled(processor):
+    """Returns the seconds spent in each stage, less those in the stages that it calls."""
+    spent, inner = Counter(), [0.0]
+
+    def time_as(stage, owner, name):
+        function = getattr(owner, name)
+
+        def timed(*args, **kwargs):
+            outer, inner[0], start = inner[0], 0.0, time.perf_counter()
+            try:
+                return function(*args, **kwargs)
+            finally:
+                took = time.perf_counter() - start
+                spent[stage] += took - inner[0]
+                inner[0] = outer + took
+
+        setattr(owner, name, timed)
+
+    time_as("following open spans", processor, "on_start")
+    time_as("following open spans", processor, "on_end")
+    time_as("copying spans and writing tags", processor, "_tag")
+    time_as("reading attributes and JSON", processor.pipeline, "reduce")
+    time_as("checking payloads", processor.pipeline._inspector, "inspect")
+    time_as("finding predecessors", processor.tagger, "end")
+    time_as("judging and counting", processor.closer, "finish")
+    return spent
+
+
 def main() -> None:
     from openinference.instrumentation.langchain import LangChainInstrumentor
     from opentelemetry.sdk.metrics import MeterProvider
-    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
     import otel_handoff as oh
@@ -82,22 +114,30 @@ def main() -> None:
             self.tagged += sum("handoff.to" in span.attributes for span in spans)
             return SpanExportResult.SUCCESS
 
+    class OnlyParses(SpanProcessor):
+        def on_end(self, span):
+            for value in span.attributes.values():
+                if isinstance(value, str) and value.startswith('{"'):
+                    json.loads(value)
+
     def provider(exporter, *processors):
         made = TracerProvider()
         for processor in (*processors, BatchSpanProcessor(exporter)):
             made.add_span_processor(processor)
         return made
 
-    def ours(**config):
-        return oh.HandoffSpanProcessor(MeterProvider(), config=config)
+    def ours():
+        return oh.HandoffSpanProcessor(MeterProvider(), config={})
 
     seen, graph, instrumentor = Discard(), build_graph(), LangChainInstrumentor()
+    spent = profiled(with_timers := ours())
     cases = {
         "the instrumentor alone": provider(Discard()),
         "the same again (the noise)": provider(Discard()),
+        "only parsing the spans' JSON": provider(Discard(), OnlyParses()),
         "checked, tagged and counted": provider(seen, ours()),
-        "the same, no payload checked": provider(Discard(), ours(limits={"max_payload_bytes": 1})),
         "checked, then stripped": provider(oh.HandoffSpanExporter(Discard()), ours()),
+        "with timers, for the profile": provider(Discard(), with_timers),
     }
     times = {name: [] for name in cases}
     order, shuffle = list(cases), random.Random(0).shuffle
@@ -117,7 +157,11 @@ def main() -> None:
     print(f"A LangGraph run of {seen.spans // (WARM_UP + TURNS)} spans: {statistics.median(alone) * 1000:.1f} ms")
     for name in list(cases)[1:]:
         ratio = statistics.median(mine / theirs for mine, theirs in zip(times[name][WARM_UP:], alone, strict=True))
-        print(f"  {name:<30} {ratio:.3f}x")
+        verdict = f"  target {TARGET}x: {'met' if ratio <= TARGET else 'MISSED'}" if "counted" in name else ""
+        print(f"  {name:<32} {ratio:.3f}x{verdict}")
+    print("Where the added time goes:")
+    for stage, seconds in spent.most_common():
+        print(f"  {stage:<32} {seconds / spent.total():4.0%}")
 
 
 if __name__ == "__main__":

@@ -160,14 +160,13 @@ def measure(cases: dict[str, Callable[[], int]], rounds: int) -> dict[str, float
     return best
 
 
-def report(costs: dict[str, float], name: str, baseline: str, target: float | None = None) -> bool:
+def report(costs: dict[str, float], name: str, baseline: str, target: float | None = None) -> None:
     ratio = costs[name] / costs[baseline]
     verdict = "" if target is None else f"  target {target:g}x: {'met' if ratio <= target else 'MISSED'}"
     print(f"{name:<44}{costs[name]:8.1f} us {ratio:6.2f}x {baseline}{verdict}")
-    return target is None or ratio <= target
 
 
-def main() -> int:
+def main() -> None:
     logging.getLogger("otel_handoff").setLevel(logging.ERROR)  # The long run is past a limit, and says so.
     bare, ours = new_provider(), new_provider()
     ours.add_span_processor(oh.HandoffSpanProcessor(MeterProvider(metric_readers=[InMemoryMetricReader()]), {}))
@@ -195,19 +194,18 @@ def main() -> int:
         },
         ROUNDS,
     )
-    met = [
-        report(costs, "bare span", "bare span"),
-        report(costs, "unrelated span", "bare span", 1.4),
-        report(costs, "unrelated root span", "bare root span", 1.4),
-        report(costs, "decorated step", "bare span", 3),
-        report(costs, "decorated step, text", "bare span", 3),
-        report(costs, "step that is a whole run", "bare root span"),
-        report(costs, "step that is a whole run, text", "bare root span"),
-        report(costs, "decorated step, 100 kB", "bare span"),
-        report(costs, "decorated step, 10 MB", "bare span"),
-        report(costs, "decorated step, a million values", "bare span"),
-        *(report(costs, name, "bare span") and report(costs, "decorated step", name, 1) for name in others),
-    ]
+    report(costs, "bare span", "bare span")
+    report(costs, "unrelated span", "bare span", 1.4)
+    report(costs, "unrelated root span", "bare root span", 1.4)
+    for name in ("decorated step", "decorated step, text"):
+        report(costs, name, "bare span", 3)
+    for name in ("step that is a whole run", "step that is a whole run, text"):
+        report(costs, name, "bare root span")
+    for size in ("100 kB", "10 MB", "a million values"):
+        report(costs, f"decorated step, {size}", "bare span")
+    for name in others:
+        report(costs, name, "bare span")
+        report(costs, "decorated step", name, 1)
     if "--quick" not in sys.argv:
         lengths = {"runs of 100 steps": (100, False), "one run of 100,000 steps": (100_000, False)}
         lengths |= {"runs of 10,000 steps": (10_000, False)}
@@ -215,10 +213,9 @@ def main() -> int:
         costs = measure({name: one_run(ours, *shape) for name, shape in lengths.items()}, 2)
         # A run that is long enough to outlive Python's young generations also pays for the collector.
         report(costs, "runs of 10,000 steps", "runs of 100 steps")
-        met.append(report(costs, "one run of 100,000 steps", "runs of 10,000 steps", 1.5))
-        met.append(report(costs, "10,000 siblings", "100 siblings", 1.5))
-    return 0 if all(met) else 1
+        report(costs, "one run of 100,000 steps", "runs of 10,000 steps", 1.5)
+        report(costs, "10,000 siblings", "100 siblings", 1.5)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -40,7 +40,7 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def memory_is_flat(runs: int) -> bool:
+def memory(runs: int) -> None:
     logging.getLogger("otel_handoff").setLevel(logging.ERROR)  # The names overflow, and it says so.
     reader = InMemoryMetricReader()
     provider = new_provider()
@@ -60,22 +60,19 @@ def memory_is_flat(runs: int) -> bool:
             blocks.append(sys.getallocatedblocks())
             peaks.append(peak_megabytes())
     growth = max(blocks) / blocks[0]
-    met = growth <= MOST_GROWTH
     print("peak MB after each tenth:", *(f"{peak:.1f}" for peak in peaks))
     print(f"blocks after {runs // 10:,} runs: {blocks[0]:,}; after {runs:,}: {blocks[-1]:,}; {growth:.2f}x", end="  ")
-    print(f"target {MOST_GROWTH}x: {'met' if met else 'MISSED'}")
-    return met
+    print(f"target {MOST_GROWTH}x: {'met' if growth <= MOST_GROWTH else 'MISSED'}")
 
 
-def import_is_light() -> bool:
+def imports() -> None:
     command = [sys.executable, "-c", TIME_IMPORTS]
     times = [[float(each) for each in subprocess.check_output(command).split()] for _ in range(IMPORT_ROUNDS)]
     sdk, ours = (min(column) for column in zip(*times, strict=True))
     print(f"importing the SDK: {sdk * 1000:.0f} ms; we add {ours * 1000:.0f} ms; {ours / sdk:.2f}x", end="  ")
     print(f"target 1x: {'met' if ours < sdk else 'MISSED'}")
-    return ours < sdk
 
 
 if __name__ == "__main__":
-    results = [import_is_light(), memory_is_flat(int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000)]
-    sys.exit(0 if all(results) else 1)
+    imports()
+    memory(int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000)

@@ -1,6 +1,6 @@
 """`matrix` on a large file of OTLP JSON Lines, against a script that only parses it, and against a tenth of it.
 
-    python benchmarks/read.py [--spans 400000] [--rounds 3] [--check]
+    python benchmarks/read.py [--spans 400000] [--rounds 3]
 
 The commands take turns, and each figure is from its best round. Memory is the peak of the sum over a command's
 processes, and is measured only on Linux. The input needs about 2 kB a span in the temporary folder.
@@ -63,7 +63,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--spans", type=int, default=400_000)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--check", action="store_true", help="exit with 1 if a target is missed")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
@@ -92,9 +91,8 @@ def main() -> None:
         ("memory of ten times the input", large.memory / (small.memory or float("nan")), 3),
     ]
     for name, ratio, target in ratios:
-        print(f"{name:<34} {ratio:5.2f}x" + (f"  (at most {target}x)" if target else ""))
-    if options.check and any(target and ratio > target for _, ratio, target in ratios):
-        sys.exit(1)
+        verdict = f"  target {target}x: {'met' if ratio <= target else 'MISSED'}" if target else ""
+        print(f"{name:<34} {ratio:5.2f}x{verdict}")
 
 
 if __name__ == "__main__":

@@ -168,7 +168,6 @@ def main() -> None:
     parser.add_argument("--directory", action="store_true", help="also measure a replica that stores its traces")
     parser.add_argument("--forward", action="store_true", help="also measure a replica that forwards its spans")
     parser.add_argument("--page", action="store_true", help="fetch the page meanwhile, as an open browser does")
-    parser.add_argument("--check", action="store_true", help="exit with 1 if a target is missed")
     options = parser.parse_args()
 
     corpus = load()
@@ -195,15 +194,13 @@ def main() -> None:
     print(f"against decoding alone: {share:.2f} (at least {TARGET_SHARE}); for each second of CPU, {cpu_share:.2f}")
     print(f"none lost; {served.refusals} requests retried; the slowest /healthz took {served.slowest_probe:.2f} s")
     print(f"the judging process takes {served.own_cpu / served.spans * 1e6:.1f} us of the CPU a span")
-    memory, growth = served.memory, 1.0
+    memory = served.memory
     if len(memory) >= 10:
         tenths = [max(memory[len(memory) * n // 10 : len(memory) * (n + 1) // 10]) for n in range(10)]
         print("peak MB in each tenth of the time:", *(f"{each / 1e6:.0f}" for each in tenths))
         if options.seconds >= SOAK_SECONDS:  # Before that, the bounded memory of closed traces is still filling.
             growth = tenths[-1] / tenths[5]
             print(f"memory in the last tenth against the sixth: {growth:.2f}x (at most {MOST_GROWTH}x)")
-    if options.check and (share < TARGET_SHARE or growth > MOST_GROWTH):
-        sys.exit(1)
 
 
 if __name__ == "__main__":

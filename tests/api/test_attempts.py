@@ -221,4 +221,4 @@ def test_an_argument_can_be_the_key(make_rig, decorated, keys, found):
         for key in keys:
             send(to="ana@example.com", idempotency_key=key)
     assert rules(rig.only_run()) == found
-    assert [span.attributes[names.IDEMPOTENCY_KEY][:7] for span in rig.steps("send")] == ["digest:"] * 2
+    assert [tags[names.IDEMPOTENCY_KEY][:7] for tags in rig.steps("send")] == ["digest:"] * 2
