@@ -131,7 +131,7 @@ def _fail_usage(error: click.UsageError) -> NoReturn:
 
 
 def _fail(message: str, exit_code: int) -> NoReturn:
-    from otel_handoff._cli.common import plain
+    from otel_handoff._reports.plain import plain
 
     with contextlib.suppress(OSError):
         click.echo(f"Error: {plain(message)}", err=True)

@@ -10,7 +10,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from otel_handoff._cli.common import Input, config_option, json_option, note, plain, print_json, stdout, warn
+from otel_handoff._cli.common import config_option, json_option
+from otel_handoff._cli.output import note, print_json, stdout, warn
+from otel_handoff._cli.source import Input
 from otel_handoff._config import Config, load_config
 from otel_handoff._errors import UnknownFormat, UnreadableInput, UserError
 from otel_handoff._labels.apply import failed_pair, match_labels, refuse_undeclared
@@ -18,7 +20,7 @@ from otel_handoff._labels.calibration import MIN_CALIBRATION_RUNS, Case, calibra
 from otel_handoff._labels.evidence import waits
 from otel_handoff._labels.files import read_labels
 from otel_handoff._labels.label import Label, describe
-from otel_handoff._reports.plain import counted
+from otel_handoff._reports.plain import counted, plain
 
 MAX_ROWS_SHOWN = 10
 

@@ -9,7 +9,9 @@ from typing import get_args
 import click
 
 from otel_handoff._cli.arguments import Share, choices
-from otel_handoff._cli.common import Input, json_option, print_json, reading, stdout, warn
+from otel_handoff._cli.common import json_option, reading
+from otel_handoff._cli.output import print_json, stdout, warn
+from otel_handoff._cli.source import Input
 from otel_handoff._config import split_pair
 from otel_handoff._engine.records import OutcomeResult
 from otel_handoff._errors import UnreadableInput, UserError

@@ -9,26 +9,8 @@ from typing import Any
 import click
 
 from otel_handoff._cli.filters import Filters, Moment
-from otel_handoff._cli.output import note, print_json, progress_bar, stderr, stdout, warn
-from otel_handoff._cli.source import DEFAULT_DIRECTORY, Input
+from otel_handoff._cli.source import Input
 from otel_handoff._errors import UnreadableInput, UserError
-from otel_handoff._reports.plain import plain
-
-__all__ = [
-    "DEFAULT_DIRECTORY",
-    "Input",
-    "config_option",
-    "json_option",
-    "note",
-    "plain",
-    "print_json",
-    "progress_bar",
-    "reading",
-    "require_extra",
-    "stderr",
-    "stdout",
-    "warn",
-]
 
 EXTRAS = {
     "aiohttp": "serve",

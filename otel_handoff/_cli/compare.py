@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import click
 
-from otel_handoff._cli.common import Input, json_option, print_json, reading, stdout, warn
+from otel_handoff._cli.common import json_option, reading
 from otel_handoff._cli.filters import Moment
+from otel_handoff._cli.output import print_json, stdout, warn
+from otel_handoff._cli.source import Input
 from otel_handoff._cli.views import checking_inside, notices_for, viewing
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UnreadableInput, UserError

@@ -17,7 +17,8 @@ import click
 
 import otel_handoff as oh
 from otel_handoff._cli.arguments import Share
-from otel_handoff._cli.common import DEFAULT_DIRECTORY, Input, note, progress_bar, stdout, warn
+from otel_handoff._cli.output import note, progress_bar, stdout, warn
+from otel_handoff._cli.source import DEFAULT_DIRECTORY, Input
 from otel_handoff._config import load_config
 from otel_handoff._demo import files
 from otel_handoff._demo.driver import Traffic, Turn, conversations

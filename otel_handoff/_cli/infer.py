@@ -2,7 +2,9 @@
 
 import click
 
-from otel_handoff._cli.common import Input, note, reading, warn
+from otel_handoff._cli.common import reading
+from otel_handoff._cli.output import note, warn
+from otel_handoff._cli.source import Input
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._reports.inference import Inference
 from otel_handoff._reports.inference_toml import to_toml

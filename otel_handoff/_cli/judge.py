@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from otel_handoff._cli.common import Input, note, plain, progress_bar, reading, require_extra, warn
+from otel_handoff._cli.common import reading, require_extra
 from otel_handoff._cli.label import Decorator, derived_runs, out_option
+from otel_handoff._cli.output import note, progress_bar, warn
+from otel_handoff._cli.source import Input
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._labels.apply import match_labels
@@ -21,7 +23,7 @@ from otel_handoff._labels.judge.prompt import DEFAULT_PROMPT, load_prompt
 from otel_handoff._labels.judge.question import DEFAULT_BUDGET, MIN_BUDGET, Question, ask_about
 from otel_handoff._labels.label import Label, id_key
 from otel_handoff._labels.store import LabelFile
-from otel_handoff._reports.plain import counted
+from otel_handoff._reports.plain import counted, plain
 
 if TYPE_CHECKING:
     from otel_handoff._labels.judge.endpoint import Endpoint

@@ -11,7 +11,9 @@ from typing import Any
 
 import click
 
-from otel_handoff._cli.common import Input, note, plain, reading, warn
+from otel_handoff._cli.common import reading
+from otel_handoff._cli.output import note, warn
+from otel_handoff._cli.source import Input
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._labels.apply import match_labels
@@ -20,7 +22,7 @@ from otel_handoff._labels.files import read_labels
 from otel_handoff._labels.page.server import LabelServer
 from otel_handoff._labels.page.worklist import Worklist, blind_sample, most_urgent
 from otel_handoff._labels.store import LabelFile
-from otel_handoff._reports.plain import counted
+from otel_handoff._reports.plain import counted, plain
 
 DEFAULT_LIMIT = 500
 DEFAULT_SAMPLE = 50

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import click
 
-from otel_handoff._cli.common import Input, json_option, note, print_json, reading, stdout, warn
+from otel_handoff._cli.common import json_option, reading
+from otel_handoff._cli.output import note, print_json, stdout, warn
+from otel_handoff._cli.source import Input
 from otel_handoff._cli.views import checking_inside, notices_for, viewing
 from otel_handoff._errors import UserError
 from otel_handoff._reports.matrix import Matrix

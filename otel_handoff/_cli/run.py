@@ -12,11 +12,14 @@ from pathlib import Path
 import click
 
 from otel_handoff._cli.child import exit_like, run_child
-from otel_handoff._cli.common import DEFAULT_DIRECTORY, Input, config_option, note, plain, stderr, warn
+from otel_handoff._cli.common import config_option
+from otel_handoff._cli.output import note, stderr, warn
+from otel_handoff._cli.source import DEFAULT_DIRECTORY, Input
 from otel_handoff._config import Config, environment, load_config
 from otel_handoff._config.loading import DEFAULT_FILE
 from otel_handoff._errors import UserError
 from otel_handoff._live.zero_code import recording
+from otel_handoff._reports.plain import plain
 
 NOT_EXECUTABLE = 126
 NOT_FOUND = 127

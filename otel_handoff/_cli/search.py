@@ -9,8 +9,10 @@ from typing import Any, get_args
 import click
 
 from otel_handoff._cli.arguments import choices, limit_option, newest, suggestion
-from otel_handoff._cli.common import Input, json_option, note, print_json, reading, stdout, warn
+from otel_handoff._cli.common import json_option, reading
 from otel_handoff._cli.filters import named
+from otel_handoff._cli.output import note, print_json, stdout, warn
+from otel_handoff._cli.source import Input
 from otel_handoff._config import split_pair
 from otel_handoff._engine.records import OutcomeResult
 from otel_handoff._engine.runs import CAUSES, RESULTS, Run

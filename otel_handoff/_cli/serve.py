@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 import click
 
-from otel_handoff._cli.common import config_option, note, require_extra, warn
+from otel_handoff._cli.common import config_option, require_extra
+from otel_handoff._cli.output import logged_warnings, note, warn
 from otel_handoff._config import load_config
 from otel_handoff._errors import UserError
-from otel_handoff._names import SCOPE
 from otel_handoff._server.limits import DEFAULT_OPEN_MIB
 from otel_handoff._server.options import CALLER_GRACES, Options
 
@@ -89,7 +89,8 @@ def command(
     require_extra("serve", "aiohttp", "prometheus_client")
     from otel_handoff._server.running import serve
 
-    settings = load_config(config)
+    with logged_warnings():
+        settings = load_config(config)
     grace = settings.limits.grace_seconds if grace is None else grace
     chosen = Options(
         config=settings,
@@ -99,14 +100,13 @@ def command(
         open_bytes=open_memory * 2**20,
         **options,
     )
-    loggers, handler = [logging.getLogger(name) for name in (SCOPE, "opentelemetry")], _Warnings()
-    for logger in loggers:
-        logger.addHandler(handler)
+    logger, handler = logging.getLogger("opentelemetry"), _ExportWarnings()
+    logger.addHandler(handler)
     try:
-        serve(chosen, note)
+        with logged_warnings():
+            serve(chosen, note)
     finally:
-        for logger in loggers:
-            logger.removeHandler(handler)
+        logger.removeHandler(handler)
 
 
 def _headers(text: str) -> dict[str, str]:
@@ -117,15 +117,13 @@ def _headers(text: str) -> dict[str, str]:
     return {match[1]: match[2] for match in matches if match}
 
 
-class _Warnings(logging.Handler):
+class _ExportWarnings(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self._places: set[tuple[str, int]] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.name == SCOPE:
-            warn(record.getMessage().removeprefix("otel-handoff: "))
-        elif (place := (record.pathname, record.lineno)) not in self._places:
+        if (place := (record.pathname, record.lineno)) not in self._places:
             # The SDK's exporters would say it again for each service and each retry.
             self._places.add(place)
             warn(f"Exporting the counters: {record.getMessage()}")

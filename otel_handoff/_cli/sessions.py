@@ -3,7 +3,9 @@
 import click
 
 from otel_handoff._cli.arguments import ambiguous_id, limit_option, newest, take_id
-from otel_handoff._cli.common import Input, json_option, note, print_json, reading, stdout
+from otel_handoff._cli.common import json_option, reading
+from otel_handoff._cli.output import note, print_json, stdout
+from otel_handoff._cli.source import Input
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._reports.plain import counted

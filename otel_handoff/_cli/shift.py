@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from otel_handoff._cli.common import json_option, note, plain, print_json, require_extra, stdout, warn
+from otel_handoff._cli.common import json_option, require_extra
+from otel_handoff._cli.output import note, print_json, stdout, warn
 from otel_handoff._errors import UnreadableInput, UserError
+from otel_handoff._reports.plain import plain
 
 if TYPE_CHECKING:
     from otel_handoff.shift import Desk

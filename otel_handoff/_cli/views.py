@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from otel_handoff._cli.common import Input
+from otel_handoff._cli.source import Input
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._reports.views import View

@@ -86,7 +86,7 @@ class Closer:
             workflow = service_of(run.top.resource)[0] or names.UNKNOWN
             for finding in run.findings:
                 self._tagger.counters.add(names.FINDINGS, (workflow, finding.state, finding.rule))
-        if dropped := tracker.dropped + run.untracked:
+        if dropped := run.untracked + (tracker.overflow.dropped if tracker.overflow else 0):
             self._lose("run_spans", dropped)
         return verdicts
 

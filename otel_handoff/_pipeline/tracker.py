@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +12,12 @@ from otel_handoff._dialects.tags import TagEvent, finding_event, write_evidence
 from otel_handoff._engine.loops import LoopWatch
 from otel_handoff._engine.order import LOOK_BACK, History, accept, folded, follow, requested_together
 from otel_handoff._engine.records import FAILED, Finding, Record
-from otel_handoff._engine.runs import Run, Transition
-from otel_handoff._engine.silent import CAUSE_OF, applies, confirmed, counts_against, garbling
+from otel_handoff._engine.runs import Run
+from otel_handoff._engine.silent import confirmed
 from otel_handoff._engine.tree import Edges, Node, same_name
+from otel_handoff._pipeline.fault_tags import fault_tags
 from otel_handoff._pipeline.healthy import Placed, healthy_run, is_uneventful, usual_top
+from otel_handoff._pipeline.overflow import Overflow
 from otel_handoff._span import Span
 
 if TYPE_CHECKING:
@@ -66,11 +67,10 @@ class Tracker:
     """Not thread-safe. A span's end costs the same however long the run is."""
 
     # Most runs never change these, and a run of one step should not pay for making them.
-    dropped = 0
+    overflow: Overflow | None = None
     _last_left: _Place | None = None  # For a step that outlives its scope.
     _shown: set[str] | None = None
     _loops: tuple[Finding, ...] = ()
-    _folded: Counter[tuple[str, str]] | None = None
 
     def __init__(self, pipeline: Pipeline, run_id: str, peek: Callable[[str], Record | Span | None]) -> None:
         self._pipeline = pipeline
@@ -82,7 +82,6 @@ class Tracker:
         self._places: dict[str, _Place] = {}
         self._due: dict[str, tuple[Node | None, Record | None]] = {}
         self._objects: set[int] = set()
-        self._needed: set[str] = set()
         self._uneventful: list[Placed] | None = None if pipeline.has_policy else []
 
     def end(self, record: Record) -> Tags | None:
@@ -145,9 +144,9 @@ class Tracker:
                 record.run_id = self.run_id
                 records.append(record)
         runs = self._pipeline.judge(records, whole=False).runs
-        if runs and (self._loops or self._folded):
+        if runs and (self._loops or self.overflow):
             run = runs[0]
-            run.transitions += [Transition(*pair, count=count) for pair, count in (self._folded or {}).items()]
+            run.transitions += self.overflow.transitions() if self.overflow else []
             if not any(finding.rule == "loop" for each in runs for finding in each.findings):
                 run.findings += self._loops
         return runs
@@ -276,7 +275,10 @@ class Tracker:
         if not (record.dialect or record.after or node.basis == "declared" or node.source == names.START):
             attributes[names.PROVISIONAL] = True
         if record.violations or record.marks or record.ending != "well" or node.handed or (inside and inside.calls):
-            self._tag_fault(node, inside, tags)
+            calls = (inside.first_call, inside.last_call) if inside else (None, None)
+            found, events = fault_tags(node, *calls, self._already_shown)
+            attributes.update(found)
+            tags.events += events
         if is_twin:
             self._keep(record)
         else:
@@ -321,28 +323,6 @@ class Tracker:
             last = max(steps, key=lambda step: step.end)
             follow(node, Node(last, last.name, last.start, last.end, last.ending))
 
-    def _tag_fault(self, node: Node, inside: _Scope | None, tags: Tags) -> None:
-        record = node.record
-        taken = record if record.has_input or not inside else inside.first_call or record
-        given = record if record.has_output or not inside else inside.last_call or record
-        holders = [("input", taken), ("input", node.handed), ("output", given)]
-        causes, violated = [], False
-        for side, holder in holders:
-            for violation in holder.violations if holder else ():
-                if violation.side == side and applies(violation, node.state, node.source):
-                    violated = True
-                    causes += [CAUSE_OF[violation.side]] if violation.on_violation != "warn" else []
-            marks = [m for m in holder.marks if m.side == side and counts_against(m)] if holder else []
-            if new := [mark for mark in marks if mark.key not in self._already_shown(record)]:
-                self._already_shown(record).update(mark.key for mark in new)
-                violated = True
-                causes.append(CAUSE_OF[new[0].side])
-                tags.events.append(finding_event(Finding("garbled", node.state, None, garbling(new[0]))))
-        if causes or record.ending in FAILED:
-            tags.attributes[names.CAUSE] = causes[0] if causes else record.ending
-        checked = record.checked or taken.checked or given.checked
-        tags.attributes[names.PAYLOAD_RESULT] = "violated" if violated else "passed" if checked else "unchecked"
-
     def _already_shown(self, record: Record) -> set[str]:
         """The marks that are no step's fault: at first, those in the run's own input."""
         if self._shown is None:
@@ -379,7 +359,7 @@ class Tracker:
             if self._uneventful is not None:
                 self._uneventful.append((node, inside.history.last_by(node.end) if inside and inside.history else None))
         else:
-            self._overflow(node, scope, inside, tags)
+            self._keep_if_it_matters(node, scope, inside, tags)
 
     def _watch(self, node: Node, scope: _Scope, history: History) -> Finding | None:
         if scope.watch is None:
@@ -391,34 +371,22 @@ class Tracker:
     def _keep(self, record: Record) -> None:
         if len(self._records) < self._room:
             self._records[record.span_id] = record
-        elif not self._squeeze_in(record, record.ending != "well" or bool(record.outcomes)):
-            self.dropped += 1
+        else:
+            self._past_limit().squeeze_in(record, record.ending != "well" or bool(record.outcomes))
 
-    def _squeeze_in(self, record: Record, matters: bool) -> bool:
-        """Past the limit, keeps only what can change the verdict, and the spans above it."""
-        is_needed = record.span_id in self._needed or not record.parent_id or record.role == "run"
-        if not (is_needed or (matters and len(self._records) < 2 * self._room)):
-            return False
-        self._needed.discard(record.span_id)
-        self._needed.add(record.parent_id)
-        self._records[record.span_id] = record
-        return True
+    def _past_limit(self) -> Overflow:
+        self.overflow = self.overflow or Overflow(self._records, self._room)
+        return self.overflow
 
-    def _overflow(self, node: Node, scope: _Scope, inside: _Scope | None, tags: Tags) -> None:
-        record = node.record
-        if self._folded is None:
-            self._folded = Counter()
-            self._needed.update(kept.parent_id for kept in self._records.values())
+    def _keep_if_it_matters(self, node: Node, scope: _Scope, inside: _Scope | None, tags: Tags) -> None:
+        record, overflow = node.record, self._past_limit()
         if scope.history is not None and len(scope.history.nodes) > self._room:
             scope.history.forget_all_but(LOOK_BACK)
         matters = record.ending != "well" or scope.troubled or names.CAUSE in tags.attributes or bool(record.outcomes)
-        if self._squeeze_in(record, matters):
+        if overflow.squeeze_in(record, matters):
             record.after, record.basis = node.source, node.basis  # Its predecessor may not have been kept.
             scope.troubled = record.ending != "well"
             return
-        self.dropped += 1
-        pairs = [(node.source, node.state)]
+        overflow.count(node.source, node.state)
         if inside is not None and inside.history is not None and inside.history.nodes:
-            pairs.append((inside.history.nodes[-1].state, node.state))
-        for pair in pairs:
-            self._folded[pair if pair in self._folded or len(self._folded) < _MAX_NAMES else (names.OTHER,) * 2] += 1
+            overflow.count(inside.history.nodes[-1].state, node.state)

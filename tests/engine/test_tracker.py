@@ -69,4 +69,4 @@ def test_past_its_limit_a_run_keeps_its_verdict_and_its_transitions():
         assert (run.result, run.last_success, run.first_failure) == verdict
         assert sum(transition.count for transition in run.transitions) == 1000
         assert len(run.steps) < 60
-        assert tracker.dropped == 1000 - len(run.steps)
+        assert tracker.overflow.dropped == 1000 - len(run.steps)
