@@ -30,7 +30,8 @@ FROM: Final = _attribute("handoff.from", "A step's predecessor; on a verdict or 
 TO: Final = _attribute("handoff.to", "A step's state; on a verdict or a failure count, the first failure.")
 BASIS: Final = _attribute("handoff.basis", "The evidence for `handoff.from`: `declared`, `order` or `ambiguous`.")
 PROVISIONAL: Final = _attribute(
-    "handoff.provisional", "True on a decorated step whose predecessor readers work out anew."
+    "handoff.provisional",
+    "True on a decorated step whose predecessor readers work out anew; false where they keep even `(start)`.",
 )
 FROM_SPAN_ID: Final = _attribute("handoff.from_span_id", "The predecessor's span.")
 KIND: Final = _attribute(

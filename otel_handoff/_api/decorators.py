@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import weakref
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any, TypeVar, overload
 
@@ -111,7 +112,8 @@ def _enter(definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]
     execution = begin(definition)
     if execution is not None:
         checks: Any = definition.checks
-        if (error := execution.check_input(checks.arguments(args, kwargs))) is not None:
+        receiver = args[0] if checks.receiver and args else None
+        if (error := execution.check_input(checks.arguments(args, kwargs), receiver)) is not None:
             execution.end(error)
             raise error
     return execution
@@ -125,6 +127,9 @@ def _leave(execution: Execution, result: Any) -> None:
 
 
 def _wrap_function(func: Callable[..., Any], definition: Definition) -> Callable[..., Any]:
+    # A plain decorator over an `async def` may hand the coroutine on, or run it.
+    hides_coroutine = inspect.iscoroutinefunction(inspect.unwrap(func))
+
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         execution = _enter(definition, args, kwargs)
         if execution is None:
@@ -137,10 +142,43 @@ def _wrap_function(func: Callable[..., Any], definition: Definition) -> Callable
             execution.end(error)
             raise
         detach(token)
+        if hides_coroutine and inspect.iscoroutine(result):
+            return _carry_on(execution, result)
         _leave(execution, result)
         return result
 
     return wrapper
+
+
+def _carry_on(execution: Execution, coroutine: Any) -> Any:
+    """A coroutine that ends the step. One that is cancelled before it begins runs no code, but is collected."""
+
+    def dropped() -> None:
+        coroutine.close()
+        execution.end(GeneratorExit())
+
+    async def finish() -> Any:
+        if_dropped.detach()
+        token = attach(execution.context)
+        try:
+            result = await coroutine
+        except BaseException as error:
+            _abort(execution, token, error)
+            raise
+        detach(token)
+        _leave(execution, result)
+        return result
+
+    finishing: Any = finish()
+    finishing.__qualname__ = coroutine.__qualname__
+    if_dropped = weakref.finalize(finishing, dropped)
+    return finishing
+
+
+def _abort(execution: Execution, token: Any, error: BaseException) -> None:
+    if not isinstance(error, GeneratorExit):  # The collector closes a coroutine in some other context.
+        detach(token)
+    execution.end(error)
 
 
 def _wrap_coroutine(func: Callable[..., Any], definition: Definition) -> Callable[..., Any]:
@@ -152,9 +190,7 @@ def _wrap_coroutine(func: Callable[..., Any], definition: Definition) -> Callabl
         try:
             result = await func(*args, **kwargs)
         except BaseException as error:
-            if not isinstance(error, GeneratorExit):  # The collector closes a coroutine in some other context.
-                detach(token)
-            execution.end(error)
+            _abort(execution, token, error)
             raise
         detach(token)
         _leave(execution, result)

@@ -24,6 +24,7 @@ from otel_handoff._live.processor import config_or_defaults, newest_processor
 from otel_handoff._live.tagger import Tagger, operations_of, tags_alone, write_tags
 from otel_handoff._live.zero_code.parents import beneath_framework
 from otel_handoff._payloads import ABSENT
+from otel_handoff._payloads.models import identity_of
 from otel_handoff._pipeline import Pipeline
 from otel_handoff._pipeline.inspection import Bound
 
@@ -133,7 +134,7 @@ class Execution:
             with self.node.run.owner.lock:
                 record.attempt = block.claim(record, operations_of(self.node.run))
 
-    def check_input(self, value: Any) -> ContractError | None:
+    def check_input(self, value: Any, receiver: object = None) -> ContractError | None:
         """The error to raise, if a broken contract asks for one. Sampling does not change that."""
         try:
             record, definition = self.record, self.definition
@@ -143,6 +144,8 @@ class Execution:
             if record is not None:
                 self._taken = value
                 record.checked = scan_input(value, definition, record, self.pipeline, self._max_bytes)
+                if receiver is not None and record.digest and (identity := identity_of(receiver)):
+                    record.digest = self.pipeline.digester.of_plain([record.digest, identity])
             if result == "unchecked" or violations or self._contracts or self._captures:
                 return self._settle(value, "input", result, violations)
         except Exception as error:
@@ -233,6 +236,8 @@ class Execution:
                 said = tags.attributes
                 source = Source(said[names.FROM], said.get(names.FROM_SPAN_ID, ""), said.get(names.BASIS, "order"))
                 self._branch.ended(record, source)
+                if record.after == names.START and not getattr(self._scope.run.top.parent, "is_remote", False):
+                    self.span.set_attribute(names.PROVISIONAL, False)
 
 
 _NO_CONTEXT = Context()

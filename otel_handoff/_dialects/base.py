@@ -11,6 +11,7 @@ from otel_handoff._span import Attributes, Span
 
 MAX_NAME = 200
 _REDACTED = frozenset({"__redacted__", "[redacted]", "<redacted>", "redacted", "[masked]", "<elided>"})
+_REDACTIONS = ("REDACTED", "edacted]", "edacted>", "[MASKED]", "[masked]", "<elided>", "[Scrubbed due to")
 
 
 class Payload(Struct, gc=False):
@@ -117,6 +118,11 @@ def decoded(raw: Any, limit: int, *, is_json: bool = False) -> Any:
         if raw.startswith(('{"', '[{"', '["', "{\n", "[\n")) or (is_json and raw.startswith('"')):
             return ABSENT  # The SDK's length limit cuts JSON with no marker.
     return raw
+
+
+def holds_redaction(text: str) -> bool:
+    """Whether a scrubber has replaced some part of it."""
+    return any(marker in text for marker in _REDACTIONS)
 
 
 def payload(value: Any) -> Payload | None:

@@ -135,7 +135,8 @@ def _read_predecessor(attributes: Attributes, record: Record) -> None:
     if record.role != "step" or not source or basis not in _BASES:
         return
     # Only decorated code knows its task or thread; and `(start)` may have been all that one process could see.
-    settled = not record.dialect and source != names.START and names.PROVISIONAL not in attributes
+    provisional = attributes.get(names.PROVISIONAL, source == names.START)
+    settled = not record.dialect and provisional in (False, "false", "False")
     if basis == "declared" or settled:
         record.after, record.basis = source, basis
         record.after_span_id = text(attributes, names.FROM_SPAN_ID)

@@ -1,5 +1,6 @@
 """Links retries and fallbacks to what they follow, and marks what they heal."""
 
+from otel_handoff._engine.errors import repeats
 from otel_handoff._engine.records import FAILED, Finding
 from otel_handoff._engine.tree import Node, Tree
 
@@ -29,6 +30,7 @@ def _infer(tree: Tree) -> None:
         return
     latest: dict[tuple[int, str, str], Node] = {}
     retries = []
+    raised = _raised_by_scopes(tree)
     for node in tree.steps:
         assert node.scope is not None
         record = node.record
@@ -42,11 +44,24 @@ def _infer(tree: Tree) -> None:
             continue
         if record.side_effect and not (record.digest and record.digest == previous.record.digest):
             continue
+        if previous in raised and record.digest and previous.record.digest not in ("", record.digest):
+            continue  # It is another item of a fan-out, which began after the first had failed.
         node.previous, node.attempt_kind = previous, "retry"
         retries.append(node)
     for node in reversed(retries):
         assert node.previous is not None
         node.previous.healed = node.ending == "well" or node.healed
+
+
+def _raised_by_scopes(tree: Tree) -> set[Node]:
+    """In each scope that failed, the last step whose error it repeats."""
+    last = {
+        node.scope: node
+        for node in tree.steps
+        if node.ending in FAILED and node.scope and node.scope.ending in FAILED
+        if repeats(node.scope.record, node.record)
+    }
+    return set(last.values())
 
 
 class _Try:

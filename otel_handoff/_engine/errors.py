@@ -84,7 +84,7 @@ def _pass_upward(error: Error, below: list[Error], tree: Tree) -> None:
     steps = node.steps if node.index >= 0 else [step for step in tree.root.steps if node in (step.outer, tree.root)]
     last_begun = max([step.start for step in steps] + [call.start for call in node.calls], default=0)
     candidates = [e for e in below if not (last_begun >= e.time > e.record.start if e.is_call else e.node.healed)]
-    passed = [e for e in candidates if _repeats(error.record, e.record)]
+    passed = [e for e in candidates if repeats(error.record, e.record)]
     if candidates and not passed:
         last = max(candidates, key=attrgetter("time"))
         if not any(step.ending == "well" and step.begun >= last.time and step is not last.node for step in steps):
@@ -95,7 +95,7 @@ def _pass_upward(error: Error, below: list[Error], tree: Tree) -> None:
         error.own, error.origin = False, max(inner.origin for inner in passed)
 
 
-def _repeats(outer: Record, inner: Record) -> bool:
+def repeats(outer: Record, inner: Record) -> bool:
     if inner.error_digests and inner.error_digests[0] in outer.error_digests:
         return True
     return bool(inner.error_text) and inner.error_text[:120] in outer.error_text

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import structs
 
 from otel_handoff import _names as names
+from otel_handoff._dialects.content import is_content
 from otel_handoff._engine.records import Ending, Record
 from otel_handoff._live.attempts import Block, Operation
 from otel_handoff._live.convert import from_sdk, set_trusted, span_hex, trace_hex
@@ -65,7 +66,7 @@ class Tagger:
             if node.parent is not None:  # A top span's status and attributes count if a step begins later.
                 node.span = None
             return
-        record = self.pipeline.reduce(from_sdk(span, end))
+        record = self.pipeline.reduce(_without_cut_content(span, end))
         if (ending := self._truer_ending(record, node)) != record.ending:
             record.ending = ending
             span.set_attribute(names.ENDING, ending)
@@ -226,6 +227,17 @@ class Tagger:
             record.after, record.basis = run.caller, "declared"
         if record.ending == "well" and not run.first_success:
             run.first_success = record.end
+
+
+def _without_cut_content(span: Any, end: int) -> Span:
+    """The SDK's limit on an attribute's length leaves no marker, but here the limit is known."""
+    seen = from_sdk(span, end)
+    if limit := span._attributes.max_value_len:
+        seen.attributes = {
+            key: "[redacted]" if type(value) is str and len(value) >= limit and is_content(key) else value
+            for key, value in seen.attributes.items()
+        }
+    return seen
 
 
 def _peek(run: OpenRun, span_id: str) -> Record | Span | None:

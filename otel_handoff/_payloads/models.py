@@ -2,8 +2,12 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import islice
 from types import SimpleNamespace
 from typing import Any
+
+_MAX_FIELDS = 32
+_MAX_FIELD_LENGTH = 200
 
 
 def _field_names(kind: Any) -> tuple[str, ...] | None:
@@ -58,6 +62,21 @@ def fields_of(value: Any) -> dict[str, Any] | None:
         elif type(getattr(kind, name, None)) is _SLOT and (item := _stored(value, name, _UNSET)) is not _UNSET:
             fields[name] = item
     return fields | (extra or {})
+
+
+def identity_of(receiver: Any) -> list[str]:
+    """What tells a method's object from others of its class: its text fields and its ids, but no counter or log."""
+    if issubclass(type(receiver), type):
+        return [receiver.__qualname__]
+    fields = fields_of(receiver) or _stored(receiver, "__dict__") or {}
+    found = []
+    for name, value in list(islice(fields.items(), _MAX_FIELDS)):
+        kind = type(value)
+        if kind is str:
+            found.append(value[:_MAX_FIELD_LENGTH])
+        elif kind.__module__ == "uuid" or (kind is int and name.rpartition("_")[2] == "id"):
+            found.append(str(value))
+    return found
 
 
 def is_printable(kind: type) -> bool:

@@ -46,7 +46,7 @@ class SignatureChecks:
 
         signature = _signature(func)
         parameters = list(signature.parameters.values())
-        self._receiver = parameters.pop(0).name if parameters and parameters[0].name in ("self", "cls") else ""
+        self.receiver = parameters.pop(0).name if parameters and parameters[0].name in ("self", "cls") else ""
         self._parameters = parameters
         self._return_annotation = signature.return_annotation
         self._positional = tuple(p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD))
@@ -54,16 +54,19 @@ class SignatureChecks:
         self._defaults = {p.name: p.default for p in parameters if p.default is not _EMPTY}
         self._names = frozenset(p.name for p in parameters if p.kind is not p.VAR_KEYWORD)
         self._keywords_hint: Shape | None = None
+        inner = _unwrapped(func)
+        # A call that lacks one of these goes through a decorator that adds arguments, and so may move the others.
+        self._required = frozenset(self._positional).difference(self._defaults) if inner is not func else frozenset()
         sole = len(parameters) == 1 and parameters[0].kind not in (
             parameters[0].VAR_POSITIONAL,
             parameters[0].VAR_KEYWORD,
         )
         self._sole = parameters[0].name if sole else ""
-        self._streams = inspect.isgeneratorfunction(func) or inspect.isasyncgenfunction(func)
+        self._streams = any(map(_is_generator, (func, inner)))
 
     def arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """By parameter name, with no defaults and no `self` or `cls`. Extra keywords stand under their own names."""
-        if self._receiver:
+        if self.receiver:
             args = args[1:]
         if len(args) == 1 and self._positional and not kwargs:
             return {self._positional[0]: args[0]}
@@ -72,11 +75,13 @@ class SignatureChecks:
             named[self._rest] = args[len(self._positional) :]
         if kwargs:
             named.update(kwargs)
-            named.pop(self._receiver, None)
+            named.pop(self.receiver, None)
         return named
 
     def check_input(self, arguments: dict[str, Any], max_bytes: int = MAX_BYTES) -> Result:
         hints = self._hints if self._hints is not None else self._read_hints()
+        if self._required and not self._required <= arguments.keys():
+            return _UNCHECKED
         if self._accepts is not None:
             return self._result(self.check_arguments(self._accepts, arguments, max_bytes), "input", "fault")
         result: CheckResult | None = None
@@ -114,6 +119,8 @@ class SignatureChecks:
         It describes the arguments by name. With one parameter it describes that argument, unless all that it names
         is that parameter.
         """
+        if not self._required <= arguments.keys():
+            return UNCHECKED
         if not self._sole or (contract.keys == {self._sole} and not self._is_sole_hint(contract)):
             return contract.check(arguments, max_bytes, optional=self._defaults)
         if self._sole not in arguments:
@@ -171,6 +178,17 @@ def _signature(func: Callable[..., Any]) -> inspect.Signature:
         return inspect.signature(func)
     except Exception:  # Many built-ins have none.
         return inspect.Signature()
+
+
+def _unwrapped(func: Callable[..., Any]) -> Any:
+    try:
+        return inspect.unwrap(func)
+    except ValueError:  # It wraps itself.
+        return func
+
+
+def _is_generator(func: Any) -> bool:
+    return inspect.isgeneratorfunction(func) or inspect.isasyncgenfunction(func)
 
 
 def _namespace(func: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from otel_handoff._config import Config, split_pair
-from otel_handoff._dialects.base import Content, Payload, fail, field
+from otel_handoff._dialects.base import Content, Payload, fail, field, holds_redaction
 from otel_handoff._engine.records import Attempt, Mark, OnViolation, Record, Side, Violation
 from otel_handoff._payloads import (
     ABSENT,
@@ -84,6 +84,10 @@ class Inspector:
 
     def inspect(self, record: Record, content: Content, *, already_checked: bool) -> None:
         """`already_checked` says that a live process saw the payloads, and that its tags are on the record."""
+        if already_checked:  # What the live process took for absent was cut short.
+            content = Content(
+                content.input if record.has_input else None, content.output if record.has_output else None
+            )
         taken, given = content.input, content.output
         if given is not None and record.kind == "tool" and is_error_envelope(given.value):
             fail(record, "tool_error")
@@ -92,7 +96,7 @@ class Inspector:
         if self._keep:
             record.input, record.output = (None if side is None else side.value for side in (taken, given))
         seen = survey(taken.value, self._limit) if taken is not None else None
-        if seen is not None and record.role == "step":
+        if seen is not None and record.role == "step" and seen.value != "" and not holds_redaction(seen.text):
             # In place of a live process's digest, whose key this reader may not share with another process.
             arguments = without_key(seen.value, record, self._digester) if record.side_effect else None
             record.digest = self._digester.of(arguments or seen, self._limit) or record.digest
@@ -138,6 +142,8 @@ class Inspector:
         checked = contract.check(payload.value, self._limit)
         if checked.result != "violated":
             return checked
+        if holds_redaction(survey(payload.value, self._limit).text):
+            return Checked("unchecked")
         for reading in _other_readings(payload, contract):
             if reading is ABSENT:
                 return Checked("unchecked")

@@ -350,3 +350,65 @@ def test_a_sampler_of_the_apps_own_sees_the_attributes(make_rig):
 def test_a_contract_error_can_cross_a_process_boundary():
     error = pickle.loads(pickle.dumps(oh.ContractError("writer", "input", "fact", "expected string")))
     assert str(error) == "the input of writer breaks its contract at fact: expected string"
+
+
+def passing(*added):
+    """An app's own decorator, which may put arguments before the caller's."""
+    return lambda func: functools.wraps(func)(lambda *args: func(*added, *args))
+
+
+def test_arguments_that_a_decorator_beneath_has_moved_are_unchecked(rig):
+    @oh.tool
+    @passing({"dsn": "x"})
+    def search(db: dict, query: str, filters: dict) -> str:
+        return query
+
+    with oh.run():
+        search("shoes", {"size": 9})
+    run = rig.only_run()
+    assert (run.result, run.findings, run.steps[0].payload) == ("ok", [], "unchecked")
+
+
+def test_a_coroutine_beneath_a_plain_decorator_is_awaited_inside_its_step(rig):
+    @oh.agent
+    @passing()
+    async def answer(question: str) -> str:
+        with oh.step("think"):
+            await asyncio.sleep(0)
+        if not question:
+            raise ValueError
+        return question
+
+    async def main():
+        with oh.run():
+            assert await answer("hi") == "hi"
+        with pytest.raises(ValueError), oh.run():
+            await answer("")
+        with oh.run():
+            answer("never begun").close()
+
+    asyncio.run(main())
+    found = [(run.result, run.last_success, run.first_failure, run.findings) for run in rig.agreed()]
+    assert found == [("ok", None, None, []), ("failed", "think", "answer", []), ("ok", None, None, [])]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "found"),
+    [
+        ({"email": "ana@example.com"}, {"email": "bo@example.com"}, []),
+        ({"user_id": 1}, {"user_id": 2}, []),
+        ({"email": "ana@example.com", "sent": 0}, {"email": "ana@example.com", "sent": 1}, ["duplicate_effect"]),
+    ],
+)
+def test_a_methods_object_is_part_of_its_arguments(rig, first, second, found):
+    class Customer:
+        def __init__(self, fields):
+            vars(self).update(fields)
+
+        @oh.tool(side_effect=True)
+        def notify(self, text): ...
+
+    with oh.run():
+        Customer(first).notify("Shipped")
+        Customer(second).notify("Shipped")
+    assert rules(rig.only_run()) == found

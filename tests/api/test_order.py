@@ -220,3 +220,37 @@ def test_the_config_renames_and_ignores_states(make_rig):
 
     assert rig.predecessor("reply") == ("kb/search", "order")
     assert verdict(rig.only_run()) == ("failed", "(start)", "kb/search", "outcome")
+
+
+def test_the_next_item_of_a_fan_out_is_no_retry(rig):
+    @oh.tool
+    async def fetch(url):
+        if url == "bad":
+            raise ValueError("not a URL")
+
+    async def main():
+        with oh.run():
+            with oh.step("plan"):
+                pass
+            await asyncio.gather(fetch("bad"), fetch("good"))
+
+    with pytest.raises(ValueError):
+        asyncio.run(main())
+    run = rig.only_run()
+    assert (run.last_success, run.first_failure) == ("plan", "fetch")
+
+
+def test_each_branch_that_opens_a_run_follows_the_start(rig):
+    async def branch(state, error=None):
+        with oh.step(state):
+            if error:
+                raise error
+
+    async def main():
+        with oh.run():
+            await asyncio.gather(branch("fetch"), branch("store", ValueError()))
+
+    with pytest.raises(ValueError):
+        asyncio.run(main())
+    run = rig.only_run()
+    assert (run.last_success, run.first_failure) == ("(start)", "store")
