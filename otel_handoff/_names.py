@@ -45,6 +45,7 @@ RUN_RESULT: Final = _attribute(
 RUN_RESUMED: Final = _attribute("handoff.run.resumed", "True on a run that takes up a paused or broken one.")
 SESSION_ID: Final = _attribute("session.id", "The conversation that the run belongs to.")
 COUNTED: Final = _attribute("handoff.counted", "True where a processor counts the run, so that `serve` does not.")
+SAMPLING_RATIO: Final = _attribute("handoff.sampling_ratio", "The share of traces that the app samples, if under 1.")
 CAUSE: Final = _attribute("handoff.cause", "`error`, `timeout`, `bad_input`, `bad_output` or `outcome`.")
 ENDING: Final = _attribute(
     "handoff.ending", "How a span ended, where its status may not show it: `well`, `error`, `timeout`, `paused`, ..."
@@ -169,7 +170,7 @@ LOST_REASONS: Final = {
     "write_failed": "Spans could not be written to the trace directory.",
     "content_dropped": "Stripping a span failed, so all that might be content was dropped.",
     "bad_propagation": "An incoming calling state was refused.",
-    "rejected_spans": "The receiver could not use a span.",
+    "rejected_spans": "The receiver could not use a span, or a whole request, which counts as one.",
     "late_spans": "The receiver got a span of a run that it had already counted.",
     "partly_counted": "An app counted its own part of a trace, so the receiver counted none of it.",
 }

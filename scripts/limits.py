@@ -69,7 +69,7 @@ ROWS = {
     "Reports": [
         ("cells", "_reports.matrix:MAX_CELLS", "", OTHER),
         ("workflows", "_reports.matrix:MAX_WORKFLOWS", "", OTHER),
-        ("states in a grid", "_reports.grid:MAX_GRID_STATES", "", "Those with the fewest failures are left out."),
+        ("states in a grid", "_reports.grid:MAX_GRID_STATES", "", "The coldest cells are left out."),
         ("hotspots on the page", "_reports.html.page:MAX_HOTSPOTS", "", "The same."),
         ("edges in the flow", "_reports.html.flow:MAX_FLOW_EDGES", "", "The hottest and the busiest are drawn."),
         ("runs listed for a cell", "_reports.html.run_lists:MAX_RUNS_PER_CELL", "", "The rest are only counted."),
@@ -91,7 +91,7 @@ ROWS = {
         ("a prompt", "_labels.judge.prompt:MAX_PROMPT_CHARS", "characters", "Refused, with exit code 2."),
         ("a response", "_labels.judge.endpoint:MAX_RESPONSE_BYTES", "B", "The run is left for next time."),
         ("a `Retry-After`", "_labels.judge.endpoint:MAX_RETRY_AFTER_SECONDS", "s", "It stops."),
-        ("runs in a row with no answer", "_labels.judge.judging:MAX_MISSES_IN_A_ROW", "", "It stops."),
+        ("runs in a row whose retries run out", "_labels.judge.judging:MAX_MISSES_IN_A_ROW", "", "It stops."),
     ],
     "Shift change": [
         ("entries of a note", "shift._writer:MAX_ENTRIES", "", "The call raises."),

@@ -12,7 +12,8 @@ LAST = "last_success_state"
 FIRST = "first_failure_state"
 
 _SPELLINGS = {
-    "run_id": ("run",),
+    "run_id": (),
+    "run": (),
     "trace": ("trace_id", "trace_no", "trace_number"),
     "id": (),
     LAST: ("last_success", "last_successful_state", "last_successful_step", "last_success_step"),
@@ -30,9 +31,10 @@ _SPELLINGS = {
     "blind": (),
     "labelled_at": ("labeled_at",),
     "label_format": (),
+    "failures": (),
 }
 
-_STAND_INS = {"from": LAST, "to": FIRST, "reason": "annotation_reason", "id": "trace"}
+_STAND_INS = {"from": LAST, "to": FIRST, "reason": "annotation_reason", "id": "trace", "run": "trace"}
 """Loose names, which count only in a file that lacks the proper column."""
 
 
@@ -55,4 +57,7 @@ def columns_of(headings: Iterable[str]) -> list[str | None]:
     found = [_column(heading) if len(heading) < 100 else None for heading in headings]
     present = set(found)
     stand_ins = {loose: None if proper in present else proper for loose, proper in _STAND_INS.items()}
+    stand_ins["failures"] = None
+    if "failures" in present:  # Its rows are a matrix's cells, not runs.
+        stand_ins["from"] = stand_ins["to"] = None
     return [stand_ins.get(name, name) if name else None for name in found]

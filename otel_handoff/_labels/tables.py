@@ -25,6 +25,8 @@ Row = tuple[str, dict[str, str]]
 """Where it stands ("row 3"), and its cells by column."""
 
 _SEPARATORS = ",;\t|"
+_OPEN_CELL = re.compile(r'(?:^|[,;\t|]) ?"[^"]*$')
+_MAX_WRAPPED_CHARS = 10_000
 _END = "\ue000end"
 _GAP = re.compile(r"(?:[\s,\ufeff]++|(?:```|//|#)[^\r\n]*+)*+")
 """What may lie between JSON values: white space, comment lines and a Markdown fence."""
@@ -97,7 +99,8 @@ def _is_filler(cells: list[str]) -> bool:
 def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]:
     """Read up to and including the header: its line's number, its separator and its cells."""
     lacking = None
-    for number, line in enumerate(islice(lines, MAX_TITLE_LINES + 1), 1):
+    for number, first_line in enumerate(islice(lines, MAX_TITLE_LINES + 1), 1):
+        line = _with_wrapped_cells(first_line, lines)
         for separator in _SEPARATORS:
             cells = [_tidy(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
             columns = columns_of(cells)
@@ -109,6 +112,15 @@ def _find_header(path: Path, lines: Iterator[str]) -> tuple[int, str, list[str]]
     if lacking:
         raise UserError(lacking)
     raise UnknownFormat(f"{path}: found no header row; {_NEEDS}")
+
+
+def _with_wrapped_cells(line: str, lines: Iterator[str]) -> str:
+    """A heading that wraps is a quoted cell that goes on in the next line."""
+    for _ in range(MAX_TITLE_LINES):
+        if not (line.count('"') % 2 and _OPEN_CELL.search(line.replace('""', "")) and len(line) < _MAX_WRAPPED_CHARS):
+            break
+        line += next(lines, "")[:_MAX_WRAPPED_CHARS]
+    return line
 
 
 def _refuse_repeats(place: str, columns: list[str | None]) -> None:

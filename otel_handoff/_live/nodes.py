@@ -45,6 +45,8 @@ class OpenRun(Struct, eq=False):
     ending_trace: int = 0
     """The trace of the span that the tracker is being given."""
     untracked: int = 0
+    ratio: float = 1.0
+    """The share of traces that its provider samples."""
     caller: str = ""
     """The state in another process that called it."""
     inherited: tuple[str, str] | None = None

@@ -69,6 +69,18 @@ def chosen_by_environment() -> HandoffSampler | None:
     return sampler
 
 
+def ratio_of(sampler: Sampler | None) -> float:
+    """The share of new traces that it exports; 1 unless it is the SDK's sampler by ratio."""
+    while not isinstance(sampler, TraceIdRatioBased):
+        if isinstance(sampler, HandoffSampler):
+            sampler = sampler._sampler
+        elif isinstance(sampler, ParentBased):
+            sampler = sampler._root
+        else:
+            return 1.0
+    return float(sampler.rate)
+
+
 def drops_spans(sampler: Sampler) -> bool:
     """Whether the processor may miss runs under this sampler. A parent-based default drops only if a caller says so."""
     description = sampler.get_description()

@@ -16,6 +16,7 @@ from otel_handoff._live.convert import from_sdk, set_trusted, span_hex, trace_he
 from otel_handoff._live.counters import CounterStore, Exemplar
 from otel_handoff._live.endings import ending_of
 from otel_handoff._live.nodes import Node, OpenRun
+from otel_handoff._live.sampler import ratio_of
 from otel_handoff._pipeline import Pipeline, Tags, Tracker
 from otel_handoff._span import Span
 
@@ -57,6 +58,7 @@ class Tagger:
         self.pipeline = pipeline
         self.counters = counters
         self.counting = counting
+        self._sampling: tuple[object, float] = (None, 1.0)
 
     def end_foreign(self, node: Node, end: int) -> None:
         """For a span that the package's decorators did not make. It must still take attributes."""
@@ -103,6 +105,8 @@ class Tagger:
                 run.findings += record.findings
         if run.inherited and tags is not None and names.WORKFLOW in tags.attributes:
             tags.attributes[names.WORKFLOW] = tags.workflow = record.workflow
+        if run.ratio < 1 and tags is not None:
+            tags.attributes[names.SAMPLING_RATIO] = run.ratio
         if tags is not None and tags.loop is not None and self.counting:
             sampled = run.top.context.trace_flags.sampled
             exemplar = Exemplar(record.trace_id, record.span_id, time.time()) if sampled else None
@@ -171,6 +175,9 @@ class Tagger:
             node = node.parent
 
     def _track(self, run: OpenRun) -> Tracker:
+        if run.top._sampler is not self._sampling[0]:
+            self._sampling = run.top._sampler, ratio_of(run.top._sampler)
+        run.ratio = self._sampling[1]
         run.tracker = self.pipeline.tracker(run_id_of(run), partial(_peek, run))
         return run.tracker
 

@@ -84,17 +84,15 @@ class Inspector:
 
     def inspect(self, record: Record, content: Content, *, already_checked: bool) -> None:
         """`already_checked` says that a live process saw the payloads, and that its tags are on the record."""
-        if already_checked:  # What the live process took for absent was cut short.
-            content = Content(
-                content.input if record.has_input else None, content.output if record.has_output else None
-            )
         taken, given = content.input, content.output
+        if self._keep:
+            record.input, record.output = (None if side is None else side.value for side in (taken, given))
+        if already_checked:  # What the live process took for absent was cut short.
+            taken, given = taken if record.has_input else None, given if record.has_output else None
         if given is not None and record.kind == "tool" and is_error_envelope(given.value):
             fail(record, "tool_error")
         if taken is None and given is None:
             return
-        if self._keep:
-            record.input, record.output = (None if side is None else side.value for side in (taken, given))
         seen = survey(taken.value, self._limit) if taken is not None else None
         if seen is not None and record.role == "step" and seen.value != "" and not holds_redaction(seen.text):
             # In place of a live process's digest, whose key this reader may not share with another process.
@@ -104,7 +102,7 @@ class Inspector:
             record.has_input, record.has_output = taken is not None, given is not None
             self._scan(record, taken, given, seen)
         if self.contracts:
-            self._check(record, content)
+            self._check(record, Content(taken, given))
 
     def _scan(self, record: Record, taken: Payload | None, given: Payload | None, seen: Survey | None) -> None:
         marks: tuple[Mark, ...] = ()

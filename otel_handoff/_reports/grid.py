@@ -8,7 +8,7 @@ from otel_handoff._reports.matrix import Matrix
 from otel_handoff._reports.plain import counted
 
 MAX_GRID_STATES = 60
-"""States in a grid; those with the fewest failures are left out."""
+"""States in a grid; those of the coldest cells are left out."""
 
 SHADES = 6
 
@@ -24,7 +24,10 @@ class Grid:
         for cell in self.cells.values():
             traffic[cell.target] += cell.transitions
         everyone = matrix.states()
-        ranking = sorted(everyone, key=lambda state: (-self.involvement(state), -traffic[state]))
+        hottest = sorted((cell for cell in self.cells.values() if cell.failures), key=lambda cell: -cell.failures)
+        others = sorted(everyone, key=lambda state: (-self.involvement(state), -traffic[state]))
+        # A cell can be drawn only with both its ends.
+        ranking = list(dict.fromkeys([*(state for cell in hottest for state in cell.pair), *others]))
         kept = {state for state in ranking[:MAX_GRID_STATES] if self.involvement(state) or not failing_only}
         self.states = [state for state in everyone if state in kept]
         self.calm_states = sum(not self.involvement(state) for state in self.states)

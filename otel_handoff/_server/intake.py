@@ -15,6 +15,7 @@ from otel_handoff._analysis.stages import RECORDS, Stages
 from otel_handoff._dialects.content import strip_content
 from otel_handoff._engine.records import Record
 from otel_handoff._errors import UnreadableInput
+from otel_handoff._names import SAMPLING_RATIO
 from otel_handoff._pipeline import Pipeline
 from otel_handoff._readers import otlp_json, otlp_protobuf
 from otel_handoff._server import limits, sampling, wire
@@ -107,7 +108,8 @@ def read_spans(pipeline: Pipeline, plan: Plan, spans: Iterable[tuple[Span, Rest]
                 batch.sampled[service] = share
         arrivals = batch.traces.setdefault(span.trace_id, [])
         # A sampler marks a trace's root, or all of its spans.
-        if not (arrivals and span.parent_id) and (share := sampling.kept_share(span)) < 1:
+        may_tell = not (arrivals and span.parent_id) or SAMPLING_RATIO in span.attributes
+        if may_tell and (share := sampling.kept_share(span)) < 1:
             batch.sampled[service] = share
         record = _reduce(pipeline, span, batch)
         arrivals.append(

@@ -3,7 +3,7 @@
 import re
 
 from otel_handoff._live.losses import warn_once
-from otel_handoff._names import UNKNOWN
+from otel_handoff._names import SAMPLING_RATIO, UNKNOWN
 from otel_handoff._span import Attributes, Span
 
 MAX_NAMED_SERVICES = 5
@@ -44,6 +44,8 @@ class Sampling:
 
 def kept_share(span: Span) -> float:
     """One if nothing speaks of sampling, and zero if nothing tells the share."""
+    if isinstance(ratio := span.attributes.get(SAMPLING_RATIO), int | float) and 0 <= ratio < 1:
+        return ratio
     if span.trace_state and (entry := _OT_ENTRY.search(span.trace_state)):
         if threshold := _THRESHOLD.search(entry[1]):
             return 1 - int(threshold[1], 16) / float(16 ** len(threshold[1]))

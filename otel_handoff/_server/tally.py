@@ -9,11 +9,16 @@ from otel_handoff._engine.counts import counts
 from otel_handoff._engine.records import Finding, Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._live.counters import Exemplar
+from otel_handoff._live.losses import warn_once
 from otel_handoff._live.runs import MAX_REMEMBERED_RUNS
 from otel_handoff._server.counting import Counting
 from otel_handoff._server.groups import Group
 
 LATE = "Spans came after their run had been counted, and the counters miss them. Raise --grace."
+_COUNTED_ELSEWHERE = (
+    "An app counts its own runs, so they are on the page but not in /metrics. "
+    "To count them here, set OTEL_HANDOFF_COUNTERS=false in the app."
+)
 
 
 class Tally:
@@ -31,6 +36,7 @@ class Tally:
         if not self.enabled:
             return
         if run.counted:
+            warn_once(_COUNTED_ELSEWHERE)
             self._check_all_counted(run, records)
             # No app sees a session's other turns.
             self.findings(run, [finding for finding in run.findings if finding not in alone.findings])

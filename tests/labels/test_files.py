@@ -215,3 +215,24 @@ def test_the_limit_on_labels_spans_the_files(monkeypatch):
     assert len(read_labels([first], Config())) == 2
     with pytest.raises(UserError, match="at most 2 labels"):
         read_labels([first, second], Config())
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("last_success_state", '"Last success\nstate"').replace(
+            "annotation_reason", '"Annotation\nreason"'
+        ),
+        'Failures on the 5" screen\n' + CLEAN,
+        "Run," + CLEAN.replace("\n1,", "\nnightly,1,").replace("\n2,", "\nnightly,2,"),
+        CLEAN.replace("trace", "Run", 1),
+    ],
+    ids=["wrapped headings", "a quote in the title", "a column of one's own called Run", "Run as the id"],
+)
+def test_headings_of_a_real_sheet(content):
+    assert read(content) == read(CLEAN)
+
+
+def test_a_matrix_is_no_label_file():
+    Path("cells.csv").write_text(cli("matrix", "--labels", SUPPORT / "labels.csv", "--csv").stdout, encoding="utf-8")
+    assert cli("matrix", "--labels", "cells.csv").exit_code == 4

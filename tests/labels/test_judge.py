@@ -284,6 +284,8 @@ def test_retry_after_is_honoured(model):
     [
         (error(401, f"Incorrect key {KEY}"), 2, "Incorrect key ***. Check the key.", 1),
         (error(404, "No such model"), 2, "Check --model", 1),
+        (error(400, "API key not valid"), 2, "Check the key.", 1),
+        (error(400, "Invalid model name passed in"), 2, "Check --model", 1),
         (error(307, Location="/elsewhere"), 2, "HTTP 307", 1),
         (error(429, Retry_After="86400"), 3, "asks for a pause of 86,400 s", 1),
         (error(429, "insufficient_quota"), 3, "insufficient_quota", 1),

@@ -104,3 +104,11 @@ def test_a_bad_ratio_exports_everything(no_providers, monkeypatch, caplog):
     oh.instrument()
     assert trace.get_tracer("x").start_span("a").context.trace_flags.sampled
     assert "OTEL_TRACES_SAMPLER_ARG" in caplog.text
+
+
+@pytest.mark.parametrize(("ratio", "said"), [(0.999, 0.999), (1, None)])
+def test_steps_say_what_share_is_sampled(make_rig, ratio, said):
+    random.seed(1)
+    rig = make_rig(sampler=oh.HandoffSampler(ParentBased(TraceIdRatioBased(ratio))))
+    work(fails=False)
+    assert [tags.get(names.SAMPLING_RATIO) for tags in rig.steps("last")] == [said]

@@ -3,6 +3,7 @@ import re
 from types import SimpleNamespace
 
 import pytest
+from msgspec import structs
 from rich.cells import cell_len
 from rich.console import Console
 
@@ -105,3 +106,8 @@ def test_figures_are_rounded_but_never_to_none_or_all():
     shares = [0, 0.0001, 0.0123, 0.0999, 0.5, 0.9999, 1]
     assert list(map(phrases.percent, shares)) == ["0%", "<0.1%", "1.2%", "10%", "50%", ">99%", "100%"]
     assert list(map(phrases.compact, [999, 1000, 9990, 999_999, 12_300_000])) == ["999", "1.0k", "10k", "1.0M", "12M"]
+
+
+def test_a_cut_grid_keeps_both_ends_of_its_cells():
+    runs = (structs.replace(failed(f"b{number}"), last_success=f"a{number}") for number in range(80))
+    assert "with 50 failures" in printed(matrix_of(runs))

@@ -239,6 +239,7 @@ def test_following_sessions_gives_the_cells_of_the_files(tmp_path):
         ({"attributes": {"SampleRate": 50}}, "shop (about 2% kept)"),
         ({"attributes": {"sampler.type": "probabilistic", "sampler.param": 0.1}}, "shop (about 10% kept)"),
         ({"attributes": {"tailsampling.policy": "errors"}}, "those of shop among"),
+        ({"attributes": {"handoff.sampling_ratio": 0.01}}, "shop (about 1% kept)"),
         ({"unsampled": True}, "those of shop among"),
         ({"trace_state": "ot=th:0"}, None),
         ({"trace_state": "pivot=th:8,ot=th:zz"}, None),

@@ -21,6 +21,10 @@ MAX_RETRY_AFTER_SECONDS = 300
 FIRST_BACKOFF_SECONDS = 1.0
 MAX_BACKOFF_SECONDS = 30
 _LONG_WAIT_SECONDS = 10
+_BAD_KEY = re.compile(r"api[ _-]?key", re.IGNORECASE)
+_BAD_MODEL = re.compile(
+    r"(invalid|unknown|no such) model|not a valid model|model.{0,80} not (found|exist)", re.IGNORECASE
+)
 
 _FORMATS = ("a JSON Schema", "a JSON Schema without lengths", "JSON mode", "plain text")
 """From the strictest to what any server takes. Every answer is checked here in any case."""
@@ -163,10 +167,10 @@ class Endpoint:
     def _refusal(self, response: httpx.Response, text: str) -> Exception:
         status = response.status_code
         problem = f"HTTP {status}: {self._problem(text)}".removesuffix(": ")
-        if status in (401, 403):
+        if status in (401, 403) or (status == 400 and _BAD_KEY.search(problem)):
             hint = "Check the key." if self._key else "No key was sent: set OTEL_HANDOFF_JUDGE_KEY."
             return UserError(f"{self.address} answered {problem}. {hint}")
-        if status in (404, 405) or status < 400:
+        if status in (404, 405) or status < 400 or (status == 400 and _BAD_MODEL.search(problem)):
             return UserError(f"{self.address} answered {problem}. Check --model, and --endpoint (most end in /v1).")
         if status == 402 or "insufficient_quota" in text:
             return UnreadableInput(f"{self.address} answered {problem}")
