@@ -36,7 +36,8 @@ def score(folder, title, truth):
         cells.append("{:.0%} ({:.0%} to {:.0%})".format(scores["agreement"], *scores["agreement_interval"]))
         kappa = scores["kappa"]
         cells.append("none" if kappa is None else "{:.2f} ({:.2f} to {:.2f})".format(kappa, *scores["kappa_interval"]))
-    print("|", " | ".join([*cells, f"{commonest[0][1] / len(truth):.0%}"]), "|")
+    right = report["pair"]["agreement"] * report["n"]
+    print("|", " | ".join([*cells, *(f"{count / len(truth):.0%}" for count in (right, commonest[0][1]))]), "|")
 
 
 def main():
@@ -66,8 +67,8 @@ def main():
     asked = {row["trace"] for row in rows(answers)}
     waiting = {found["trace_id"]: found["first_failure"] == "(unknown)" for found in failed if found["run_id"] in asked}
     truth = [row for row in rows(folder / "truth.csv") if row["trace"] in waiting]
-    print("| failed runs | answered | pair | its kappa | first failure | its kappa | commonest pair |")
-    print("|---|---|---|---|---|---|---|")
+    print("| failed runs | answered | pair | its kappa | first failure | its kappa | right, of all | commonest pair |")
+    print("|---" * 8 + "|")
     for title, kinds in (("that no span places", {True}), ("that the spans place", {False}), ("both", {True, False})):
         if part := [row for row in truth if waiting[row["trace"]] in kinds]:
             score(folder, title, part)

@@ -1,7 +1,7 @@
 """Downloads a SmolLM2 model and writes it as a GGUF file that llama.cpp and Ollama can serve.
 
     pip install huggingface_hub gguf numpy
-    python benchmarks/judge_model.py HuggingFaceTB/SmolLM2-360M-Instruct f16.gguf
+    python benchmarks/judge_model.py HuggingFaceTB/SmolLM2-1.7B-Instruct f16.gguf
     llama-quantize f16.gguf model.gguf Q8_0
 
 llama.cpp's own converter does this for any model, but it needs PyTorch and is not in the conda-forge package.

@@ -51,6 +51,10 @@ def text(number: int, size: int = 1000) -> str:
     return f"{number:4} {payload(number, size + 165)['text']}"
 
 
+def word(number: int, size: int) -> str:
+    return f"ticket-{number}"
+
+
 def takes_dict(ticket: dict) -> dict:
     return ticket
 
@@ -79,7 +83,7 @@ def steps(provider: TracerProvider, decorate: Callable, around: Callable | None,
 
     Closing and counting each run is part of the cost.
     """
-    body = takes_text if make is text else takes_dict
+    body = takes_text if make in (text, word) else takes_dict
     functions = [decorate(f"state_{number}")(body) for number in range(STATES)]
     calls = [(functions[number % STATES], make(number, size)) for number in range(STEPS_PER_RUN - bool(around))]
 
@@ -139,6 +143,7 @@ def peers() -> dict[str, Callable[[], int]]:
         with mock.patch.object(trace, "_TRACER_PROVIDER", provider), redirect_stdout(None):
             Traceloop.init("benchmark", api_endpoint="unused", exporter=Discard(), telemetry_enabled=False)
         found["OpenLLMetry @task"] = steps(provider, lambda name: task(name=name), request_of(provider))
+        found["OpenLLMetry @task, a whole run"] = steps(provider, lambda name: task(name=name), None)
     return found
 
 
@@ -185,6 +190,7 @@ def main() -> None:
             "unrelated root span": spans(ours, nested=False),
             "decorated step": decorated(),
             "decorated step, text": decorated(make=text),
+            "decorated step, one word": decorated(make=word),
             "step that is a whole run": decorated(None),
             "step that is a whole run, text": decorated(None, make=text),
             "decorated step, 100 kB": decorated(size=100_000, count=40),
@@ -201,11 +207,11 @@ def main() -> None:
         report(costs, name, "bare span", 3)
     for name in ("step that is a whole run", "step that is a whole run, text"):
         report(costs, name, "bare root span")
-    for size in ("100 kB", "10 MB", "a million values"):
+    for size in ("one word", "100 kB", "10 MB", "a million values"):
         report(costs, f"decorated step, {size}", "bare span")
     for name in others:
         report(costs, name, "bare span")
-        report(costs, "decorated step", name, 1)
+        report(costs, "step that is a whole run" if "whole run" in name else "decorated step", name, 1)
     if "--quick" not in sys.argv:
         lengths = {"runs of 100 steps": (100, False), "one run of 100,000 steps": (100_000, False)}
         lengths |= {"runs of 10,000 steps": (10_000, False)}

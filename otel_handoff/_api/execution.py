@@ -14,7 +14,7 @@ from otel_handoff._api.definition import Definition
 from otel_handoff._api.errors import ContractError, digests_of, write_error
 from otel_handoff._api.payloads import capture, check_bound, scan_input, scan_output
 from otel_handoff._api.tracing import tracing
-from otel_handoff._engine.records import CheckResult, Record, Role, Side, Violation
+from otel_handoff._engine.records import CheckResult, Record, Role, Side, StepKind, Violation
 from otel_handoff._live.attempts import BLOCK_KEY, Block
 from otel_handoff._live.convert import service_of, set_trusted
 from otel_handoff._live.endings import ending_of
@@ -34,12 +34,12 @@ EXECUTION_KEY = context_api.create_key("handoff-execution")
 def begin(definition: Definition, parent: Context | None = None) -> "Execution | None":
     """None while no SDK is set up."""
     try:
-        _, tracer, samples_by_attributes = tracing()
-        if tracer is None:
+        current = tracing()
+        if (tracer := current.tracer) is None:
             return None
         if parent is None:
             parent = beneath_framework(context_api.get_current())
-        if samples_by_attributes or definition.role != "step":
+        if current.samples_by_attributes or definition.role != "step":
             span = tracer.start_span(definition.span_name, parent, attributes=definition.attributes)
         else:
             span = tracer.start_span(definition.span_name, parent)
@@ -51,14 +51,13 @@ def begin(definition: Definition, parent: Context | None = None) -> "Execution |
 
 
 class Execution:
-    record: Record | None = None
-    """None for a span that the sampler dropped, and after the end."""
-    _branch: SideBranch | None = None
-    _scope: Node | None = None
-    _taken: Any = ABSENT
-    _contracts: tuple[Bound, ...] = ()
-
     def __init__(self, span: Any, definition: Definition, parent: Context) -> None:
+        self.record: Record | None = None
+        """None for a span that the sampler dropped, and after the end."""
+        self._branch: SideBranch | None = None
+        self._scope: Node | None = None
+        self._taken: Any = ABSENT
+        self._contracts: tuple[Bound, ...] = ()
         self.span = span
         self.definition = definition
         self.state = definition.name
@@ -87,9 +86,9 @@ class Execution:
     def _open(self, role: Role, key: Key, node: Node | None, parent: Context) -> None:
         definition = self.definition
         span = self.span if node is None else node.span
-        record = self.record = _new_record(span, key, node)
-        record.role, record.kind, record.side_effect = role, definition.step_kind, definition.side_effect
-        record.name = self.state
+        record = self.record = _new_record(span, key, node, role, self.state, definition.step_kind)
+        if definition.side_effect:
+            record.side_effect = True
         if self.state != definition.name:
             record.alias = definition.name
         if definition.after:
@@ -243,18 +242,17 @@ class Execution:
 _NO_CONTEXT = Context()
 
 
-def _new_record(span: Any, key: Key, node: Node | None) -> Record:
-    span_id = key[1].to_bytes(8).hex()
+def _new_record(span: Any, key: Key, node: Node | None, role: Role, state: str, kind: StepKind) -> Record:
+    parent_id, entry = "", False
     if node is not None and node.parent is not None and (above := node.parent.record) is not None:
-        record = Record(above.trace_id, span_id, above.span_id, node.start, 0, ending="open")
-        record.service, record.version = above.service, above.version
-        return record
-    record = Record(key[0].to_bytes(16).hex(), span_id, "", node.start if node else time_ns(), 0, ending="open")
-    if (parent := getattr(span, "_parent", None)) is not None:
-        record.parent_id, record.entry = parent.span_id.to_bytes(8).hex(), parent.is_remote
-    if node is not None:
-        record.service, record.version = service_of(span._resource)
-    return record
+        trace_id, parent_id, service, version = above.trace_id, above.span_id, above.service, above.version
+    else:
+        trace_id = key[0].to_bytes(16).hex()
+        service, version = ("", "") if node is None else service_of(span._resource)
+        if (parent := getattr(span, "_parent", None)) is not None:
+            parent_id, entry = parent.span_id.to_bytes(8).hex(), parent.is_remote
+    span_id, start = key[1].to_bytes(8).hex(), time_ns() if node is None else node.start
+    return Record(trace_id, span_id, parent_id, start, 0, role, state, "", kind, "open", service, version, entry)
 
 
 def _tagger(node: Node) -> Tagger:

@@ -2,8 +2,8 @@
 
 import re
 from functools import cache
-from typing import NamedTuple
 
+from msgspec import Struct
 from opentelemetry import trace
 
 from otel_handoff import _names as names
@@ -15,7 +15,7 @@ _STOCK_SAMPLER = re.compile(
 )
 
 
-class Tracing(NamedTuple):
+class Tracing(Struct, frozen=True):
     provider: object
     tracer: trace.Tracer | None
     """None while no SDK is set up."""

@@ -140,7 +140,7 @@ class Tagger:
             span.end(record.end)
 
     def matters(self, span: Any) -> bool:
-        if self.pipeline.relevant(span._instrumentation_scope.name, span._attributes._dict):
+        if self.pipeline.relevant(span._instrumentation_scope._name, span._attributes._dict):
             return True
         return bool(span._events._dq) and any(event.name in _NOTE_EVENTS for event in span.events)
 

@@ -3,8 +3,8 @@
 from typing import Any, Final
 from zlib import crc32
 
-from otel_handoff._payloads.objects import MAX_OBJECTS, may_hold_objects
-from otel_handoff._payloads.values import ATOMS, MAX_DEPTH, VALUE_BYTES, encode_sorted
+from otel_handoff._payloads.objects import MAX_OBJECTS, may_hold_objects, pack
+from otel_handoff._payloads.values import ATOMS, MAX_DEPTH, VALUE_BYTES
 
 _MAX_VALUES: Final = min(MAX_OBJECTS, 2 * MAX_DEPTH)
 _MAX_TEXT: Final = 32_768
@@ -41,7 +41,7 @@ def glance(value: Any, max_bytes: int, by_name: bool) -> tuple[int, ...] | None:
             return None
         objects: tuple[int, ...] = ()
         for fields in dicts:
-            objects += (crc32(encode_sorted(fields)) or 1,)
+            objects += (crc32(pack(fields)) or 1,)
         return objects
-    except Exception:  # A key that is not text, a lone surrogate, or another thread changed the payload.
+    except Exception:  # A key that is not text, a lone surrogate, a huge integer, or another thread changed it.
         return None

@@ -25,7 +25,7 @@ _FIELD = re.compile(r"\s{0,200}+([^\W\d]\w{0,63}+)=")
 _PUNCTUATION = re.compile(r"\s{0,200}+([,:\]})>])")
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4}|.)")
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r"}
-_NAMES = {"None": None, "True": True, "False": False, "nan": None, "inf": None}
+_NAMES = {"None": None, "True": True, "False": False, "nan": float("nan"), "inf": float("inf")}
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 
 

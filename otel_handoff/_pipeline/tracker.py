@@ -219,8 +219,10 @@ class Tracker:
         above = scope.node.record
         if above.dialect or above.after or scope.failed or record.batch or not (record.has_input and record.has_output):
             return None
-        node = Node(record, record.name, record.start, record.end, "well", scope.node, begun=record.start)
-        history = scope.history = scope.history or History()
+        node = Node(record, record.name, record.start, record.end, "well", scope.node)
+        node.begun = record.start
+        if (history := scope.history) is None:
+            history = scope.history = History()
         history.place(node, history.ended_by(record.start))
 
         workflow = place.workflow or record.service or names.UNKNOWN
