@@ -38,7 +38,9 @@ YARDSTICK = str(Path(__file__).with_name("serve_decode_only.py"))
 TARGET_SHARE = 0.25
 MOST_GROWTH = 1.05
 GRACE = 3
-CONNECTIONS = 4
+OPEN_RUNS = 50_000
+"""At this rate and grace period, the default limit would be what is measured."""
+CONNECTIONS = 10
 LONGEST_YARDSTICK_SECONDS = 20
 SOAK_SECONDS = 600
 MARK = b"@@copy@@"
@@ -177,11 +179,14 @@ def main() -> None:
     with started(YARDSTICK) as (pid, sink), tempfile.TemporaryDirectory() as folder:
         seconds = min(options.seconds, LONGEST_YARDSTICK_SECONDS)
         results["decode only"] = asyncio.run(measure(pid, sink, corpus, seconds, judges=False))
+        config = Path(folder, "config.toml")
+        config.write_text(f"limits.max_open_runs = {OPEN_RUNS}")
+        command = ["-m", "otel_handoff", "serve", "--port", "0", "--grace", str(GRACE), "--config", str(config)]
         variants = {"serve": []}
         variants |= {"serve --directory": ["--directory", folder]} if options.directory else {}
         variants |= {"serve --forward": ["--forward", sink]} if options.forward else {}
         for name, more in variants.items():
-            with started("-m", "otel_handoff", "serve", "--port", "0", "--grace", str(GRACE), *more) as (pid, url):
+            with started(*command, *more) as (pid, url):
                 work = measure(pid, url, corpus, options.seconds, judges=True, has_reader=options.page)
                 results[name] = asyncio.run(work)
 
