@@ -2,14 +2,17 @@
 
 One run in ten fails, and every run has a state and a workflow that were never seen before. Memory is the number of
 blocks that Python holds after a collection; the peak resident size also shows the export queue.
-Imports are timed in new processes, in turns, and each figure is the least CPU time.
+Imports are timed in new processes, in turns, and each figure is the least CPU time. Both sides have their bytecode,
+as after `pip install`.
 """
 
 import gc
 import logging
+import os
 import resource
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 
 from live import new_provider
@@ -67,7 +70,9 @@ def memory(runs: int) -> None:
 
 def imports() -> None:
     command = [sys.executable, "-c", TIME_IMPORTS]
-    times = [[float(each) for each in subprocess.check_output(command).split()] for _ in range(IMPORT_ROUNDS)]
+    with tempfile.TemporaryDirectory() as cache:
+        env = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
+        times = [list(map(float, subprocess.check_output(command, env=env).split())) for _ in range(IMPORT_ROUNDS)]
     sdk, ours = (min(column) for column in zip(*times, strict=True))
     print(f"importing the SDK: {sdk * 1000:.0f} ms; we add {ours * 1000:.0f} ms; {ours / sdk:.2f}x", end="  ")
     print(f"target 1x: {'met' if ours < sdk else 'MISSED'}")
