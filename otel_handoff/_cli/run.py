@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import sys
 import tempfile
 from collections import defaultdict
@@ -82,7 +83,7 @@ def _run(program: tuple[str, ...], variables: dict[str, str]) -> int:
     try:
         return run_child(program, variables)
     except OSError as error:
-        missing = isinstance(error, FileNotFoundError)
+        missing = isinstance(error, FileNotFoundError) or _absent_from_path(program[0])
         message = f"{program[0]}: {'command not found' if missing else error.strerror}."
         if program[0].endswith(".py"):
             message += f" Try: otel-handoff run -- python {shlex.join(program)}"
@@ -90,6 +91,11 @@ def _run(program: tuple[str, ...], variables: dict[str, str]) -> int:
             message += " Give the command without quotation marks around it."
         click.echo(f"Error: {plain(message)}", err=True)
         sys.exit(NOT_FOUND if missing else NOT_EXECUTABLE)
+
+
+def _absent_from_path(name: str) -> bool:
+    """The system answers "permission denied" for an unknown command too, if a folder on PATH is closed to the user."""
+    return not os.path.dirname(name) and shutil.which(name, os.F_OK) is None
 
 
 def _read_notes(path: Path) -> Notes:

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 import otel_handoff as oh
 from otel_handoff._cli import main
-from tests.zero_code.helpers import APP, MARKER, OWN_PROVIDER, call, exported, recorded, start, written
+from tests.zero_code.helpers import APP, MARKER, OWN_PROVIDER, PATH, call, exported, recorded, start, written
 
 RUN = ("otel-handoff", "run", "--")
 FAILURE = ("research", "writer")
@@ -166,6 +166,19 @@ def test_it_says_why_it_saw_nothing(tmp_path, code, variables, advice):
 def test_a_command_that_cannot_start(tmp_path, arguments, code, message):
     (tmp_path / "app.py").touch()
     done = call(tmp_path, *RUN, *arguments)
+    assert done.returncode == code
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "message"), [("absent", 127, "command not found"), ("unrunnable", 126, "Permission denied")]
+)
+def test_a_closed_folder_on_the_path_does_not_hide_why(tmp_path, name, code, message):
+    (tmp_path / "closed").mkdir(mode=0)
+    (tmp_path / "unrunnable").touch()
+    (tmp_path / "absent").mkdir()  # Refused like a closed folder, and for root too.
+    done = call(tmp_path, *RUN, name, PATH=os.pathsep.join([str(tmp_path / "closed"), str(tmp_path), PATH]))
+    (tmp_path / "closed").rmdir()
     assert done.returncode == code
     assert message in done.stderr
 
