@@ -12,7 +12,7 @@ from otel_handoff._payloads.values import MAX_DEPTH
 
 MAX_FILE_BYTES: Final = 1_048_576
 
-_LONG_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}""")
+_LONG_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?>[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}""")
 _TOO_DEEP: Final = f"it is nested deeper than {MAX_DEPTH} levels"
 _HINTS: Final = (
     (r"^\s*```", "take out the Markdown fence"),

@@ -28,7 +28,7 @@ _SEPARATORS = ",;\t|"
 _OPEN_CELL = re.compile(r'(?:^|[,;\t|]) ?"[^"]*$')
 _MAX_WRAPPED_CHARS = 10_000
 _END = "\ue000end"
-_GAP = re.compile(r"(?:[\s,\ufeff]++|(?:```|//|#)[^\r\n]*+)*+")
+_GAP = re.compile(r"(?>[\s,\ufeff]++|(?:```|//|#)[^\r\n]*+)*+")
 """What may lie between JSON values: white space, comment lines and a Markdown fence."""
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060"))
 _NEEDS = f"a label file is CSV, JSON or JSON Lines with the columns {LAST} and {FIRST}"

@@ -21,8 +21,8 @@ MAX_WRAPPINGS: Final = 4
 
 _JAVASCRIPT = re.compile(r"\[object (Object|Promise)\]")
 _DEFAULT_REPR = re.compile(
-    r"<(?:(?:\w|\.(?:<locals>)?){1,200}+ object|built-in method \w{1,80}+ of [\w.]{1,200}+ object"
-    r"|(?:function|(?:coroutine|generator|async_generator) object) (?:\w|\.|<\w{1,9}+>){1,200}+"
+    r"<(?:(?>\w|\.(?:<locals>)?){1,200}+ object|built-in method \w{1,80}+ of [\w.]{1,200}+ object"
+    r"|(?:function|(?:coroutine|generator|async_generator) object) (?>\w|\.|<\w{1,9}+>){1,200}+"
     r") at 0x[0-9a-fA-F]{4,16}+>"
 )
 _REPR_HINT = re.compile(r"""\(\w{1,64}+=|\{(?:-?\d{1,20}+: |"[^"'\n]{0,64}+')""")

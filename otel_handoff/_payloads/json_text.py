@@ -38,5 +38,5 @@ def parse_json(text: str | bytes, max_bytes: int = MAX_BYTES) -> Any:
 def _too_deep(text: str) -> bool:
     if text.count("[") + text.count("{") <= MAX_JSON_DEPTH:
         return False
-    brackets = re.sub(r'(?s)"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', "", text)
+    brackets = re.sub(r'(?s)"(?>[^"\\]++|\\.)*+"?|[^\[\]{}"]++', "", text)
     return max(accumulate(1 if bracket in "[{" else -1 for bracket in brackets), default=0) > MAX_JSON_DEPTH

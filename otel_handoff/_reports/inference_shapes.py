@@ -11,7 +11,7 @@ MAX_PLACES: Final = 100_000
 
 # Numbers are never called integers: a price that has been 10 so far may be 10.5 tomorrow.
 _TYPES: Final = {str: "string", int: "number", float: "number", bool: "boolean", type(None): "null", list: "array"}
-_FIELD_NAME = re.compile(r"[_$@]{0,2}(?:[^\W\d_](?:[^\W\d]|-){0,40}+\d{0,2}+[^\W\d]{0,30}+|\d)")
+_FIELD_NAME = re.compile(r"[_$@]{0,2}(?:[^\W\d_](?>[^\W\d]|-){0,40}+\d{0,2}+[^\W\d]{0,30}+|\d)")
 
 
 class Room:
