@@ -15,6 +15,8 @@ MAX_JSON_DEPTH: Final = 1000
 
 _decode = msgspec.json.Decoder().decode
 
+_NOT_BRACKETS = re.compile(r'(?s)"(?>[^"\\]++|\\.)*+"?|[^\[\]{}"]++')
+
 
 def parse_json(text: str | bytes, max_bytes: int = MAX_BYTES) -> Any:
     """The value, or `ABSENT` if the text is not JSON, is too long or is nested too deeply."""
@@ -38,5 +40,5 @@ def parse_json(text: str | bytes, max_bytes: int = MAX_BYTES) -> Any:
 def _too_deep(text: str) -> bool:
     if text.count("[") + text.count("{") <= MAX_JSON_DEPTH:
         return False
-    brackets = re.sub(r'(?s)"(?>[^"\\]++|\\.)*+"?|[^\[\]{}"]++', "", text)
+    brackets = _NOT_BRACKETS.sub("", text)
     return max(accumulate(1 if bracket in "[{" else -1 for bracket in brackets), default=0) > MAX_JSON_DEPTH
