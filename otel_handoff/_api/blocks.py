@@ -11,7 +11,7 @@ from otel_handoff._api.decorators import decorate, name_of
 from otel_handoff._api.definition import Definition, Kind, bad_argument, define, text
 from otel_handoff._api.execution import EXECUTION_KEY, Execution, begin
 from otel_handoff._engine.records import Attempt, OnViolation
-from otel_handoff._live.attempts import BLOCK_KEY, Block
+from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
 from otel_handoff._live.losses import failed
 from otel_handoff._live.tagger import run_id_of
 from otel_handoff._payloads import ABSENT
@@ -157,14 +157,14 @@ class AttemptBlock(_Scope):
                 number = None
             ids = {name: text(value) for name, value in self._ids.items()}
             declared = Attempt(operation_id=operation_id, number=int(number or 0), **ids)
-            return Context({**current, BLOCK_KEY: Block(declared)})
+            return Context({**current, ATTEMPT_KEY: AttemptScope(declared)})
         except Exception as error:
             failed("starting an attempt", error)
             return None
 
     def _end(self, context: Context, error: BaseException | None) -> None:
         """A block that holds no step describes the step that holds it."""
-        block: Any = context[BLOCK_KEY]
+        block: Any = context[ATTEMPT_KEY]
         execution: Any = context.get(EXECUTION_KEY)
         record = execution.record if execution is not None else None
         if block.used or record is None or record.role != "step" or not block.declared.operation_id:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from otel_handoff._engine.records import Basis, Record
-from otel_handoff._live.nodes import Node
+from otel_handoff._live.open_runs import OpenSpan
 
 _MAX_JOINED = 32
 _MAX_FORKS = 8
@@ -30,7 +30,7 @@ class Source(NamedTuple):
 class _Trail(Struct, eq=False):
     """Where a branch stands. A task inherits the trail of the one that starts it."""
 
-    scope: Node
+    scope: OpenSpan
     branch: object
     last: Source
     origin: "_Trail | None"
@@ -55,7 +55,7 @@ class SideBranch:
 
     __slots__ = ("_branch", "_fork", "_origin", "_scope")
 
-    def __init__(self, scope: Node, branch: object, record: Record) -> None:
+    def __init__(self, scope: OpenSpan, branch: object, record: Record) -> None:
         """Writes the step's predecessor on its record, if the branch tells more than the order would."""
         self._scope, self._branch, self._fork = scope, branch, None
         trail = _trail.get()

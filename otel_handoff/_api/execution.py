@@ -15,11 +15,11 @@ from otel_handoff._api.errors import ContractError, digests_of, write_error
 from otel_handoff._api.payloads import capture, check_bound, scan_input, scan_output
 from otel_handoff._api.tracing import tracing
 from otel_handoff._engine.records import CheckResult, Record, Role, Side, StepKind, Violation
-from otel_handoff._live.attempts import BLOCK_KEY, Block
+from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
 from otel_handoff._live.convert import service_of, set_trusted
 from otel_handoff._live.endings import ending_of
 from otel_handoff._live.losses import failed
-from otel_handoff._live.nodes import NODES, RUN_KEY, Key, Node
+from otel_handoff._live.open_runs import OPEN_SPANS, RUN_KEY, Key, OpenSpan
 from otel_handoff._live.processor import config_or_defaults, newest_processor
 from otel_handoff._live.tagger import Tagger, operations_of, tags_alone, write_tags
 from otel_handoff._live.zero_code.parents import beneath_framework
@@ -55,7 +55,7 @@ class Execution:
         self.record: Record | None = None
         """None for a span that the sampler dropped, and after the end."""
         self._branch: SideBranch | None = None
-        self._scope: Node | None = None
+        self._scope: OpenSpan | None = None
         self._taken: Any = ABSENT
         self._contracts: tuple[Bound, ...] = ()
         self.span = span
@@ -63,7 +63,7 @@ class Execution:
         self.state = definition.name
         self.context = Context({**parent, _SPAN_KEY: span, EXECUTION_KEY: self})
         key = span.get_span_context()[:2]
-        node = self.node = NODES.get(key)
+        node = self.node = OPEN_SPANS.get(key)
         pipeline = self.pipeline = _pipeline_outside_runs() if node is None else node.run.owner.pipeline
         config = pipeline.config
         self._max_bytes = config.limits.max_payload_bytes
@@ -83,7 +83,7 @@ class Execution:
         self._contracts = self.pipeline.contracts(self.state)
         return role if self.state else "other"
 
-    def _open(self, role: Role, key: Key, node: Node | None, parent: Context) -> None:
+    def _open(self, role: Role, key: Key, node: OpenSpan | None, parent: Context) -> None:
         definition = self.definition
         span = self.span if node is None else node.span
         record = self.record = _new_record(span, key, node, role, self.state, definition.step_kind)
@@ -96,8 +96,8 @@ class Execution:
         if role == "step":
             if self.state in self.pipeline.rules.states:
                 record.side_effect |= self.pipeline.rules.states[self.state].side_effect
-            if BLOCK_KEY in parent:
-                self._join_attempt(record, parent[BLOCK_KEY])  # type: ignore[arg-type]
+            if ATTEMPT_KEY in parent:
+                self._join_attempt(record, parent[ATTEMPT_KEY])  # type: ignore[arg-type]
         elif role == "run":
             self._open_run(record, span)
 
@@ -118,15 +118,15 @@ class Execution:
             span.set_attribute("gen_ai.workflow.name", record.name)
         self.context = Context({**self.context, RUN_KEY: (record.name, record.session)})
 
-    def _join_attempt(self, record: Record, block: Block) -> None:
+    def _join_attempt(self, record: Record, block: AttemptScope) -> None:
         node = self.node
         if not block.declared.operation_id or (node is not None and _tagger(node).inside_step(node, block)):
             record.attempt = block.key_only(record.side_effect)
         else:
             self.claim(record, block)
-        self.context = Context({**self.context, BLOCK_KEY: block.inner})
+        self.context = Context({**self.context, ATTEMPT_KEY: block.inner})
 
-    def claim(self, record: Record, block: Block) -> None:
+    def claim(self, record: Record, block: AttemptScope) -> None:
         if self.node is None:
             record.attempt = block.claim(record, None)
         else:
@@ -242,7 +242,7 @@ class Execution:
 _NO_CONTEXT = Context()
 
 
-def _new_record(span: Any, key: Key, node: Node | None, role: Role, state: str, kind: StepKind) -> Record:
+def _new_record(span: Any, key: Key, node: OpenSpan | None, role: Role, state: str, kind: StepKind) -> Record:
     parent_id, entry = "", False
     if node is not None and node.parent is not None and (above := node.parent.record) is not None:
         trace_id, parent_id, service, version = above.trace_id, above.span_id, above.service, above.version
@@ -255,7 +255,7 @@ def _new_record(span: Any, key: Key, node: Node | None, role: Role, state: str, 
     return Record(trace_id, span_id, parent_id, start, 0, role, state, "", kind, "open", service, version, entry)
 
 
-def _tagger(node: Node) -> Tagger:
+def _tagger(node: OpenSpan) -> Tagger:
     tagger: Tagger = node.run.owner.processor.tagger
     return tagger
 

@@ -12,7 +12,7 @@ from otel_handoff._api.execution import EXECUTION_KEY, begin
 from otel_handoff._api.tracing import tracing
 from otel_handoff._engine.records import OnViolation, Outcome, OutcomeResult
 from otel_handoff._live.losses import failed
-from otel_handoff._live.nodes import node_of, top_of_open_run
+from otel_handoff._live.open_runs import open_span_of, top_of_open_run
 from otel_handoff._live.tagger import run_id_of
 from otel_handoff._live.zero_code.parents import beneath_framework
 from otel_handoff._payloads import ABSENT
@@ -87,7 +87,7 @@ def _write_outcome(name: str, result: OutcomeResult, state: str, failure_mode: s
     current = trace.get_current_span(beneath_framework(get_current()))
     enclosing: Any = get_value(EXECUTION_KEY)
     if not run_id and enclosing is not None and enclosing.node is not None and enclosing.node.run.closed:
-        run_id = "" if node_of(current) else run_id_of(enclosing.node.run)  # A task has outlived it.
+        run_id = "" if open_span_of(current) else run_id_of(enclosing.node.run)  # A task has outlived it.
     if run_id and (top := top_of_open_run(run_id)) is not None:
         parent, run_id = trace.set_span_in_context(top, Context()), ""
     elif not run_id and not current.get_span_context().is_valid:

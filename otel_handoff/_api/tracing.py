@@ -8,7 +8,7 @@ from opentelemetry import trace
 
 from otel_handoff import _names as names
 from otel_handoff._live import providers
-from otel_handoff._live.nodes import Own
+from otel_handoff._live.open_runs import Own
 
 _STOCK_SAMPLER = re.compile(
     r"(?:HandoffSampler|ParentBased|TraceIdRatioBased|Always(?:On|Off)Sampler|(?:root|\w+Sampled):|[{},.\de-])+"

@@ -11,7 +11,7 @@ from typing import Any
 from opentelemetry import trace
 
 from otel_handoff._demo.agent import SupportAgent
-from otel_handoff._demo.faults import Fault, RateLimitError, deal
+from otel_handoff._demo.planted import Fault, RateLimitError, deal
 from otel_handoff._demo.scripts import PATHS, TOPICS, Script
 
 CONVERSATIONS_AT_ONCE = 32

@@ -48,7 +48,7 @@ def repair(records: list[Record]) -> None:
     whole_team = any(hinted(record, "opening") for record in records)
     for record in records:
         if record.dialect == DIALECT.name and record.role == "handoff":
-            record.binding = whole_team
+            record.target_required = whole_team
         if record.dialect != DIALECT.name or record.role != "note":
             continue
         record.role = "other"

@@ -86,8 +86,8 @@ def as_container(record: Record, name: str = "") -> None:
     record.role, record.name = "container", name[:MAX_NAME]
 
 
-def as_handoff(record: Record, target: Any, *, binding: bool = True) -> None:
-    record.role, record.binding = "handoff", binding
+def as_handoff(record: Record, target: Any, *, target_required: bool = True) -> None:
+    record.role, record.target_required = "handoff", target_required
     record.name = target[:MAX_NAME] if isinstance(target, str) else ""
 
 

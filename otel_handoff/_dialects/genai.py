@@ -93,7 +93,7 @@ def read_handoff(span: Span, record: Record) -> bool:
     if not target or text(span.attributes, "gen_ai.transfer.mode") == "return_to_caller":
         return False
     # A remote target may well begin unseen.
-    as_handoff(record, "" if target == "unknown" else target, binding=span.kind not in ("client", "producer"))
+    as_handoff(record, "" if target == "unknown" else target, target_required=span.kind not in ("client", "producer"))
     return True
 
 
@@ -165,7 +165,7 @@ def settle_handoff_tools(records: list[Record]) -> None:
     for record in candidates:
         target, record.hands_to = states.get(record.hands_to[0].casefold()), ()
         if target is not None:
-            as_handoff(record, target, binding=False)
+            as_handoff(record, target, target_required=False)
 
 
 DIALECT = Dialect(

@@ -64,7 +64,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
     code = field(response, "error_code")
     if isinstance(code, str) and record.ending == "well":
         fail(record, code[:60])
-        record.unseen = True
+        record.error_without_status = True
     return Content(
         messages.prompt(field(request, "contents"), limit, field(request, "config", "system_instruction")),
         messages.reply(field(response, "content"), record, limit),

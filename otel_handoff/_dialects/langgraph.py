@@ -53,7 +53,7 @@ def identify(span: Span, record: Record) -> None:
             as_container(record, span.name.partition(" ")[2])
         return
     if target := text(attributes, "langgraph.command.goto_node"):
-        as_handoff(record, target, binding=False)
+        as_handoff(record, target, target_required=False)
         return
     metadata = _metadata(attributes)
     record.session = record.session or text(metadata, "thread_id")

@@ -26,7 +26,7 @@ def identify(span: Span, record: Record) -> None:
     elif kind in ("agentic.tool.invocation", "agentic.mcp.invocation"):
         as_step(record, "tool", name)
     elif kind == "agentic.delegation":
-        as_handoff(record, text(attributes, "entity.1.to_agent"), binding=False)
+        as_handoff(record, text(attributes, "entity.1.to_agent"), target_required=False)
     elif kind in ("agentic.request", "agentic.turn"):
         as_container(record, text(attributes, "workflow.name"))
     elif kind.startswith("inference"):

@@ -52,7 +52,7 @@ def identify(span: Span, record: Record) -> None:
         elif operation == "invoke_agent" and not span.name.startswith("invoke_agent") and not _names_agent(span):
             as_container(record, span.name)
         elif record.role == "handoff":
-            record.binding = True
+            record.target_required = True
         elif record.name == _PLACEHOLDER and span.name.startswith("invoke_agent "):
             as_step(record, "agent", span.name.partition(" ")[2])
         elif record.kind == "agent" and "traceloop.span.kind" in attributes:

@@ -21,7 +21,7 @@ def identify(span: Span, record: Record) -> None:
         record.name = text(attributes, "gen_ai.workflow.name", names.WORKFLOW) or span.name
         record.after = text(attributes, names.FROM)
     elif kind == "handoff":
-        as_handoff(record, text(attributes, names.TO), binding=False)
+        as_handoff(record, text(attributes, names.TO), target_required=False)
         record.after = text(attributes, names.FROM)
     elif kind == "tool":
         as_step(record, "tool", text(attributes, "gen_ai.tool.name", names.TO) or span.name)

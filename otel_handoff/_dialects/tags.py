@@ -10,7 +10,7 @@ from otel_handoff._engine.records import (
     Basis,
     Ending,
     Finding,
-    Mark,
+    GarbleSign,
     OnViolation,
     Outcome,
     OutcomeResult,
@@ -36,7 +36,14 @@ _ANY_ATTEMPT_KEY = frozenset(key for keys in _ATTEMPT_KEYS for key in keys)
 _ANY_TAG = _ANY_ATTEMPT_KEY | {*names.ATTRIBUTES, "handoffFrom", "handoffTo", "sideEffect"} - {names.SESSION_ID}
 _REPORTED_RULES = frozenset({"blocked_resend", "escalation", "probation_hold"})
 """The engine works out all other findings anew."""
-_FROM_CONTENT = ("binding", "no_result", "unseen", "requests", "resumed")
+_FROM_CONTENT = {
+    "binding": "target_required",
+    "no_result": "no_result",
+    "unseen": "error_without_status",
+    "requests": "requests",
+    "resumed": "resumed",
+}
+"""The keys of `handoff.hints`, each with the record's field that it keeps."""
 _ENDINGS, _BASES = get_args(Ending), get_args(Basis)
 _LABELS: dict[str, OutcomeResult] = {
     **dict.fromkeys(("passed", "pass", "correct", "relevant", "true", "yes", "success", "ok", "good"), "passed"),
@@ -109,9 +116,9 @@ def _read_hints(raw: Any, record: Record) -> None:
     hints = parse_json(raw) if isinstance(raw, str) else raw
     if not isinstance(hints, dict):
         return
-    for name in _FROM_CONTENT:
-        if isinstance(hints.get(name), bool):
-            setattr(record, name, hints[name])
+    for key, field in _FROM_CONTENT.items():
+        if isinstance(hints.get(key), bool):
+            setattr(record, field, hints[key])
     if record.role == "handoff":
         record.name = text(hints, "target") or record.name
     record.links = record.links or _strings(hints.get("links"))
@@ -149,7 +156,7 @@ def _read_checks(span: Span, record: Record) -> None:
     record.checked = attributes[names.PAYLOAD_RESULT] != "unchecked"
     for mark in _strings(attributes.get(names.PAYLOAD_MARKS)):
         side, _, key = mark.partition(" ")
-        record.marks += (Mark(_side(side), key),)
+        record.marks += (GarbleSign(_side(side), key),)
     for event in span.events:
         if event.name == names.FINDING_EVENT and event.attributes.get(names.RULE) == "contract":
             found = event.attributes
@@ -229,7 +236,7 @@ def write_evidence(record: Record, attributes: dict[str, Any], events: list[TagE
 
 
 def _hints(record: Record) -> dict[str, Any]:
-    hints: dict[str, Any] = {name: True for name in _FROM_CONTENT if getattr(record, name)}
+    hints: dict[str, Any] = {key: True for key, field in _FROM_CONTENT.items() if getattr(record, field)}
     if record.requests is False:
         hints["requests"] = False
     if record.role == "handoff" and record.name:

@@ -1,8 +1,8 @@
 """Links retries and fallbacks to what they follow, and marks what they heal."""
 
-from otel_handoff._engine.errors import repeats
+from otel_handoff._engine.error_paths import repeats
 from otel_handoff._engine.records import FAILED, Finding
-from otel_handoff._engine.tree import Node, Tree
+from otel_handoff._engine.tree import StepNode, Tree
 
 
 def link_attempts(tree: Tree, faulty: set[int]) -> list[Finding]:
@@ -17,7 +17,7 @@ def link_attempts(tree: Tree, faulty: set[int]) -> list[Finding]:
     return findings
 
 
-def _is_declared(node: Node) -> bool:
+def _is_declared(node: StepNode) -> bool:
     attempt = node.record.attempt
     return attempt is not None and bool(
         attempt.operation_id or attempt.attempt_id or attempt.retry_of or attempt.fallback_of
@@ -28,7 +28,7 @@ def _infer(tree: Tree) -> None:
     """A step retries the previous step of its state and scope if that had failed. A success is never retried."""
     if not any(node.ending in FAILED for node in tree.steps):
         return
-    latest: dict[tuple[int, str, str], Node] = {}
+    latest: dict[tuple[int, str, str], StepNode] = {}
     retries = []
     raised = _raised_by_scopes(tree)
     for node in tree.steps:
@@ -53,7 +53,7 @@ def _infer(tree: Tree) -> None:
         node.previous.healed = node.ending == "well" or node.healed
 
 
-def _raised_by_scopes(tree: Tree) -> set[Node]:
+def _raised_by_scopes(tree: Tree) -> set[StepNode]:
     """In each scope that failed, the last step whose error it repeats."""
     last = {
         node.scope: node
@@ -67,7 +67,7 @@ def _raised_by_scopes(tree: Tree) -> set[Node]:
 class _Try:
     """One attempt. It may hold several steps."""
 
-    def __init__(self, first: Node) -> None:
+    def __init__(self, first: StepNode) -> None:
         assert first.record.attempt is not None
         self.identity = first.record.attempt
         self.nodes = [first]
@@ -75,17 +75,17 @@ class _Try:
         self.healed = False
 
 
-def _link_declared(nodes: list[Node], faulty: set[int]) -> list[Finding]:
+def _link_declared(nodes: list[StepNode], faulty: set[int]) -> list[Finding]:
     findings = []
     tries: list[_Try] = []
     by_id: dict[tuple[str, str], _Try] = {}
     anywhere: dict[str, _Try] = {}
     operations: dict[str, list[_Try]] = {}
     failed_operations: set[str] = set()
-    latest: dict[tuple[str, str], Node] = {}
+    latest: dict[tuple[str, str], StepNode] = {}
     seen: set[tuple[str, str, str]] = set()
 
-    def invalid(node: Node, detail: str) -> None:
+    def invalid(node: StepNode, detail: str) -> None:
         findings.append(Finding("invalid_attempt", node.state, None, detail, (node.record.span_id,)))
 
     for node in nodes:

@@ -2,12 +2,12 @@
 
 from msgspec import Struct
 
-from otel_handoff._engine.errors import Error
+from otel_handoff._engine.error_paths import Error
 from otel_handoff._engine.order import History, sender_of
 from otel_handoff._engine.records import Basis, Finding, Outcome
 from otel_handoff._engine.runs import NO_STEP, Cause, Fault, Resolution
 from otel_handoff._engine.silent import Silent, breach
-from otel_handoff._engine.tree import Node, Tree
+from otel_handoff._engine.tree import StepNode, Tree
 from otel_handoff._names import START, UNKNOWN, WORKFLOW_STATE
 
 
@@ -21,7 +21,7 @@ class Located(Struct):
     reason: str = ""
     """Why that state is the last success, as a clause."""
     failure_mode: str = ""
-    node: Node | None = None
+    node: StepNode | None = None
 
 
 class Locator:
@@ -83,7 +83,9 @@ class Locator:
                 fault = Fault(source, handoff.name, "bad_input", "unresolved", handoff.start, index)
                 what = f"In the handoff to {handoff.name}, {breach(broken)}"
                 self.faults.append(Located(fault, "declared", what, f"{source} declared that handoff"))
-            elif handoff.binding and handoff.ending == "well" and finished and sender and sender.ending == "well":
+            elif (
+                handoff.target_required and handoff.ending == "well" and finished and sender and sender.ending == "well"
+            ):
                 if last_begun >= sender.end:
                     continue  # Another step took over: the model asked for two handoffs, or the names differ.
                 fault = Fault(source, handoff.name, "error", "unresolved", sender.end, index)
@@ -93,7 +95,7 @@ class Locator:
         return findings
 
     def _add(
-        self, node: Node, cause: Cause, time: int, resolution: Resolution, what: str, failure_mode: str = ""
+        self, node: StepNode, cause: Cause, time: int, resolution: Resolution, what: str, failure_mode: str = ""
     ) -> None:
         history = self._histories.get(node.index)
         inner = history.last_by(time) if history and cause != "bad_input" else None
@@ -115,7 +117,7 @@ class Locator:
         self.faults.append(Located(fault, "order", f"The run {what} outside any step", reason))
 
 
-def _reason(node: Node) -> str:
+def _reason(node: StepNode) -> str:
     if node.basis == "declared":
         return f"{node.source} is its declared predecessor"
     if node.basis == "ambiguous":

@@ -3,7 +3,7 @@
 from collections import deque
 
 from otel_handoff._engine.records import Finding, Rules
-from otel_handoff._engine.tree import Node
+from otel_handoff._engine.tree import StepNode
 
 LONGEST_CYCLE = 16
 BLIND_ROUNDS = 50
@@ -45,12 +45,12 @@ class LoopWatch:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._calls = self._states = _IDLE
-        self._recent: deque[Node] = deque(maxlen=2 * LONGEST_CYCLE)
+        self._recent: deque[StepNode] = deque(maxlen=2 * LONGEST_CYCLE)
         self._fresh: set[str] | None = set() if rules.loop_limit is None else None
         self._blind = self._count = 0
         self._reported = False
 
-    def see(self, node: Node) -> Finding | None:
+    def see(self, node: StepNode) -> Finding | None:
         recent = self._recent
         # Retries have their own rule, and parallel copies of a step are no cycle.
         if self._reported or node.ending != "well" or (recent and node.begun < recent[-1].end):
@@ -69,7 +69,7 @@ class LoopWatch:
                 self._count_round(earlier)
         return self._count_round(node)
 
-    def _count_round(self, node: Node) -> Finding | None:
+    def _count_round(self, node: StepNode) -> Finding | None:
         digest = node.record.digest
         self._count += 1
         self._blind = 0 if digest else self._blind + 1

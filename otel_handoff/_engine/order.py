@@ -5,7 +5,7 @@ from collections.abc import Container
 from operator import attrgetter
 
 from otel_handoff._engine.records import Basis, Record
-from otel_handoff._engine.tree import Node, Tree
+from otel_handoff._engine.tree import StepNode, Tree
 from otel_handoff._names import START
 
 LOOK_BACK = 32
@@ -18,12 +18,12 @@ class History:
     __slots__ = ("_differs", "_ends", "_latest_begun", "nodes")
 
     def __init__(self) -> None:
-        self.nodes: list[Node] = []
+        self.nodes: list[StepNode] = []
         self._ends: list[int] = []
         self._latest_begun: list[int] = []
         self._differs: list[int] = []  # For each step, the nearest one before it that is in another state.
 
-    def add(self, node: Node) -> None:
+    def add(self, node: StepNode) -> None:
         nodes = self.nodes
         if nodes:
             self._ends.append(node.end if node.end > self._ends[-1] else self._ends[-1])
@@ -39,11 +39,11 @@ class History:
         """How many had ended by then."""
         return bisect_right(self._ends, time)
 
-    def last_by(self, time: int) -> Node | None:
+    def last_by(self, time: int) -> StepNode | None:
         count = self.ended_by(time)
         return self.nodes[count - 1] if count else None
 
-    def named(self, count: int, states: Container[str], *, current: bool = False) -> Node | None:
+    def named(self, count: int, states: Container[str], *, current: bool = False) -> StepNode | None:
         """The latest of the first `count` in one of `states`; if `current`, only one that no other has followed."""
         for position in range(count - 1, max(count - 1 - LOOK_BACK, -1), -1):
             if current and position < count - 1 and self._ends[position] <= self._latest_begun[count - 1]:
@@ -52,7 +52,7 @@ class History:
                 return self.nodes[position]
         return None
 
-    def place(self, node: Node, count: int) -> None:
+    def place(self, node: StepNode, count: int) -> None:
         """Sets a step's predecessor from the first `count` steps here, else from its scope."""
         if not count:
             scope = node.scope
@@ -81,7 +81,7 @@ class History:
             self.add(node)
 
 
-def follow(node: Node, sender: Node, basis: Basis = "declared") -> None:
+def follow(node: StepNode, sender: StepNode, basis: Basis = "declared") -> None:
     node.source, node.source_node, node.basis = sender.state, sender, basis
 
 
@@ -127,11 +127,11 @@ def _opening(tree: Tree) -> str:
     return top.hands_to[0] if top.hands_to else top.after
 
 
-def _place_in(scope: Node) -> History:
+def _place_in(scope: StepNode) -> History:
     steps = scope.steps
     if scope.calls and scope.scope is not None:
         _batch_by_model_call(scope)
-    batches: dict[str, Node] = {}
+    batches: dict[str, StepNode] = {}
     for node in steps:
         if node.batch:
             node.begun = batches.setdefault(node.batch, node).start
@@ -149,7 +149,7 @@ def _place_in(scope: Node) -> History:
     return history
 
 
-def _batch_by_model_call(scope: Node) -> None:
+def _batch_by_model_call(scope: StepNode) -> None:
     calls = sorted(scope.calls, key=attrgetter("end"))
     ends = [call.end for call in calls]
     for node in scope.steps:
@@ -158,7 +158,7 @@ def _batch_by_model_call(scope: Node) -> None:
             node.batch = f"call {count}"
 
 
-def _settle(node: Node, tree: Tree) -> None:
+def _settle(node: StepNode, tree: Tree) -> None:
     """Takes the predecessor that was written on the span."""
     record = node.record
     if record.after != node.source or record.after_span_id:
@@ -174,7 +174,7 @@ class _Announcements:
     """Handoffs that wait for their target. Steps must claim them in order of start."""
 
     def __init__(self, tree: Tree, histories: dict[int, History]) -> None:
-        self.waiting: list[tuple[int, str, Node | None, Record | None]] = []
+        self.waiting: list[tuple[int, str, StepNode | None, Record | None]] = []
         for handoff, scope in tree.handoffs:
             if handoff.name and handoff.ending == "well":
                 self.waiting.append((handoff.start, handoff.name, sender_of(handoff, scope, histories), handoff))
@@ -183,9 +183,9 @@ class _Announcements:
                 self.waiting += [(node.end, target, node, None) for target in node.record.hands_to]
         self.waiting.sort(key=lambda entry: entry[0])
         self._position = 0
-        self._due: dict[str, tuple[Node | None, Record | None]] = {}
+        self._due: dict[str, tuple[StepNode | None, Record | None]] = {}
 
-    def claim(self, node: Node) -> None:
+    def claim(self, node: StepNode) -> None:
         while self._position < len(self.waiting) and self.waiting[self._position][0] <= node.start:
             _, target, sender, handoff = self.waiting[self._position]
             self._due[folded(target)] = (sender, handoff)
@@ -194,7 +194,7 @@ class _Announcements:
             accept(node, *due)
 
 
-def accept(node: Node, sender: Node | None, handoff: Record | None) -> None:
+def accept(node: StepNode, sender: StepNode | None, handoff: Record | None) -> None:
     """Makes a step the target of a handoff."""
     node.handed = handoff
     if handoff is not None and handoff.after and (sender is None or sender.state != handoff.after):
@@ -203,7 +203,7 @@ def accept(node: Node, sender: Node | None, handoff: Record | None) -> None:
         follow(node, sender)
 
 
-def sender_of(handoff: Record, scope: Node, histories: dict[int, History]) -> Node | None:
+def sender_of(handoff: Record, scope: StepNode, histories: dict[int, History]) -> StepNode | None:
     """The step that holds a handoff, else the last one that ended well before it."""
     if scope.scope is not None:
         return scope

@@ -1,7 +1,7 @@
 """Findings on the config's rules for a state: `next`, `requires` and `max_attempts`."""
 
 from otel_handoff._engine.records import Finding, Rules
-from otel_handoff._engine.tree import Node, Tree
+from otel_handoff._engine.tree import StepNode, Tree
 
 
 def approval_detail(required: str) -> str:
@@ -17,7 +17,7 @@ def check_policy(tree: Tree, rules: Rules, refused: set[int], *, check_approvals
             first_success[node.state] = min(node.end, first_success.get(node.state, node.end))
     numbers: dict[int, int] = {}
 
-    def report(rule: str, node: Node, detail: str) -> None:
+    def report(rule: str, node: StepNode, detail: str) -> None:
         findings.append(Finding(rule, node.state, None, detail, (node.record.span_id,)))
 
     for node in tree.steps:

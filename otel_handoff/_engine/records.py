@@ -32,7 +32,7 @@ class Violation(Struct, frozen=True, array_like=True, gc=False):
     """Set on a model call, whose payload counts only if it turns out to stand in for this state's."""
 
 
-class Mark(Struct, frozen=True, array_like=True, gc=False):
+class GarbleSign(Struct, frozen=True, array_like=True, gc=False):
     """A sign of garbling. The engine decides whether it is a fault, and whose."""
 
     side: Side
@@ -96,7 +96,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     """The start of the message. It is only compared with other errors', and never leaves the engine."""
     error_digests: tuple[str, ...] = ()
     """Keyed digests of the message, then of those of the errors that caused it."""
-    unseen: bool = False
+    error_without_status: bool = False
     """A model's error that only an envelope shows: no status, so perhaps nothing noticed it."""
     no_result: bool = False
 
@@ -116,7 +116,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     """States that this step names as its successors."""
     edges: tuple[tuple[str, str], ...] = ()
     """A container's graph."""
-    binding: bool = False
+    target_required: bool = False
     """On a handoff: it is a fault if the target never begins."""
     batch: str = ""
     """Steps of one scope that share a batch are parallel, whatever their times. A turn's batch goes for its steps."""
@@ -147,7 +147,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     checked: bool = False
     """At least one check ran to its end, and no contract had to be left unchecked."""
     violations: tuple[Violation, ...] = ()
-    marks: tuple[Mark, ...] = ()
+    marks: tuple[GarbleSign, ...] = ()
     objects: tuple[int, ...] = ()
     """Fingerprints of the objects in its payloads."""
     input: Any = None

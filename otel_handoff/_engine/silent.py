@@ -5,9 +5,9 @@ from operator import attrgetter
 
 from msgspec import Struct, structs
 
-from otel_handoff._engine.records import Finding, Mark, Outcome, Record, Side, Violation
+from otel_handoff._engine.records import Finding, GarbleSign, Outcome, Record, Side, Violation
 from otel_handoff._engine.runs import Cause
-from otel_handoff._engine.tree import Node, Tree
+from otel_handoff._engine.tree import StepNode, Tree
 from otel_handoff._names import UNKNOWN
 
 CAUSE_OF: dict[Side, Cause] = {"input": "bad_input", "output": "bad_output"}
@@ -21,7 +21,7 @@ _GARBLING = {
 
 
 class Silent(Struct):
-    node: Node
+    node: StepNode
     cause: Cause
     detail: str
     raised: bool = False
@@ -29,20 +29,20 @@ class Silent(Struct):
     failure_mode: str = ""
 
 
-def garbling(mark: Mark) -> str:
+def garbling(mark: GarbleSign) -> str:
     """A mark in words."""
     return f"the {mark.side} holds {_GARBLING.get(mark.key.partition(':')[0], 'a stringified object')}"
 
 
-def confirmed(marks: Iterable[Mark], objects: set[int]) -> tuple[Mark, ...]:
+def confirmed(marks: Iterable[GarbleSign], objects: set[int]) -> tuple[GarbleSign, ...]:
     """Drops the reprs in output whose object the run has not passed around. The rest need no fingerprint any more."""
     kept = (mark for mark in marks if not mark.object or mark.side == "input" or mark.object in objects)
     # One byte of the fingerprint tells most objects apart, and says nothing of their content.
     keys = ((mark.side, f"{mark.key}:{mark.object & 0xFF:02x}" if mark.object else mark.key) for mark in kept)
-    return tuple(Mark(*key) for key in dict.fromkeys(keys))
+    return tuple(GarbleSign(*key) for key in dict.fromkeys(keys))
 
 
-def counts_against(mark: Mark) -> bool:
+def counts_against(mark: GarbleSign) -> bool:
     """Prompts embed objects on purpose, so their reprs count only in output."""
     return mark.side == "output" or not mark.key.startswith("dict")
 
@@ -58,7 +58,7 @@ def confirm_marks(records: list[Record]) -> None:
             record.marks = confirmed(record.marks, objects)
 
 
-def payload_of(node: Node, side: Side) -> Record:
+def payload_of(node: StepNode, side: Side) -> Record:
     """The record that holds one side of a step's payload: its own, else a model call's."""
     record = node.record
     if not node.calls or (record.has_input if side == "input" else record.has_output):
@@ -69,7 +69,7 @@ def payload_of(node: Node, side: Side) -> Record:
 def check_payloads(tree: Tree) -> tuple[list[Silent], list[Finding]]:
     faults: list[Silent] = []
     findings: list[Finding] = []
-    sightings: list[tuple[int, int, Node, Mark]] = []
+    sightings: list[tuple[int, int, StepNode, GarbleSign]] = []
     for node in tree.steps:
         if not (node.record.violations or node.record.marks or node.calls or node.handed):
             continue
@@ -88,7 +88,7 @@ def check_payloads(tree: Tree) -> tuple[list[Silent], list[Finding]]:
     if sightings:
         shown = {mark.key for mark in _run_input(tree).marks if mark.side == "input"}
         at_fault = {(fault.node, "input") for fault in faults if fault.cause == "bad_input"}
-        blamed: set[tuple[Node, Side]] = set()
+        blamed: set[tuple[StepNode, Side]] = set()
         for _, _, node, mark in sorted(sightings, key=lambda sighting: sighting[:2]):
             is_new = mark.key not in shown and (node, mark.side) not in blamed
             shown.add(mark.key)
@@ -111,9 +111,9 @@ def applies(violation: Violation, state: str, source: str) -> bool:
     return violation.state in ("", state) and violation.sender in ("", source)
 
 
-def _evidence(node: Node) -> tuple[list[Violation], list[Mark]]:
+def _evidence(node: StepNode) -> tuple[list[Violation], list[GarbleSign]]:
     violations: list[Violation] = []
-    marks: list[Mark] = []
+    marks: list[GarbleSign] = []
     holders: list[tuple[Side, Record]] = [("input", payload_of(node, "input")), ("output", payload_of(node, "output"))]
     if node.handed is not None:
         holders.append(("input", node.handed))
@@ -130,9 +130,9 @@ def _run_input(tree: Tree) -> Record:
     return payload_of(tree.steps[0], "input")
 
 
-def attach_outcomes(tree: Tree, run_id: str, late: Iterable[Outcome]) -> list[tuple[Outcome, Node | None]]:
+def attach_outcomes(tree: Tree, run_id: str, late: Iterable[Outcome]) -> list[tuple[Outcome, StepNode | None]]:
     """Each of the run's outcomes, with its state filled in, and the step that it is about."""
-    found: list[tuple[Outcome, Node | None]] = [(outcome, None) for outcome in dict.fromkeys(late)]
+    found: list[tuple[Outcome, StepNode | None]] = [(outcome, None) for outcome in dict.fromkeys(late)]
     for record in tree.records:
         for outcome in record.outcomes:
             if outcome.run_id and (outcome.run_id != run_id or (outcome, None) in found):
@@ -145,7 +145,7 @@ def attach_outcomes(tree: Tree, run_id: str, late: Iterable[Outcome]) -> list[tu
     if not found:
         return found
 
-    by_state: dict[str, list[Node]] = {}
+    by_state: dict[str, list[StepNode]] = {}
     for node in tree.steps:
         by_state.setdefault(node.state, []).append(node)
     attached = []

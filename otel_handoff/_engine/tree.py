@@ -16,7 +16,7 @@ from otel_handoff._names import START, WORKFLOW_STATE
 Edges = tuple[tuple[str, str], ...]
 
 
-class Node(Struct, eq=False):
+class StepNode(Struct, eq=False):
     """A step. The run's root, and a top-level container that failed, are nodes in the state `(workflow)`."""
 
     record: Record
@@ -24,14 +24,14 @@ class Node(Struct, eq=False):
     start: int
     end: int
     ending: Ending
-    scope: Node | None = None
+    scope: StepNode | None = None
     """The enclosing step, or the root."""
-    outer: Node | None = None
+    outer: StepNode | None = None
     """Where an error would go next: the scope, or a failed container in between."""
     batch: str = ""
     edges: Edges = ()
     index: int = NO_STEP
-    steps: list[Node] = []
+    steps: list[StepNode] = []
     calls: list[Record] = []
     """Its own model calls."""
     last_turn: Record | None = None
@@ -42,12 +42,12 @@ class Node(Struct, eq=False):
     begun: int = 0
     """Its start, or that of the earliest step that it is parallel with."""
     source: str = START
-    source_node: Node | None = None
+    source_node: StepNode | None = None
     basis: Basis = "order"
     handed: Record | None = None
     """The handoff that announced it."""
 
-    previous: Node | None = None
+    previous: StepNode | None = None
     """The attempt before this one."""
     attempt_kind: Literal["", "retry", "fallback"] = ""
     healed: bool = False
@@ -56,16 +56,16 @@ class Node(Struct, eq=False):
 
 
 class Tree(Struct):
-    root: Node
-    steps: list[Node] = []
+    root: StepNode
+    steps: list[StepNode] = []
     """In order of start; a scope comes before its steps."""
-    failed_containers: list[Node] = []
+    failed_containers: list[StepNode] = []
     containers: list[Record] = []
     """The top-level ones, outermost first."""
-    handoffs: list[tuple[Record, Node]] = []
+    handoffs: list[tuple[Record, StepNode]] = []
     """Each with its scope."""
     records: list[Record] = []
-    scope_of: dict[str, Node] = {}
+    scope_of: dict[str, StepNode] = {}
     """By span id: the step that a span is, or lies in; else the root."""
 
 
@@ -76,12 +76,12 @@ def same_name(one: Record, other: Record) -> bool:
 
 def grow(part: Part) -> Tree:
     top = next((record for record in part.tops if record.role != "note"), part.tops[0])
-    root = Node(top, WORKFLOW_STATE, top.start, top.end, _root_ending(top, part.rooted))
+    root = StepNode(top, WORKFLOW_STATE, top.start, top.end, _root_ending(top, part.rooted))
     tree = Tree(root)
     children, records, scope_of = part.children, tree.records, tree.scope_of
 
     # Each entry: a record, its scope, where its errors go, its batch and graph, and whether a model call holds it.
-    pending: list[tuple[Record, Node, Node, str, Edges, bool]] = [
+    pending: list[tuple[Record, StepNode, StepNode, str, Edges, bool]] = [
         (record, root, root, "", (), False) for record in reversed(part.tops)
     ]
     while pending:
@@ -94,7 +94,7 @@ def grow(part: Part) -> Tree:
             if scope is not root and record.name == scope.state and same_name(record, scope.record):
                 _merge(scope, record)
             elif not (record.kind == "tool" and record.dialect and _wraps_attempts(record, children)):
-                node = Node(record, record.name, record.start, record.end, record.ending, scope, outer)
+                node = StepNode(record, record.name, record.start, record.end, record.ending, scope, outer)
                 node.batch, node.edges, node.tokens = record.batch or batch, edges, record.tokens
                 tree.steps.append(node)
                 scope = outer = node
@@ -115,7 +115,7 @@ def grow(part: Part) -> Tree:
             if scope is root:
                 tree.containers.append(record)
                 if outer is root and record.ending in FAILED:
-                    outer = Node(record, WORKFLOW_STATE, record.start, record.end, record.ending, root, root)
+                    outer = StepNode(record, WORKFLOW_STATE, record.start, record.end, record.ending, root, root)
                     outer.begun = record.start
                     tree.failed_containers.append(outer)
         scope_of[record.span_id] = scope
@@ -140,7 +140,7 @@ def _wraps_attempts(tool: Record, children: Children) -> bool:
     return len(inner) > 1 and sum(r.role == "step" and not r.dialect and same_name(r, tool) for r in inner) > 1
 
 
-def _merge(node: Node, inner: Record) -> None:
+def _merge(node: StepNode, inner: Record) -> None:
     """Folds a directly nested span of the same name into its step."""
     outer = node.record
     merged = structs.replace(

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from otel_handoff._engine.attempts import link_attempts
 from otel_handoff._engine.effects import check_effects
-from otel_handoff._engine.endings import unfinished
-from otel_handoff._engine.errors import assign_timeouts, own_errors
+from otel_handoff._engine.error_paths import assign_timeouts, own_errors
 from otel_handoff._engine.faults import Located, Locator
 from otel_handoff._engine.loops import LoopWatch
 from otel_handoff._engine.order import History, place_steps
@@ -14,7 +13,8 @@ from otel_handoff._engine.policy import check_policy
 from otel_handoff._engine.records import FAILED, Finding, Outcome, OutcomeResult, Rules
 from otel_handoff._engine.runs import NO_STEP, Run, Step, Transition
 from otel_handoff._engine.silent import Silent, attach_outcomes, check_payloads, payload_of
-from otel_handoff._engine.tree import Node, Tree
+from otel_handoff._engine.tree import StepNode, Tree
+from otel_handoff._engine.unfinished import unfinished
 from otel_handoff._names import UNKNOWN
 
 ALL_WELL = "Every step ended well, and no fault was found."
@@ -120,7 +120,7 @@ def _depth_rank(one: Located) -> int:
     return step if one.fault.cause == "bad_input" else -step
 
 
-def _step(node: Node, violated: set[str]) -> Step:
+def _step(node: StepNode, violated: set[str]) -> Step:
     record = taken = given = node.record
     checked, tokens = record.checked, node.tokens
     if node.calls:
@@ -156,7 +156,7 @@ def _tokens(tree: Tree) -> int:
     return calls or sum(node.tokens for node in tree.root.steps) or tree.root.record.tokens
 
 
-def _transitions(tree: Tree, histories: dict[int, History], run: Run, failed_alone: set[Node]) -> list[Transition]:
+def _transitions(tree: Tree, histories: dict[int, History], run: Run, failed_alone: set[StepNode]) -> list[Transition]:
     transitions = []
     top = tree.root.record
     if top.role in ("run", "container") and top.after and top.hands_to:

@@ -19,14 +19,13 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from otel_handoff import _names as names
 from otel_handoff._config import Config, load_config
 from otel_handoff._live import losses
-from otel_handoff._live.attempts import BLOCK_KEY, Block
-from otel_handoff._live.closer import Closer
+from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
 from otel_handoff._live.counters import CounterStore
 from otel_handoff._live.metrics import store_for
-from otel_handoff._live.nodes import NODES, OpenRun, Own
-from otel_handoff._live.runs import OpenRuns, inherit
+from otel_handoff._live.open_runs import OPEN_SPANS, OpenRun, OpenRuns, Own, inherit
+from otel_handoff._live.run_closer import Closer
 from otel_handoff._live.tagger import Tagger
-from otel_handoff._live.verdict import VERDICT_SCOPE
+from otel_handoff._live.verdict_span import VERDICT_SCOPE
 from otel_handoff._pipeline import Pipeline
 
 ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config | None
@@ -85,7 +84,7 @@ class HandoffSpanProcessor(SpanProcessor):
         try:
             ids: Any = span._context
             key, scope = ids[:2], span._instrumentation_scope
-            if key in NODES or self._stopped or scope is VERDICT_SCOPE:
+            if key in OPEN_SPANS or self._stopped or scope is VERDICT_SCOPE:
                 return
             if span._span_processor is not self._chain:
                 self._join(span._span_processor)
@@ -96,8 +95,8 @@ class HandoffSpanProcessor(SpanProcessor):
                 if node.parent is None and span._parent is not None and node.run.top is span:
                     inherit(node.run, parent_context or context_api.get_current())
                 if scope is not Own.scope:
-                    if Block.in_use:
-                        node.block = context_api.get_current().get(BLOCK_KEY)  # type: ignore[assignment]
+                    if AttemptScope.in_use:
+                        node.block = context_api.get_current().get(ATTEMPT_KEY)  # type: ignore[assignment]
                     node.handling = id(sys.exception())
                     if self._wraps_end:
                         span.end = partial(self._end, span, span.end)  # type: ignore[method-assign]
@@ -121,7 +120,7 @@ class HandoffSpanProcessor(SpanProcessor):
     def _tag(self, span: Span, end: int) -> None:
         try:
             ids: Any = span._context
-            node = NODES.get(ids[:2])
+            node = OPEN_SPANS.get(ids[:2])
             if node is not None and not node.end and node.run.owner is self._runs:
                 self.tagger.end_foreign(node, end or 1)
         except Exception as error:
@@ -130,7 +129,7 @@ class HandoffSpanProcessor(SpanProcessor):
     def on_end(self, span: ReadableSpan) -> None:
         try:
             ids: Any = span._context
-            node = NODES.get(ids[:2])
+            node = OPEN_SPANS.get(ids[:2])
             runs = self._runs
             if node is None or node.left or node.run.owner is not runs:
                 return

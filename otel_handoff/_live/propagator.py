@@ -9,7 +9,7 @@ from opentelemetry.propagators import textmap
 from opentelemetry.propagators.textmap import CarrierT
 
 from otel_handoff._live.losses import failed, lose
-from otel_handoff._live.nodes import CALLER_KEY, node_of
+from otel_handoff._live.open_runs import CALLER_KEY, open_span_of
 
 HEADER = "handoff-from"
 MAX_CALLER_LENGTH = 128
@@ -36,7 +36,7 @@ class HandoffPropagator(textmap.TextMapPropagator):
         setter: textmap.Setter[CarrierT] = textmap.default_setter,
     ) -> None:
         try:
-            node = node_of(trace.get_current_span(context))
+            node = open_span_of(trace.get_current_span(context))
             state = node.run.owner.processor.tagger.calling_state(node) if node else ""
             if _acceptable(state):
                 setter.set(carrier, HEADER, quote(state))

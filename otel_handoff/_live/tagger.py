@@ -11,11 +11,11 @@ from msgspec import structs
 from otel_handoff import _names as names
 from otel_handoff._dialects.content import is_content
 from otel_handoff._engine.records import Ending, Record
-from otel_handoff._live.attempts import Block, Operation
+from otel_handoff._live.attempt_scope import AttemptScope, Operation
 from otel_handoff._live.convert import from_sdk, set_trusted, span_hex, trace_hex
 from otel_handoff._live.counters import CounterStore, Exemplar
 from otel_handoff._live.endings import ending_of
-from otel_handoff._live.nodes import Node, OpenRun
+from otel_handoff._live.open_runs import OpenRun, OpenSpan
 from otel_handoff._live.sampler import ratio_of
 from otel_handoff._pipeline import Pipeline, Tags, Tracker
 from otel_handoff._span import Span
@@ -60,7 +60,7 @@ class Tagger:
         self.counting = counting
         self._sampling: tuple[object, float] = (None, 1.0)
 
-    def end_foreign(self, node: Node, end: int) -> None:
+    def end_foreign(self, node: OpenSpan, end: int) -> None:
         """For a span that the package's decorators did not make. It must still take attributes."""
         span = node.span
         if not (node.needed or self.matters(span) or (node.parent is None and node.run.tracker is not None)):
@@ -82,7 +82,7 @@ class Tagger:
         if (tags := self.end(node, record)) is not None:
             write_tags(span, tags, end)
 
-    def end(self, node: Node, record: Record) -> Tags | None:
+    def end(self, node: OpenSpan, record: Record) -> Tags | None:
         run = node.run
         if run.caller and record.role == "step":
             self._follow_caller(node, record)
@@ -130,7 +130,7 @@ class Tagger:
             records = [structs.replace(record, end=now, ending="open") for record in records]
         return tracker, records
 
-    def abandon(self, node: Node) -> None:
+    def abandon(self, node: OpenSpan) -> None:
         """End an own span of a closed run, marked as one that was still open."""
         record, span = node.record, node.span
         if record is not None and span.is_recording():
@@ -144,7 +144,7 @@ class Tagger:
             return True
         return bool(span._events._dq) and any(event.name in _NOTE_EVENTS for event in span.events)
 
-    def scope_of(self, node: Node) -> Node | None:
+    def scope_of(self, node: OpenSpan) -> OpenSpan | None:
         """The nearest span above that is the package's or a framework's, else the run's top span."""
         scope = node.parent
         while scope and scope.parent and not scope.relevant:
@@ -154,18 +154,18 @@ class Tagger:
                 scope = scope.parent
         return scope
 
-    def inside_step(self, node: Node, block: Block | None = None) -> bool:
+    def inside_step(self, node: OpenSpan, block: AttemptScope | None = None) -> bool:
         """Whether an open step encloses the node; with `block`, one that began in that block."""
         return any(block is None or above.block is block for above, _ in self._open_steps(node.parent))
 
-    def calling_state(self, node: Node) -> str:
+    def calling_state(self, node: OpenSpan) -> str:
         """The innermost open step at or above a span; from glue code, the step that last ended well."""
         for _, record in self._open_steps(node):
             return record.name
         scope = node if node.last_state else self.scope_of(node)
         return scope.last_state if scope else ""
 
-    def _open_steps(self, node: Node | None) -> Iterator[tuple[Node, Record]]:
+    def _open_steps(self, node: OpenSpan | None) -> Iterator[tuple[OpenSpan, Record]]:
         while node is not None:
             record, span = node.record, node.span
             if record is None and span is not None and self.matters(span):
@@ -181,7 +181,7 @@ class Tagger:
         run.tracker = self.pipeline.tracker(run_id_of(run), partial(_peek, run))
         return run.tracker
 
-    def _need(self, node: Node | None, tracker: Tracker) -> None:
+    def _need(self, node: OpenSpan | None, tracker: Tracker) -> None:
         """Spans that only hold the tree together get a record once a span below them matters."""
         ended = []
         while node is not None and not node.needed:
@@ -193,7 +193,7 @@ class Tagger:
             tracker.end(self._record(each))
             each.span = None
 
-    def _record(self, node: Node) -> Record:
+    def _record(self, node: OpenSpan) -> Record:
         if node.record is not None:
             record = node.record
         elif node.span is not None:
@@ -206,7 +206,7 @@ class Tagger:
             record.workflow, record.session = inherited[0], record.session or inherited[1]
         return record
 
-    def _truer_ending(self, record: Record, node: Node) -> Ending:
+    def _truer_ending(self, record: Record, node: OpenSpan) -> Ending:
         """A span shows no cancellation, and names only an exception's own class. The exception in flight tells more."""
         error = sys.exception()
         if error is None or id(error) == node.handling:
@@ -218,14 +218,14 @@ class Tagger:
             return ending
         return record.ending
 
-    def _give_attempt(self, record: Record, node: Node, block: Block) -> None:
+    def _give_attempt(self, record: Record, node: OpenSpan, block: AttemptScope) -> None:
         if not block.declared.operation_id or self.inside_step(node, block):
             record.attempt = block.key_only(record.side_effect)
         elif not block.ended_well(record.name):  # A graph may visit a node twice, and that is no retry.
             with node.run.owner.lock:
                 record.attempt = block.claim(record, operations_of(node.run))
 
-    def _follow_caller(self, node: Node, record: Record) -> None:
+    def _follow_caller(self, node: OpenSpan, record: Record) -> None:
         run = node.run
         if self.inside_step(node):
             return

@@ -7,7 +7,7 @@ from typing import Any
 from opentelemetry.sdk.trace import ReadableSpan
 
 from otel_handoff._live.convert import as_sampled, plain
-from otel_handoff._live.nodes import OpenRun
+from otel_handoff._live.open_runs import OpenRun
 
 _SPAN_BYTES = 3300
 """What the SDK's span takes before its attribute values."""

@@ -4,7 +4,7 @@ import re
 from typing import Any, Final
 from zlib import crc32
 
-from otel_handoff._engine.records import Mark, Side
+from otel_handoff._engine.records import GarbleSign, Side
 from otel_handoff._payloads.json_text import parse_json
 from otel_handoff._payloads.objects import MAX_OBJECTS, fingerprints, may_hold_objects
 from otel_handoff._payloads.prose import Prose
@@ -43,7 +43,7 @@ class TextScanner:
         self.side = side
         self.foreign = foreign
         self.max_bytes = max_bytes
-        self.marks: dict[Mark, None] = {}
+        self.marks: dict[GarbleSign, None] = {}
         self.dicts: list[dict[str, Any]] = []
         self.complete = True
         self.reader = ReprReader()
@@ -70,7 +70,7 @@ class TextScanner:
             return
         if "[object " in text:
             for found in _JAVASCRIPT.finditer(text):
-                self._mark_in_prose(text, *found.span(), Mark(self.side, found[1].lower()))
+                self._mark_in_prose(text, *found.span(), GarbleSign(self.side, found[1].lower()))
         self._find_default_reprs(text)
         if "{'" in text or "='" in text or _REPR_HINT.search(text):
             self._find_reprs(text)
@@ -117,7 +117,7 @@ class TextScanner:
     def _find_default_reprs(self, text: str) -> None:
         if " at 0x" in text:
             for found in _DEFAULT_REPR.finditer(text):
-                self._mark_in_prose(text, *found.span(), Mark(self.side, f"repr:{crc32(found[0].encode()):08x}"))
+                self._mark_in_prose(text, *found.span(), GarbleSign(self.side, f"repr:{crc32(found[0].encode()):08x}"))
 
     def _find_reprs(self, text: str) -> None:
         reader = self.reader
@@ -130,13 +130,13 @@ class TextScanner:
 
     def _mark_dicts(self, dicts: list[dict[str, Any]]) -> None:
         for fingerprint in fingerprints(dicts[:MAX_MARKS], self.max_bytes):
-            self._mark(Mark(self.side, "dict", fingerprint))
+            self._mark(GarbleSign(self.side, "dict", fingerprint))
 
-    def _mark_in_prose(self, text: str, start: int, end: int, mark: Mark) -> None:
+    def _mark_in_prose(self, text: str, start: int, end: int, mark: GarbleSign) -> None:
         if mark not in self.marks and self._in_prose(text, start, end):
             self._mark(mark)
 
-    def _mark(self, mark: Mark) -> None:
+    def _mark(self, mark: GarbleSign) -> None:
         if len(self.marks) < MAX_MARKS:
             self.marks[mark] = None
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 from msgspec import Struct
 
-from otel_handoff._engine.records import Mark, Side
+from otel_handoff._engine.records import GarbleSign, Side
 from otel_handoff._payloads.objects import MAX_OBJECTS, fingerprints, may_hold_objects
 from otel_handoff._payloads.values import ABSENT, MAX_BYTES, survey
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Scan(Struct, frozen=True, gc=False):
-    marks: tuple[Mark, ...] = ()
+    marks: tuple[GarbleSign, ...] = ()
     objects: tuple[int, ...] = ()
     """Fingerprints of the dicts and models in the payload, those in JSON text or a foreign whole-string repr too."""
     complete: bool = True

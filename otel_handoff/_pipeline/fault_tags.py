@@ -7,11 +7,11 @@ from otel_handoff import _names as names
 from otel_handoff._dialects.tags import TagEvent, finding_event
 from otel_handoff._engine.records import FAILED, Finding, Record
 from otel_handoff._engine.silent import CAUSE_OF, applies, counts_against, garbling
-from otel_handoff._engine.tree import Node
+from otel_handoff._engine.tree import StepNode
 
 
 def fault_tags(
-    node: Node, first_call: Record | None, last_call: Record | None, shown: Callable[[Record], set[str]]
+    node: StepNode, first_call: Record | None, last_call: Record | None, shown: Callable[[Record], set[str]]
 ) -> tuple[dict[str, Any], list[TagEvent]]:
     """The step's model calls stand in for payloads that it lacks. `shown` gives the marks that are no news."""
     record = node.record

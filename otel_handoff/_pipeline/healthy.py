@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from otel_handoff._engine.records import Record, Rules
 from otel_handoff._engine.runs import NO_STEP, Run, Step, Transition
-from otel_handoff._engine.tree import Node
+from otel_handoff._engine.tree import StepNode
 from otel_handoff._engine.verdict import ALL_WELL
 from otel_handoff._names import UNKNOWN
 
-Placed = tuple[Node, Node | None]
+Placed = tuple[StepNode, StepNode | None]
 """A step, and the last step inside it that had ended well when it ended."""
 
 

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from otel_handoff._config import Config, split_pair
 from otel_handoff._dialects.base import Content, Payload, fail, field, holds_redaction
-from otel_handoff._engine.records import Attempt, Mark, OnViolation, Record, Side, Violation
+from otel_handoff._engine.records import Attempt, GarbleSign, OnViolation, Record, Side, Violation
 from otel_handoff._payloads import (
     ABSENT,
     Checked,
@@ -49,7 +49,7 @@ def bind_contracts(config: Config) -> dict[str, tuple[Bound, ...]]:
     return bound
 
 
-def own_words(marks: tuple[Mark, ...], taken: Survey, given: Survey, *, foreign: bool) -> tuple[Mark, ...]:
+def own_words(marks: tuple[GarbleSign, ...], taken: Survey, given: Survey, *, foreign: bool) -> tuple[GarbleSign, ...]:
     """An output's marks, less the reprs in text that the step was handed and only passed on."""
     if not any(mark.object for mark in marks):
         return marks
@@ -58,7 +58,7 @@ def own_words(marks: tuple[Mark, ...], taken: Survey, given: Survey, *, foreign:
     return tuple(mark for mark in marks if not mark.object or mark in written)
 
 
-def passed_around(taken: tuple[int, ...], given: tuple[int, ...], marks: tuple[Mark, ...]) -> tuple[int, ...]:
+def passed_around(taken: tuple[int, ...], given: tuple[int, ...], marks: tuple[GarbleSign, ...]) -> tuple[int, ...]:
     """A step's objects. Printing an object does not pass it around."""
     printed = {mark.object for mark in marks if mark.side == "output"}
     return taken + (tuple(item for item in given if item not in printed) if printed else given)
@@ -105,7 +105,7 @@ class Inspector:
             self._check(record, Content(taken, given))
 
     def _scan(self, record: Record, taken: Payload | None, given: Payload | None, seen: Survey | None) -> None:
-        marks: tuple[Mark, ...] = ()
+        marks: tuple[GarbleSign, ...] = ()
         objects: tuple[int, ...] = ()
         complete = True
         if taken is not None:

@@ -14,7 +14,7 @@ from otel_handoff._engine.order import LOOK_BACK, History, accept, folded, follo
 from otel_handoff._engine.records import FAILED, Finding, Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._engine.silent import confirmed
-from otel_handoff._engine.tree import Edges, Node, same_name
+from otel_handoff._engine.tree import Edges, StepNode, same_name
 from otel_handoff._pipeline.fault_tags import fault_tags
 from otel_handoff._pipeline.healthy import Placed, healthy_run, is_uneventful, usual_top
 from otel_handoff._pipeline.overflow import Overflow
@@ -40,10 +40,10 @@ class Tags(Struct, gc=False):
 class _Scope(Struct):
     """An open step, or the run."""
 
-    node: Node
+    node: StepNode
     history: History | None = None
     batches: dict[str, int] | None = None
-    failed: dict[str, Node] | None = None
+    failed: dict[str, StepNode] | None = None
     """The latest step of each state, if it failed."""
     calls: int = 0
     first_call: Record | None = None
@@ -78,9 +78,9 @@ class Tracker:
         self._peek = peek
         self._room = pipeline.config.limits.max_run_spans
         self._records: dict[str, Record] = {}
-        self._top = _Place(_Scope(Node(_NOBODY, names.WORKFLOW_STATE, 0, 0, "open")))
+        self._top = _Place(_Scope(StepNode(_NOBODY, names.WORKFLOW_STATE, 0, 0, "open")))
         self._places: dict[str, _Place] = {}
-        self._due: dict[str, tuple[Node | None, Record | None]] = {}
+        self._due: dict[str, tuple[StepNode | None, Record | None]] = {}
         self._objects: set[int] = set()
         self._uneventful: list[Placed] | None = None if pipeline.has_policy else []
 
@@ -193,7 +193,7 @@ class Tracker:
             known = self._places.get(record.span_id) or self._last_left
             if known is not None and known.scope.node.record.span_id == record.span_id:
                 return known
-            node = Node(record, record.name, record.start, record.end, "open", scope.node)
+            node = StepNode(record, record.name, record.start, record.end, "open", scope.node)
             place = _Place(_Scope(node), "", (), place.workflow, session)
         elif role == "run":
             place = _Place(self._top.scope, "", (), record.name, record.session or session)
@@ -219,7 +219,7 @@ class Tracker:
         above = scope.node.record
         if above.dialect or above.after or scope.failed or record.batch or not (record.has_input and record.has_output):
             return None
-        node = Node(record, record.name, record.start, record.end, "well", scope.node)
+        node = StepNode(record, record.name, record.start, record.end, "well", scope.node)
         node.begun = record.start
         if (history := scope.history) is None:
             history = scope.history = History()
@@ -255,7 +255,7 @@ class Tracker:
             last = scope.history.last_by(record.start) if scope.history else None
             self._announce(record.name, last if scope is self._top.scope else scope.node, record)
 
-    def _announce(self, target: str, sender: Node | None, handoff: Record | None) -> None:
+    def _announce(self, target: str, sender: StepNode | None, handoff: Record | None) -> None:
         if len(self._due) >= _MAX_NAMES:
             self._due.clear()
         self._due[folded(target)] = (sender, handoff)
@@ -267,7 +267,7 @@ class Tracker:
             outer = scope.node.record
             inside, place = scope, self._place(outer.parent_id, outer.within) if outer.parent_id else self._top
             scope = place.scope
-        node = Node(record, record.name, record.start, record.end, record.ending, scope.node, edges=place.edges)
+        node = StepNode(record, record.name, record.start, record.end, record.ending, scope.node, edges=place.edges)
         self._find_predecessor(node, scope, record.batch or place.batch, claim=not is_twin)
 
         attributes = tags.attributes
@@ -286,7 +286,7 @@ class Tracker:
         else:
             self._remember(node, scope, inside, tags)
 
-    def _find_predecessor(self, node: Node, scope: _Scope, batch: str, *, claim: bool) -> None:
+    def _find_predecessor(self, node: StepNode, scope: _Scope, batch: str, *, claim: bool) -> None:
         record = node.record
         node.begun = record.start
         if not batch and record.dialect and requested_together(record, scope.node.record, scope.last_call):
@@ -310,7 +310,7 @@ class Tracker:
         if record.after and (record.basis == "declared" or node.basis != "declared"):
             if record.after_span_id or record.after != node.source:
                 named = Record("", record.after_span_id, "", 0, 0)
-                node.source_node = Node(named, record.after, 0, 0, "well") if record.after_span_id else None
+                node.source_node = StepNode(named, record.after, 0, 0, "well") if record.after_span_id else None
             node.source, node.basis = record.after, record.basis
         elif node.source == names.START and (opening := self._top.scope.node.record.after):
             node.source, node.basis = opening, "declared"
@@ -318,12 +318,12 @@ class Tracker:
         if previous and previous.end <= node.start and previous.begun != node.begun and node.basis != "declared":
             node.source, node.source_node, node.basis = previous.source, previous.source_node, previous.basis
 
-    def _follow_links(self, node: Node) -> None:
+    def _follow_links(self, node: StepNode) -> None:
         sent = (self._records.get(span_id) for span_id in node.record.links)
         senders = [self._records.get(link.parent_id) for link in sent if link is not None]
         if steps := [sender for sender in senders if sender is not None and sender.role == "step"]:
             last = max(steps, key=lambda step: step.end)
-            follow(node, Node(last, last.name, last.start, last.end, last.ending))
+            follow(node, StepNode(last, last.name, last.start, last.end, last.ending))
 
     def _already_shown(self, record: Record) -> set[str]:
         """The marks that are no step's fault: at first, those in the run's own input."""
@@ -338,7 +338,7 @@ class Tracker:
             self._shown = {mark.key for mark in confirmed(first.marks, set()) if mark.side == "input"}
         return self._shown
 
-    def _remember(self, node: Node, scope: _Scope, inside: _Scope | None, tags: Tags) -> None:
+    def _remember(self, node: StepNode, scope: _Scope, inside: _Scope | None, tags: Tags) -> None:
         record, history = node.record, scope.history
         assert history is not None
         for target in record.hands_to:
@@ -363,7 +363,7 @@ class Tracker:
         else:
             self._keep_if_it_matters(node, scope, inside, tags)
 
-    def _watch(self, node: Node, scope: _Scope, history: History) -> Finding | None:
+    def _watch(self, node: StepNode, scope: _Scope, history: History) -> Finding | None:
         if scope.watch is None:
             scope.watch = LoopWatch(self._pipeline.rules)
             for earlier in history.nodes[:-1]:
@@ -380,7 +380,7 @@ class Tracker:
         self.overflow = self.overflow or Overflow(self._records, self._room)
         return self.overflow
 
-    def _keep_if_it_matters(self, node: Node, scope: _Scope, inside: _Scope | None, tags: Tags) -> None:
+    def _keep_if_it_matters(self, node: StepNode, scope: _Scope, inside: _Scope | None, tags: Tags) -> None:
         record, overflow = node.record, self._past_limit()
         if scope.history is not None and len(scope.history.nodes) > self._room:
             scope.history.forget_all_but(LOOK_BACK)

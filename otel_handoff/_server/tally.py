@@ -10,7 +10,7 @@ from otel_handoff._engine.records import Finding, Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._live.counters import Exemplar
 from otel_handoff._live.losses import warn_once
-from otel_handoff._live.runs import MAX_REMEMBERED_RUNS
+from otel_handoff._live.open_runs import MAX_REMEMBERED_RUNS
 from otel_handoff._server.counting import Counting
 from otel_handoff._server.groups import Group
 

@@ -4,7 +4,7 @@ from opentelemetry import trace
 
 from otel_handoff import _names as names
 from otel_handoff._live.losses import count_finding, failed
-from otel_handoff._live.nodes import node_of
+from otel_handoff._live.open_runs import open_span_of
 from otel_handoff.shift._note import Note
 
 
@@ -37,7 +37,7 @@ class Telemetry:
     def finding(self, rule: str, detail: str) -> None:
         try:
             span = self._tracer.start_span(names.SHIFT_FINDING_SPAN, attributes={names.DESK: self._desk})
-            if node_of(span) is None:  # dropped by the sampler, or no processor will count it
+            if open_span_of(span) is None:  # dropped by the sampler, or no processor will count it
                 count_finding(names.UNKNOWN, self._desk, rule)
             span.add_event(names.FINDING_EVENT, {names.RULE: rule, names.TO: self._desk, names.DETAIL: detail})
             span.end()

@@ -11,7 +11,7 @@ import pytest
 
 import otel_handoff as oh
 from otel_handoff._config import load_config
-from otel_handoff._demo import faults, files, scripts
+from otel_handoff._demo import files, planted, scripts
 from otel_handoff._engine.runs import CAUSES
 from tests.cli.helpers import PROGRAM, TRACE, cli, cli_json, environment, process, refusal, span, write_spans
 
@@ -49,8 +49,8 @@ def test_derived_pairs_are_the_true_ones(demo, runs):
         truth = {row["trace"]: row for row in csv.DictReader(file)}
     failed = {run.run_id: run for run in runs if run.result == "failed"}
     assert failed.keys() == truth.keys()
-    assert {row["failure_mode"] for row in truth.values()} == {fault.mode for fault in faults.FAULTS if fault.pair}
-    kinds = {fault.mode: fault.kind for fault in faults.FAULTS}
+    assert {row["failure_mode"] for row in truth.values()} == {fault.mode for fault in planted.FAULTS if fault.pair}
+    kinds = {fault.mode: fault.kind for fault in planted.FAULTS}
     for trace, row in truth.items():
         run, kind = failed[trace], kinds[row["failure_mode"]]
         expected = (row["last_success_state"], row["first_failure_state"], kind)

@@ -8,7 +8,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor
 
 import otel_handoff as oh
-from otel_handoff._live.nodes import NODES
+from otel_handoff._live.open_runs import OPEN_SPANS
 
 HOOKS = [
     "_api.blocks.define",
@@ -20,10 +20,10 @@ HOOKS = [
     "_api.execution.write_error",
     "_api.execution.write_tags",
     "_api.notes.define",
-    "_live.attempts.Block.claim",
-    "_live.closer.write_verdict",
+    "_live.attempt_scope.AttemptScope.claim",
+    "_live.run_closer.write_verdict",
     "_live.counters.CounterStore.add_run",
-    "_live.runs.OpenRuns.enter",
+    "_live.open_runs.OpenRuns.enter",
     "_live.tagger.Tagger.close",
     "_live.tagger.Tagger.end",
     "_live.tagger.Tagger.end_foreign",
@@ -73,7 +73,7 @@ def test_a_failure_is_counted_and_logged_once(rig, monkeypatch, caplog, hook):
     assert rig.lost["internal_error"] == 2 * lost
     assert len(caplog.records) == logged > 0
     assert "SECRET" not in caplog.text.replace('raise RuntimeError("SECRET")', "")
-    assert not NODES
+    assert not OPEN_SPANS
 
 
 def test_even_the_log_may_fail(rig, monkeypatch):

@@ -19,7 +19,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import otel_handoff as oh
 from otel_handoff import _names as names
 from otel_handoff._live import counters, metrics
-from otel_handoff._live.nodes import NODES, WHOLE_TRACES
+from otel_handoff._live.open_runs import OPEN_SPANS, WHOLE_TRACES
 from tests.live.rig import rules, verdict, wait_until
 
 AGENT = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "stuck"}
@@ -36,7 +36,7 @@ def test_an_unrelated_trace_is_left_alone_and_forgotten(rig):
     with rig.tracer.start_as_current_span("GET /"), rig.tracer.start_as_current_span("SELECT"):
         pass
     assert [dict(span.attributes) for span in rig.spans] == [{}, {}]
-    assert (rig.runs, rig.counters(), NODES, WHOLE_TRACES) == ([], {}, {}, {})
+    assert (rig.runs, rig.counters(), OPEN_SPANS, WHOLE_TRACES) == ([], {}, {}, {})
 
 
 def test_a_heartbeat_is_exported_before_anything_is_lost(rig):
@@ -157,7 +157,7 @@ def test_a_span_that_never_ends_is_given_up_after_the_grace_period(make_rig):
         stuck = rig.tracer.start_span("stuck", attributes=AGENT)
 
     wait_until(lambda: rig.verdict_spans)
-    assert (rig.lost, NODES) == ({"span_never_ended": 1}, {})
+    assert (rig.lost, OPEN_SPANS) == ({"span_never_ended": 1}, {})
     stuck.end()
     assert [[step.state for step in run.steps] for run in rig.runs] == [["a", "stuck"]]
 
@@ -178,7 +178,7 @@ def test_under_a_root_that_lives_for_hours_each_step_is_a_run(rig):
             do("inner")
         do("third", ValueError())
         assert [run.result for run in rig.runs] == ["ok", "ok", "ok", "failed"]
-        assert not NODES
+        assert not OPEN_SPANS
     assert (len(rig.agreed()), rig.lost) == (4, {})
 
 
@@ -203,14 +203,14 @@ def test_too_many_open_runs(make_rig):
     rig = make_rig({"limits": {"max_open_runs": 3}})
     for _ in range(10):
         rig.tracer.start_span("stuck", attributes=AGENT)
-    assert (len(NODES), rig.lost["open_runs"], rig.counter(names.RUNS)) == (3, 7, {("app", "incomplete"): 7})
+    assert (len(OPEN_SPANS), rig.lost["open_runs"], rig.counter(names.RUNS)) == (3, 7, {("app", "incomplete"): 7})
 
 
 def test_too_many_open_spans_in_one_run(make_rig):
     rig = make_rig({"limits": {"max_run_spans": 5}})
     with oh.run():
         spans = [rig.tracer.start_span("stuck", attributes=AGENT) for _ in range(20)]
-        assert len(NODES) == 5
+        assert len(OPEN_SPANS) == 5
         for span in spans:
             span.end()
     assert (rig.lost, rig.runs[0].result) == ({"run_spans": 16}, "ok")
@@ -223,7 +223,7 @@ def test_a_loop_is_counted_while_its_root_is_open_and_in_bounded_memory(make_rig
         for _ in range(200):
             pong(ping("your turn"))
         assert [labels[2] for labels in rig.counter(names.FINDINGS)] == ["loop"]
-        assert len(NODES) <= 51
+        assert len(OPEN_SPANS) <= 51
         with oh.step("last"):
             raise KeyError
 
@@ -284,7 +284,7 @@ def test_many_threads_at_once(rig):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(request, range(60)))
     assert rig.counter(names.RUNS) == {("w", "ok"): 30, ("w", "failed"): 30}
-    assert (len(rig.agreed()), NODES) == (60, {})
+    assert (len(rig.agreed()), OPEN_SPANS) == (60, {})
 
 
 def test_no_payload_outlives_its_step(rig):

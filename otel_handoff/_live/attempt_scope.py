@@ -5,7 +5,7 @@ from opentelemetry import context
 
 from otel_handoff._engine.records import Attempt, Record
 
-BLOCK_KEY = context.create_key("handoff-attempt")
+ATTEMPT_KEY = context.create_key("handoff-attempt")
 MAX_OPERATIONS = 10_000
 """Remembered in one run. Past that the oldest is forgotten, and its next attempt is numbered 1."""
 MAX_STATES_IN_ATTEMPT = 200
@@ -17,7 +17,7 @@ class Operation(Struct):
     """The first span of the latest attempt."""
 
 
-class Block:
+class AttemptScope:
     """One `with attempt(...)`."""
 
     in_use = False
@@ -26,9 +26,9 @@ class Block:
     __slots__ = ("_current", "_operations", "_steps", "declared", "inner")
 
     def __init__(self, declared: Attempt) -> None:
-        Block.in_use = True
+        AttemptScope.in_use = True
         self.declared = declared
-        self.inner = Block(Attempt(idempotency_key=declared.idempotency_key)) if declared.operation_id else self
+        self.inner = AttemptScope(Attempt(idempotency_key=declared.idempotency_key)) if declared.operation_id else self
         """For steps inside its steps. They are no attempts of their own, but its key covers their side effects."""
         self._operations: dict[str, Operation] = {}
         self._current: Attempt | None = None

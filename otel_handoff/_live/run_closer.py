@@ -10,11 +10,10 @@ from otel_handoff._engine.records import Outcome
 from otel_handoff._engine.runs import Run
 from otel_handoff._live.convert import service_of, span_hex
 from otel_handoff._live.losses import failed, lose
-from otel_handoff._live.nodes import OpenRun
-from otel_handoff._live.runs import MAX_REMEMBERED_RUNS
+from otel_handoff._live.open_runs import MAX_REMEMBERED_RUNS, OpenRun
 from otel_handoff._live.tagger import Tagger
 from otel_handoff._live.tail import TailBuffer
-from otel_handoff._live.verdict import write_verdict
+from otel_handoff._live.verdict_span import write_verdict
 from otel_handoff._pipeline import Tracker
 from otel_handoff._pipeline.healthy import healthy_counts, workflow_of
 

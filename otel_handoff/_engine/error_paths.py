@@ -6,13 +6,13 @@ from msgspec import Struct, structs
 
 from otel_handoff._engine.records import FAILED, Ending, Record
 from otel_handoff._engine.runs import Resolution
-from otel_handoff._engine.tree import Node, Tree
+from otel_handoff._engine.tree import StepNode, Tree
 
 
 class Error(Struct, eq=False):
     """A failed step, container or root, or a step's failed model call."""
 
-    node: Node
+    node: StepNode
     record: Record
     time: int
     ending: Ending
@@ -46,9 +46,9 @@ def own_errors(tree: Tree) -> list[Error]:
     """The errors that began where they stand, each with its resolution."""
     # Inner ones first, so that each scope finds what may have passed up to it.
     nodes = [*reversed(tree.steps), *tree.failed_containers, tree.root]
-    inner: dict[Node, list[Error]] = {}
+    inner: dict[StepNode, list[Error]] = {}
     errors: list[Error] = []
-    of_node: dict[Node, Error] = {}
+    of_node: dict[StepNode, Error] = {}
     for node in nodes:
         below = inner.get(node, [])
         if node.index >= 0:
@@ -105,8 +105,8 @@ class _Work:
     """When each scope last began something."""
 
     def __init__(self, tree: Tree) -> None:
-        self._latest: dict[Node, tuple[int, int]] = {}
-        self.good_call: dict[Node, int] = {}
+        self._latest: dict[StepNode, tuple[int, int]] = {}
+        self.good_call: dict[StepNode, int] = {}
         for node in (tree.root, *tree.steps):
             for call in node.calls:
                 self._note(node, call.start, len(tree.steps))
@@ -116,22 +116,22 @@ class _Work:
                 self._note(node.scope, node.begun, node.index)
                 self._note(node.outer, node.begun, node.index)
 
-    def _note(self, scope: Node, time: int, index: int) -> None:
+    def _note(self, scope: StepNode, time: int, index: int) -> None:
         self._latest[scope] = max(self._latest.get(scope, (time, index)), (time, index))
 
-    def follows(self, error: Error, scope: Node) -> bool:
+    def follows(self, error: Error, scope: StepNode) -> bool:
         time, index = self._latest.get(scope, (-1, -1))
         if error.is_call:
             return time >= error.time and time > error.record.start
         return (time, index) > (error.time, error.node.index)  # The index settles a tie on a coarse clock.
 
 
-def _is_absorbed(error: Error, of_node: dict[Node, Error], work: _Work, root: Node) -> bool:
+def _is_absorbed(error: Error, of_node: dict[StepNode, Error], work: _Work, root: StepNode) -> bool:
     node = error.node
     if node.excused:
         return True
     if error.is_call:
-        if error.record.unseen:
+        if error.record.error_without_status:
             return work.good_call.get(node, -1) >= error.time
         return node.ending == "well" or work.follows(error, node)
     if node.outer is None:

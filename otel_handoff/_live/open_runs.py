@@ -1,4 +1,4 @@
-"""Which run a span belongs to, and when a run is over. All of it is bounded, and nothing here judges."""
+"""The runs that are open in this process: which one a span belongs to, and when each is over. Nothing here judges."""
 
 import threading
 from collections import OrderedDict
@@ -6,19 +6,127 @@ from collections.abc import Mapping
 from time import monotonic
 from typing import Any
 
+from msgspec import Struct
+from opentelemetry import context as context_api
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
 
 from otel_handoff import _names as names
+from otel_handoff._engine.records import Finding, Record
+from otel_handoff._live.attempt_scope import AttemptScope, Operation
 from otel_handoff._live.convert import links_of, plain, scope_name
-from otel_handoff._live.nodes import CALLER_KEY, NODES, RUN_KEY, WHOLE_TRACES, Key, Node, OpenRun
-from otel_handoff._pipeline import Pipeline
+from otel_handoff._pipeline import Pipeline, Tracker
 
 MAX_TRACKED_SPANS = 500_000
 """In all the open runs of one process."""
 MAX_REMEMBERED_RUNS = 10_000
 """Closed runs that a late span or a late outcome can still be related to."""
+
+CALLER_KEY = context_api.create_key("handoff-caller")
+"""Holds the state in another process that called this one."""
+RUN_KEY = context_api.create_key("handoff-run")
+"""Holds the workflow and session of the explicit run, for steps that begin after it has closed."""
+
+Key = tuple[int, int]
+"""A trace id and a span id: the first two items of a span context, which is a tuple."""
+
+
+class OpenRun(Struct, eq=False):
+    """It may turn out to be no run at all, so it stays cheap until one of its spans matters."""
+
+    owner: "OpenRuns"
+    top: Any
+    """The SDK span that began it, kept for its ids, resource and processors."""
+    whole_trace: bool
+    """Its id is the trace's; otherwise `TRACE-SPAN`."""
+    deadline: float
+    """On the monotonic clock."""
+    start: int
+    nodes: "dict[Key, OpenSpan]" = {}
+    """All that are open, and ended ones up to the limit, since a task may begin after its parent has ended."""
+    open_spans: int = 0
+    open_tops: int = 0
+    idle_since: float = 0
+    """When its last top span ended."""
+    lingers: bool = False
+    closed: bool = False
+    tracker: Tracker | None = None
+    ending_trace: int = 0
+    """The trace of the span that the tracker is being given."""
+    untracked: int = 0
+    ratio: float = 1.0
+    """The share of traces that its provider samples."""
+    caller: str = ""
+    """The state in another process that called it."""
+    inherited: tuple[str, str] | None = None
+    """The workflow and session of the closed run that it follows."""
+    age: int = 0
+    """In nanoseconds, once it has closed."""
+    findings: tuple[Finding, ...] = ()
+    """Those that spans reported, to be counted even if this turns out to be no run."""
+    first_success: int = 0
+    """When a top-level step first ended well. Kept only where there is a caller."""
+    operations: dict[str, Operation] | None = None
+    held: list[ReadableSpan] | None = None
+    held_bytes: int = 0
+    not_held: int = 0
+
+
+class OpenSpan(Struct, eq=False):
+    run: OpenRun
+    key: Key
+    parent: "OpenSpan | None"
+    span: Any
+    """The SDK span, until it has ended."""
+    start: int
+    end: int = 0
+    left: bool = False
+    """The processors have had its end."""
+    record: Record | None = None
+    """Set from the start on the package's own spans, which need no dialect."""
+    relevant: bool = False
+    """Known to be the package's or a framework's."""
+    needed: bool = False
+    """It or a span below it matters, so the tracker gets its record."""
+    handling: int = 0
+    """The identity of the exception that was being handled at its start."""
+    block: AttemptScope | None = None
+    branch: object = None
+    """The task or thread of an own step or run."""
+    forks: dict[object, Any] | None = None
+    """The predecessor that the tasks of each recent `gather` or task group share."""
+    last_state: str = ""
+    """The inner step that last ended well."""
+    last_foreign_end: int = 0
+    """When a framework's inner step last ended."""
+
+
+class Own:
+    scope: object = None
+    """The very scope object of spans that bring their own record."""
+
+
+OPEN_SPANS: dict[Key, OpenSpan] = {}
+"""Shared by all processors, so that two on one provider do not both count a span."""
+WHOLE_TRACES: dict[int, OpenRun] = {}
+"""The open runs whose id is their trace's."""
+
+
+def open_span_of(span: trace.Span) -> OpenSpan | None:
+    ids = span.get_span_context()
+    return OPEN_SPANS.get((ids.trace_id, ids.span_id))
+
+
+def top_of_open_run(run_id: str) -> trace.Span | None:
+    trace_id, _, span_id = run_id.partition("-")
+    try:
+        node = OPEN_SPANS.get((int(trace_id, 16), int(span_id, 16))) if span_id else None
+        run = node.run if node else WHOLE_TRACES.get(int(trace_id, 16)) if not span_id else None
+    except ValueError:
+        return None
+    top: trace.Span | None = run.top if run else None
+    return top
 
 
 class OpenRuns:
@@ -42,13 +150,13 @@ class OpenRuns:
         self._max_nanoseconds = limits.max_run_seconds * 1e9
         self._grace = limits.grace_seconds
 
-    def enter(self, span: Any, key: Key, parent_context: Context | None) -> Node | None:
+    def enter(self, span: Any, key: Key, parent_context: Context | None) -> OpenSpan | None:
         """Place a span that has just started. None if its run has too many open."""
         start = span._start_time
         parent_ids = span._parent
         parent = run = None
         if parent_ids is not None:
-            parent = NODES.get(parent_ids[:2])
+            parent = OPEN_SPANS.get(parent_ids[:2])
             if parent is not None and parent.run.owner is self:
                 run = parent.run
             else:
@@ -66,13 +174,13 @@ class OpenRuns:
         elif run.open_spans >= self._max_spans:
             run.untracked += 1
             return None
-        node = NODES[key] = run.nodes[key] = Node(run, key, parent, span, start)
+        node = OPEN_SPANS[key] = run.nodes[key] = OpenSpan(run, key, parent, span, start)
         run.open_spans += 1
         if parent is None:
             run.open_tops += 1
         return node
 
-    def leave(self, node: Node) -> OpenRun | None:
+    def leave(self, node: OpenSpan) -> OpenRun | None:
         """Note that a span has ended, and return its run if that closes it."""
         run = node.run
         run.open_spans -= 1
@@ -81,9 +189,9 @@ class OpenRuns:
         if node.parent is None:
             run.open_tops -= 1
             run.idle_since = monotonic()
-        elif len(run.nodes) > self._max_spans or len(NODES) > MAX_TRACKED_SPANS:
+        elif len(run.nodes) > self._max_spans or len(OPEN_SPANS) > MAX_TRACKED_SPANS:
             del run.nodes[node.key]
-            NODES.pop(node.key, None)
+            OPEN_SPANS.pop(node.key, None)
         return None
 
     def overdue(self) -> list[OpenRun]:
@@ -111,11 +219,11 @@ class OpenRuns:
             if len(self._judged) > MAX_REMEMBERED_RUNS:
                 self._judged.popitem(last=False)
         for key in run.nodes:
-            NODES.pop(key, None)
+            OPEN_SPANS.pop(key, None)
         return run
 
     def _open(self, span: Any, trace_id: int, parent_context: Context | None, *, first: bool) -> OpenRun:
-        while self._runs and (len(self._runs) >= self._max_runs or len(NODES) >= MAX_TRACKED_SPANS):
+        while self._runs and (len(self._runs) >= self._max_runs or len(OPEN_SPANS) >= MAX_TRACKED_SPANS):
             self.evicted.append(self.detach(next(iter(self._runs))))
         run = OpenRun(self, span, True, monotonic() + self._max_seconds, span._start_time)
         if (parent := span._parent) is not None:
@@ -133,7 +241,7 @@ class OpenRuns:
     def _carried_on(self, span: Any) -> OpenRun | None:
         links = links_of(span)
         for earlier in self.pipeline.carried_on(scope_name(span), links):
-            nodes = (NODES.get((int(earlier, 16), int(link.span_id, 16))) for link in links)
+            nodes = (OPEN_SPANS.get((int(earlier, 16), int(link.span_id, 16))) for link in links)
             run = next((node.run for node in nodes if node), None) or WHOLE_TRACES.get(int(earlier, 16))
             if run is not None and run.owner is self:
                 run.lingers = True

@@ -2,7 +2,7 @@
 
 from otel_handoff._engine.records import Record
 from otel_handoff._engine.runs import Result
-from otel_handoff._engine.tree import Node, Tree
+from otel_handoff._engine.tree import StepNode, Tree
 
 
 def unfinished(tree: Tree, error_times: list[int]) -> tuple[Result, str] | None:
@@ -32,17 +32,17 @@ def unfinished(tree: Tree, error_times: list[int]) -> tuple[Result, str] | None:
     return None
 
 
-def _place(scope: Node) -> str:
+def _place(scope: StepNode) -> str:
     return f" in {scope.state}" if scope.scope is not None else ""
 
 
-def _was_resumed(record: Record, scope: Node, tree: Tree, last_success: dict[str, int]) -> bool:
+def _was_resumed(record: Record, scope: StepNode, tree: Tree, last_success: dict[str, int]) -> bool:
     if scope is tree.root:
         return max(last_success.values(), default=-1) >= record.end
     return last_success.get(scope.state, -1) >= record.end and scope.begun < record.end
 
 
-def _was_outlived(record: Record, scope: Node | None) -> bool:
+def _was_outlived(record: Record, scope: StepNode | None) -> bool:
     while scope is not None and scope.scope is not None:
         if scope.ending == "well" and scope.end >= record.end:
             return True
