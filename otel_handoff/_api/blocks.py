@@ -11,6 +11,7 @@ from otel_handoff._api.decorators import decorate, name_of
 from otel_handoff._api.definition import Definition, Kind, bad_argument, define, text
 from otel_handoff._api.execution import EXECUTION_KEY, Execution, begin
 from otel_handoff._engine.records import Attempt, OnViolation
+from otel_handoff._guard import guarded
 from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
 from otel_handoff._live.losses import failed
 from otel_handoff._live.tagger import run_id_of
@@ -87,7 +88,7 @@ class _SpanScope(_Scope):
     def _begin(self, current: Context) -> Context | None:
         try:
             execution = self._execution = begin(self._define())
-        except Exception as error:
+        except guarded() as error:
             failed("starting a block", error)
             return None
         if execution is None:
@@ -158,7 +159,7 @@ class AttemptBlock(_Scope):
             ids = {name: text(value) for name, value in self._ids.items()}
             declared = Attempt(operation_id=operation_id, number=int(number or 0), **ids)
             return Context({**current, ATTEMPT_KEY: AttemptScope(declared)})
-        except Exception as error:
+        except guarded() as error:
             failed("starting an attempt", error)
             return None
 
@@ -172,7 +173,7 @@ class AttemptBlock(_Scope):
         try:
             if record.attempt is None or not record.attempt.operation_id or record.attempt.attempt_id == record.span_id:
                 execution.claim(record, block)
-        except Exception as ours:
+        except guarded() as ours:
             failed("ending an attempt", ours)
 
 

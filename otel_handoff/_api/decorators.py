@@ -12,6 +12,7 @@ from otel_handoff._api.definition import Definition, Kind, bad_argument, define
 from otel_handoff._api.execution import Execution, begin
 from otel_handoff._api.generators import relay, relay_async
 from otel_handoff._engine.records import OnViolation
+from otel_handoff._guard import guarded
 from otel_handoff._live.losses import failed
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -96,7 +97,7 @@ def decorate(definition_of: Callable[[Any], Definition], func: Any) -> Any:
         body = func if inspect.isroutine(func) or isinstance(func, functools.partial) else func.__call__
         wrap = next((wrap for fits, wrap in _WRAPPERS if fits(body)), _wrap_function)
         return functools.wraps(func)(wrap(func, definition_of(func)))
-    except Exception as error:
+    except guarded() as error:
         failed("decorating a function", error)
         return func
 

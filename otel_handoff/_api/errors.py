@@ -6,6 +6,7 @@ from typing import Any
 
 from opentelemetry import trace
 
+from otel_handoff._guard import guarded
 from otel_handoff._live.endings import type_name
 from otel_handoff._payloads import Digester
 
@@ -69,5 +70,5 @@ def write_error(span: trace.Span, error: BaseException, with_message: bool) -> N
 def _message(error: BaseException) -> str:
     try:
         return str(error)
-    except Exception:
+    except guarded():
         return ""

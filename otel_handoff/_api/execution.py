@@ -15,6 +15,7 @@ from otel_handoff._api.errors import ContractError, digests_of, write_error
 from otel_handoff._api.payloads import capture, check_bound, scan_input, scan_output
 from otel_handoff._api.tracing import tracing
 from otel_handoff._engine.records import CheckResult, Record, Role, Side, StepKind, Violation
+from otel_handoff._guard import guarded
 from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
 from otel_handoff._live.convert import service_of, set_trusted
 from otel_handoff._live.endings import ending_of
@@ -45,7 +46,7 @@ def begin(definition: Definition, parent: Context | None = None) -> "Execution |
             span = tracer.start_span(definition.span_name, parent)
             set_trusted(span, definition.attributes)
         return Execution(span, definition, parent)
-    except Exception as error:
+    except guarded() as error:
         failed("starting a step", error)
         return None
 
@@ -72,7 +73,7 @@ class Execution:
             role = self._apply_config() if config.states or config.handoffs else definition.role
             if node is not None or span.is_recording():
                 self._open(role, key, node, parent)
-        except Exception as error:
+        except guarded() as error:
             failed("starting a step", error)
 
     def _apply_config(self) -> Role:
@@ -147,7 +148,7 @@ class Execution:
                     record.digest = self.pipeline.digester.of_plain([record.digest, identity])
             if result == "unchecked" or violations or self._contracts or self._captures:
                 return self._settle(value, "input", result, violations)
-        except Exception as error:
+        except guarded() as error:
             failed("checking a payload", error)
         return None
 
@@ -162,7 +163,7 @@ class Execution:
                 record.checked = scan_output(value, self._taken, record, self._max_bytes) and so_far
             if result == "unchecked" or violations or self._contracts or self._captures:
                 return self._settle(value, "output", result, violations)
-        except Exception as error:
+        except guarded() as error:
             failed("checking a payload", error)
         return None
 
@@ -205,11 +206,11 @@ class Execution:
                 if error is not None:
                     self._note_error(record, error)
                 self._tag(record)
-        except Exception as ours:
+        except guarded() as ours:
             failed("ending a step", ours)
         try:
             self.span.end(end)
-        except Exception as theirs:
+        except guarded() as theirs:
             failed("running the app's span processors", theirs)
 
     def _note_error(self, record: Record, error: BaseException) -> None:

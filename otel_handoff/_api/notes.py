@@ -11,6 +11,7 @@ from otel_handoff._api.definition import bad_argument, define, text
 from otel_handoff._api.execution import EXECUTION_KEY, begin
 from otel_handoff._api.tracing import tracing
 from otel_handoff._engine.records import OnViolation, Outcome, OutcomeResult
+from otel_handoff._guard import guarded
 from otel_handoff._live.losses import failed
 from otel_handoff._live.open_runs import open_span_of, top_of_open_run
 from otel_handoff._live.tagger import run_id_of
@@ -37,7 +38,7 @@ def record_handoff(
     """
     try:
         execution = begin(define("handoff", target, accepts=accepts, on_violation=on_violation, after=after))
-    except Exception as error:
+    except guarded() as error:
         failed("recording a handoff", error)
         return
     if execution is not None:
@@ -68,7 +69,7 @@ def record_outcome(
     try:
         if tracing().tracer is not None:
             _write_outcome(text(name), _result(result), text(state), text(failure_mode), text(run_id))
-    except Exception as error:
+    except guarded() as error:
         failed("recording an outcome", error)
 
 

@@ -4,13 +4,13 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from time import monotonic
 from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
+from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.convert import from_sdk
 from otel_handoff._live.directory import TraceDirectory
 from otel_handoff._live.exporter import HandoffSpanExporter
@@ -36,7 +36,7 @@ class DirectoryExporter(SpanExporter):
             line = spans[first : first + _SPANS_PER_LINE]
             try:
                 self._directory.write(self._encode([from_sdk(span) for span in line]))
-            except Exception as error:
+            except guarded() as error:
                 why = error.strerror if isinstance(error, OSError) else type(error).__name__
                 lose("write_failed", f"spans could not be written to {self._directory.path}: {why}.", len(line))
                 result = SpanExportResult.FAILURE
@@ -110,7 +110,7 @@ class _Counting(SpanExporter):
         with self.lock:
             self.queued -= len(spans)
         result, self.exporting_thread = SpanExportResult.FAILURE, threading.get_ident()
-        with suppress(Exception):
+        with ignoring():
             result = (self._stripping if self.strip else self._exporter).export(spans)
         self.exporting_thread = 0
         if result is not SpanExportResult.SUCCESS:
@@ -128,7 +128,7 @@ def within(seconds: float, tasks: Iterable[Callable[[], Any]]) -> bool:
     results: list[bool] = []
 
     def attempt(task: Callable[[], Any]) -> None:
-        with suppress(Exception):
+        with ignoring():
             results.append(task() is not False)
 
     deadline = monotonic() + seconds

@@ -8,6 +8,7 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_handoff import _names as names
 from otel_handoff._dialects.content import strip_content
+from otel_handoff._guard import guarded
 from otel_handoff._live.convert import SpanCopy, from_sdk, plain
 from otel_handoff._live.losses import lose
 
@@ -43,7 +44,7 @@ def without_content(span: ReadableSpan) -> ReadableSpan:
             events=[Event(event.name, event.attributes, event.time) for event in stripped.events],
             status=trace.Status(span.status.status_code, stripped.status_message or None),
         )
-    except Exception as error:
+    except guarded() as error:
         lose("content_dropped", f"{type(error).__name__} while stripping a span; only its tags were exported.")
         return SpanCopy(
             span,

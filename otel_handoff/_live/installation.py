@@ -14,6 +14,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerPro
 from opentelemetry.sdk.trace.sampling import DEFAULT_ON
 
 from otel_handoff._config import Config
+from otel_handoff._guard import guarded
 from otel_handoff._live import otlp, providers
 from otel_handoff._live.delivery import Delivery, DirectoryExporter, within
 from otel_handoff._live.directory import TraceDirectory
@@ -161,7 +162,7 @@ class _Attachment(SpanProcessor):
             if self.exports:
                 for delivery in installation.backends:
                     delivery.on_end(span)
-        except Exception as error:
+        except guarded() as error:
             failed("queueing a span", error)
         installation.processor.on_end(span)
 
@@ -188,7 +189,7 @@ class _Attachment(SpanProcessor):
             if (provider := self._provider()) is not None:
                 warn_if_sampled(provider)
                 self._installation.export_counters(provider.resource)
-        except Exception as error:
+        except guarded() as error:
             failed("joining a tracer provider", error)
 
 

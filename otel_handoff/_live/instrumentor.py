@@ -8,6 +8,7 @@ from typing import Any
 
 from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 
+from otel_handoff._guard import guarded
 from otel_handoff._live import setup
 from otel_handoff._live.losses import failed
 from otel_handoff._live.zero_code import recording
@@ -27,7 +28,7 @@ class HandoffInstrumentor(BaseInstrumentor):
             setup.attach_everywhere(stand_in=True)
             if (installation := setup.installed()) is not None:
                 installation.undo.callback(switch_on(instrumentors=False))
-        except Exception as error:
+        except guarded() as error:
             failed("setting up", error)
 
     def _uninstrument(self, **kwargs: Any) -> None:

@@ -2,9 +2,9 @@
 
 import logging
 import traceback
-from contextlib import suppress
 
 from otel_handoff import _names as names
+from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.counters import CounterStore
 from otel_handoff._live.metrics import store_for
 
@@ -39,20 +39,20 @@ def count_finding(workflow: str, state: str, rule: str) -> None:
     try:
         if _State.counting:
             current_store().add(names.FINDINGS, (workflow, state, rule))
-    except Exception as error:
+    except guarded() as error:
         failed("counting a finding", error)
 
 
 def warn_once(message: str) -> None:
     if message not in _logged and len(_logged) < MAX_LOG_MESSAGES:
         _logged.add(message)
-        with suppress(Exception):  # The app's log handlers may raise.
+        with ignoring():  # The app's log handlers may raise.
             logger.warning("otel-handoff: %s", message)
 
 
 def lose(reason: str, message: str, n: int = 1, store: CounterStore | None = None) -> None:
     """Count a loss in `handoff.lost`, and say so once."""
-    with suppress(Exception):
+    with ignoring():
         (store or current_store()).lose(reason, n)
     warn_once(message)
 
@@ -63,5 +63,5 @@ def failed(doing: str, error: BaseException, store: CounterStore | None = None) 
         frames = "".join(traceback.format_tb(error.__traceback__, limit=-8))
         message = f"{type(error).__name__} while {doing}. The app is not affected, but counts may be low.\n{frames}"
         lose("internal_error", message, store=store)
-    except Exception:  # The stack or the memory is full.
+    except guarded():  # The stack or the memory is full.
         pass

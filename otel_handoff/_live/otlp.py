@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SpanExporter
 
+from otel_handoff._guard import guarded
 from otel_handoff._live.losses import lose
 from otel_handoff._live.metrics import instance_id
 
@@ -64,7 +65,7 @@ def _exporter(signal: Signal, module: str, name: str) -> Any:
     try:
         package = f"opentelemetry.exporter.otlp.proto.{_transport(signal, endpoint)}"
         return getattr(importlib.import_module(f"{package}.{module}"), name)()
-    except Exception as error:
+    except guarded() as error:
         lose("bad_config", f"no OTLP exporter for {signal.lower()} could be built: {type(error).__name__}: {error}")
         return None
 

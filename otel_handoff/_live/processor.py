@@ -18,6 +18,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from otel_handoff import _names as names
 from otel_handoff._config import Config, load_config
+from otel_handoff._guard import guarded
 from otel_handoff._live import losses
 from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
 from otel_handoff._live.counters import CounterStore
@@ -38,11 +39,11 @@ def config_or_defaults(source: ConfigSource) -> tuple[Config, str]:
     """The config, and what was wrong with it if the defaults had to stand in."""
     try:
         return load_config(source), ""
-    except Exception as error:
+    except guarded() as error:
         problem = f"the config is ignored and the defaults apply: {error}"
     try:
         return load_config({}), problem
-    except Exception:  # The mistake is in the environment.
+    except guarded():  # The mistake is in the environment.
         return Config(), problem
 
 
@@ -57,12 +58,12 @@ class HandoffSpanProcessor(SpanProcessor):
         settings, problem = config_or_defaults(config)
         try:
             self.pipeline = Pipeline(settings)
-        except Exception as error:
+        except guarded() as error:
             settings, problem = Config(), f"the config is ignored and the defaults apply: {error}"
             self.pipeline = Pipeline(settings)
         try:
             counters = store_for(meter_provider)
-        except Exception as error:
+        except guarded() as error:
             counters = CounterStore()
             losses.failed("making the counters' instruments", error, counters)
         counters.configure(settings.limits.max_label_values, settings.states)
@@ -102,7 +103,7 @@ class HandoffSpanProcessor(SpanProcessor):
                         span.end = partial(self._end, span, span.end)  # type: ignore[method-assign]
             if runs.expired or runs.evicted:
                 self._finish_displaced()
-        except Exception as error:
+        except guarded() as error:
             self._failed("starting a span", error)
 
     def _end(self, span: Span, end: Any, end_time: int | None = None) -> None:
@@ -123,7 +124,7 @@ class HandoffSpanProcessor(SpanProcessor):
             node = OPEN_SPANS.get(ids[:2])
             if node is not None and not node.end and node.run.owner is self._runs:
                 self.tagger.end_foreign(node, end or 1)
-        except Exception as error:
+        except guarded() as error:
             self._failed("tagging a span", error)
 
     def on_end(self, span: ReadableSpan) -> None:
@@ -150,7 +151,7 @@ class HandoffSpanProcessor(SpanProcessor):
                 closed.nodes.clear()  # None of its spans mattered.
             else:
                 self.closer.finish(closed)
-        except Exception as error:
+        except guarded() as error:
             self._failed("ending a span", error)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
@@ -174,7 +175,7 @@ class HandoffSpanProcessor(SpanProcessor):
                 self.closer.finish(run)
                 for node in reversed(own) if for_good else ():
                     self.tagger.abandon(node)
-        except Exception as error:
+        except guarded() as error:
             self._failed("closing open runs", error)
 
     def _join(self, chain: Any) -> None:
@@ -204,7 +205,7 @@ class HandoffSpanProcessor(SpanProcessor):
             with self._runs.lock:
                 closed = self._runs.overdue()
             self._finish(closed)
-        except Exception as error:
+        except guarded() as error:
             self._failed("closing overdue runs", error)
 
     def _finish_displaced(self) -> None:
@@ -276,7 +277,7 @@ def ending_hook_works() -> bool:
         span = ProbeSpan("probe", trace.INVALID_SPAN_CONTEXT, resource=Resource.get_empty(), span_processor=Probe())
         span.start()
         span.end()
-    except Exception:
+    except guarded():
         return False
     return recording == [True]
 

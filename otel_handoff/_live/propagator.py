@@ -8,6 +8,7 @@ from opentelemetry.context import Context
 from opentelemetry.propagators import textmap
 from opentelemetry.propagators.textmap import CarrierT
 
+from otel_handoff._guard import guarded
 from otel_handoff._live.losses import failed, lose
 from otel_handoff._live.open_runs import CALLER_KEY, open_span_of
 
@@ -40,7 +41,7 @@ class HandoffPropagator(textmap.TextMapPropagator):
             state = node.run.owner.processor.tagger.calling_state(node) if node else ""
             if _acceptable(state):
                 setter.set(carrier, HEADER, quote(state))
-        except Exception as error:
+        except guarded() as error:
             failed("sending the calling state", error)
 
     def extract(
@@ -59,7 +60,7 @@ class HandoffPropagator(textmap.TextMapPropagator):
                 self._callers.add(state)
                 return context_api.set_value(CALLER_KEY, state, context)
             lose("bad_propagation", f"a {HEADER} header was malformed, too long or one name too many; it is ignored.")
-        except Exception as error:
+        except guarded() as error:
             failed("reading the calling state", error)
         return context
 

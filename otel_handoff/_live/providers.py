@@ -8,6 +8,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import Sampler
 
+from otel_handoff._guard import guarded
 from otel_handoff._live.losses import failed
 
 Undo = Callable[[], None]
@@ -66,7 +67,7 @@ def on_new_provider(callback: Callable[[TracerProvider], None]) -> Undo:
         try:
             if active:
                 callback(self)
-        except Exception as error:
+        except guarded() as error:
             failed("joining a new tracer provider", error)
 
     def undo() -> None:

@@ -8,6 +8,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from otel_handoff import _names as names
 from otel_handoff._engine.records import Outcome
 from otel_handoff._engine.runs import Run
+from otel_handoff._guard import guarded
 from otel_handoff._live.convert import service_of, span_hex
 from otel_handoff._live.losses import failed, lose
 from otel_handoff._live.open_runs import MAX_REMEMBERED_RUNS, OpenRun
@@ -39,7 +40,7 @@ class Closer:
                 self.tail.release(run, export=keep)
                 if keep and last is not None:
                     self.tail.export(last)
-        except Exception as error:
+        except guarded() as error:
             failed("closing a run", error, self._tagger.counters)
             if self.tail is not None:
                 self.tail.release(run, export=False)

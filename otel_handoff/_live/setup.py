@@ -11,6 +11,7 @@ from typing import Any
 from opentelemetry import metrics, trace
 from opentelemetry.sdk.trace import TracerProvider
 
+from otel_handoff._guard import guarded
 from otel_handoff._live import providers
 from otel_handoff._live.delivery import within
 from otel_handoff._live.installation import EXIT_SECONDS, Installation, warn_if_sampled
@@ -62,7 +63,7 @@ def instrument(
             from otel_handoff._live.zero_code.switch import switch_on
 
             installation.undo.callback(switch_on())
-    except Exception as error:
+    except guarded() as error:
         failed("setting up", error)
 
 
@@ -85,7 +86,7 @@ def attach_everywhere(config: ConfigSource = None, directory: Directory = None, 
                 provider = installation.build_provider()
                 installation.export_from(provider)
                 installation.undo.callback(providers.stand_in(provider))
-    except Exception as error:
+    except guarded() as error:
         failed("setting up", error)
 
 
@@ -97,7 +98,7 @@ def uninstrument() -> None:
             installation, _installation, _watching = _installation, None, False
         if installation is not None:
             installation.stop()
-    except Exception as error:
+    except guarded() as error:
         failed("shutting down", error)
 
 
@@ -115,7 +116,7 @@ def flush(timeout: float = 10.0) -> bool:
         milliseconds = int(timeout * 1000)
         distinct = {id(each): each for each in (*tracers, *meters) if hasattr(each, "force_flush")}
         return within(timeout, [partial(each.force_flush, milliseconds) for each in distinct.values()])
-    except Exception as error:
+    except guarded() as error:
         failed("flushing", error)
         return False
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 from typing import Any
 
+from otel_handoff._guard import guarded
 from otel_handoff._payloads.values import ABSENT, MAX_BYTES, encode_sorted, survey
 
 _PROCESS_KEY = os.urandom(32)
@@ -30,14 +31,14 @@ class Digester:
             return ""
         try:
             return f"{self.key_id}:{self._hmac(seen.json())[:24]}"
-        except Exception:  # An integer too long to print, or another thread changed the payload.
+        except guarded():  # An integer too long to print, or another thread changed the payload.
             return ""
 
     def of_plain(self, value: Any) -> str:
         """The same as `of`, for a value that `glance` has accepted."""
         try:
             return f"{self.key_id}:{self._hmac(encode_sorted(value))[:24]}"
-        except Exception:
+        except guarded():
             return self.of(value)
 
     def of_text(self, text: str) -> str:

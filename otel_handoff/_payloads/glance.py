@@ -3,6 +3,7 @@
 from typing import Any, Final
 from zlib import crc32
 
+from otel_handoff._guard import guarded
 from otel_handoff._payloads.objects import MAX_OBJECTS, may_hold_objects, pack
 from otel_handoff._payloads.values import ATOMS, MAX_DEPTH, VALUE_BYTES
 
@@ -43,5 +44,5 @@ def glance(value: Any, max_bytes: int, by_name: bool) -> tuple[int, ...] | None:
         for fields in dicts:
             objects += (crc32(pack(fields)) or 1,)
         return objects
-    except Exception:  # A key that is not text, a lone surrogate, a huge integer, or another thread changed it.
+    except guarded():  # A key that is not text, a lone surrogate, a huge integer, or another thread changed it.
         return None

@@ -8,6 +8,7 @@ import typing
 from collections.abc import Collection, Mapping
 from typing import Any, Final, ForwardRef, Literal, TypeVar, get_args, get_origin
 
+from otel_handoff._guard import guarded
 from otel_handoff._payloads import containers, shapes
 from otel_handoff._payloads.checked import Checked, Contract
 from otel_handoff._payloads.containers import Field
@@ -49,7 +50,7 @@ class Scope:
         self.depth += 1
         try:
             return self._compile(hint) if self.depth <= MAX_DEPTH else UNSUPPORTED
-        except Exception:  # Most often a name that is imported only for the type checker.
+        except guarded():  # Most often a name that is imported only for the type checker.
             return UNSUPPORTED
         finally:
             self.depth -= 1

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Final
 from msgspec import Struct
 
 from otel_handoff._engine.records import GarbleSign, Side
+from otel_handoff._guard import guarded
 from otel_handoff._payloads.objects import MAX_OBJECTS, fingerprints, may_hold_objects
 from otel_handoff._payloads.values import ABSENT, MAX_BYTES, survey
 
@@ -45,7 +46,7 @@ def scan(value: Any, side: Side, *, foreign: bool = False, by_name: bool = False
         scanner.read_all(seen.texts, 0)
         objects += fingerprints(scanner.dicts[:MAX_OBJECTS], max_bytes)
         return Scan(tuple(scanner.marks), objects, scanner.complete and not seen.cut)
-    except Exception:  # An integer too long to print, or another thread changed the payload.
+    except guarded():  # An integer too long to print, or another thread changed the payload.
         return _UNSEEN
 
 

@@ -7,6 +7,7 @@ from typing import Any, Final, NoReturn
 
 import jsonschema_rs
 
+from otel_handoff._guard import guarded
 from otel_handoff._payloads.checked import PASSED, UNCHECKED, Checked, Contract, path_text
 from otel_handoff._payloads.keywords import check_keywords
 from otel_handoff._payloads.models import is_printable
@@ -58,7 +59,7 @@ class SchemaContract(Contract):
                 if result is not UNCHECKED:
                     break
             return result
-        except Exception:  # A lone surrogate, or a number that the library cannot hold.
+        except guarded():  # A lone surrogate, or a number that the library cannot hold.
             return UNCHECKED
 
     def _explain(self, error: Any, root: Any) -> Checked:
@@ -114,7 +115,7 @@ def _validator(schema: Any) -> Any:
             return build(jsonschema_rs.RegexOptions())
         except jsonschema_rs.ValidationError:
             return build(jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKS))
-    except Exception as error:
+    except guarded() as error:
         message = " ".join(str(getattr(error, "message", error)).split())[:300]
         where = path_text(getattr(error, "instance_path", ()))
         raise ValueError(f"not a valid JSON Schema: {f'at {where}, ' if where else ''}{message}") from None

@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Collection
 from typing import Any, Final
 
+from otel_handoff._guard import guarded
 from otel_handoff._payloads.checked import PASSED, UNCHECKED, Checked, path_text
 from otel_handoff._payloads.models import field_names, is_printable
 from otel_handoff._payloads.values import ABSENT, COLLECTIONS, MAX_DEPTH, VALUE_BYTES
@@ -86,7 +87,7 @@ class Shape:
         walk = Walk(max_bytes, optional)
         try:
             mismatch = self.check(value, walk)
-        except Exception:  # Past a limit, changed by another thread, or a class that refuses `isinstance`.
+        except guarded():  # Past a limit, changed by another thread, or a class that refuses `isinstance`.
             return UNCHECKED
         if mismatch is None:
             return UNCHECKED if walk.partial else PASSED

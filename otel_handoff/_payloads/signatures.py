@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Final
 
 from otel_handoff._engine.records import CheckResult, OnViolation, Side, Violation
+from otel_handoff._guard import guarded
 from otel_handoff._payloads.checked import UNCHECKED, Checked, Contract
 from otel_handoff._payloads.contracts import compile_contract
 from otel_handoff._payloads.values import MAX_BYTES
@@ -176,7 +177,7 @@ def _signature(func: Callable[..., Any]) -> inspect.Signature:
 
             return inspect.signature(func, annotation_format=annotationlib.Format.FORWARDREF)
         return inspect.signature(func)
-    except Exception:  # Many built-ins have none.
+    except guarded():  # Many built-ins have none.
         return inspect.Signature()
 
 
@@ -200,5 +201,5 @@ def _namespace(func: Any) -> dict[str, Any]:
             return vars(sys.modules[func.__module__])
         cells = zip(func.__code__.co_freevars, func.__closure__ or (), strict=True)
         return {**func.__globals__, **{name: cell.cell_contents for name, cell in cells}}
-    except Exception:
+    except guarded():
         return getattr(func, "__globals__", {})

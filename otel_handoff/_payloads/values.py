@@ -12,6 +12,7 @@ from typing import Any, Final
 
 import msgspec
 
+from otel_handoff._guard import guarded
 from otel_handoff._payloads.models import fields_of, is_printable, is_root_model
 
 MAX_BYTES: Final = 262_144
@@ -75,7 +76,7 @@ def survey(value: Any, max_bytes: int = MAX_BYTES) -> Survey:
             copier = _Copier(max_bytes)
             copy = copier.copy(value)
             seen = Survey(copy, copier.texts, copier.dicts[::-1], "".join(copier.texts), copier.cut, copier.opaque)
-    except Exception:  # Another thread changed it, or the stack was nearly full.
+    except guarded():  # Another thread changed it, or the stack was nearly full.
         return Survey(Opaque(), [], [], "", cut=True)
     return seen
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from otel_handoff._guard import guarded
 from otel_handoff._readers.fields import KINDS, RANDOM, REMOTE_KNOWN, REMOTE_PARENT, STATUSES
 from otel_handoff._span import Attributes, Span
 
@@ -104,7 +105,7 @@ def _value(value: object, within: tuple[int, ...]) -> dict[str, Any]:
         if isinstance(value, Mapping):
             return {"kvlistValue": {"values": _pairs(value, within)}}
         return {"arrayValue": {"values": [_value(item, within) for item in value]}}
-    except Exception:  # the app's own classes may raise anything
+    except guarded():  # the app's own classes may raise anything
         return {}
 
 
@@ -113,5 +114,5 @@ def _text(value: object) -> str:
         value = value.value
     try:
         return str.__str__(value if isinstance(value, str) else str(value))  # a plain str, even from a subclass
-    except Exception:
+    except guarded():
         return f"<{type(value).__name__}>"

@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, TracerProvider
 
 from otel_handoff import _names as names
 from otel_handoff._dialects.content import is_content
+from otel_handoff._guard import guarded
 from otel_handoff._live import providers
 from otel_handoff._live.convert import plain, scope_name
 from otel_handoff._live.exporter import without_content
@@ -157,6 +158,6 @@ def _on_end(chain: Any, pass_on: Callable[..., None], span: ReadableSpan) -> Non
                 processor.on_end(for_the_app)
             else:
                 processor.on_end(span if files is None or processor is files else stripped)
-        except Exception:  # As the SDK does.
+        except guarded():  # As the SDK does.
             logging.getLogger("opentelemetry.sdk.trace").exception("Exception while calling SpanProcessor.on_end.")
     return None

@@ -8,6 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from otel_handoff._guard import guarded
 from otel_handoff._live.losses import failed
 
 
@@ -45,7 +46,7 @@ class ImportWatch:
         try:
             if (callback := self._waiting.pop(name, None)) is not None:
                 callback()
-        except Exception as error:
+        except guarded() as error:
             failed(f"switching on the tracing of {name}", error)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:

@@ -6,6 +6,7 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.context import Context
 
+from otel_handoff._guard import guarded
 from otel_handoff._live.losses import failed
 
 _ASKED = ("openinference.instrumentation.langchain", "openinference.instrumentation.llama_index")
@@ -17,7 +18,7 @@ def beneath_framework(context: Context) -> Context:
         if name in sys.modules:
             try:
                 context = _beneath(sys.modules[name], context)
-            except Exception as error:
+            except guarded() as error:
                 failed("asking an instrumentor for its span", error)
     return context
 

@@ -13,6 +13,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter
 
+from otel_handoff._guard import guarded
 from otel_handoff._live import providers, setup
 from otel_handoff._live.delivery import DirectoryExporter
 from otel_handoff._live.directory import TraceDirectory
@@ -33,7 +34,7 @@ def start() -> None:
     try:
         if request := os.environ.get(REQUEST):
             _start(**json.loads(request))
-    except Exception as error:
+    except guarded() as error:
         failed("setting up", error)
 
 
@@ -96,7 +97,7 @@ class _Files(SpanProcessor):
                 self._waiting.append(span)
                 if not self._writing:  # The collector or a signal handler can end a span in the middle of a write.
                     self._write()
-        except Exception as error:
+        except guarded() as error:
             failed("writing a span", error)
 
     def _write(self) -> None:

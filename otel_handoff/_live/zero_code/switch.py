@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from opentelemetry.metrics import NoOpMeterProvider
 
+from otel_handoff._guard import guarded
 from otel_handoff._live.losses import failed, warn_once
 from otel_handoff._live.zero_code.frameworks import FRAMEWORKS, GENAI_CONTENT, Framework
 from otel_handoff._live.zero_code.gate import GatedProvider
@@ -70,7 +71,7 @@ class _Switch:
     def _switch_off(self, name: str) -> None:
         try:
             self._undo.pop(name, ExitStack()).close()
-        except Exception as error:
+        except guarded() as error:
             failed("switching a framework's tracing off", error)
 
     def _watch_instrumentors(self) -> None:
@@ -114,7 +115,7 @@ class _Switch:
                     f"pip install {framework.install}",
                 )
                 return
-        except Exception as error:
+        except guarded() as error:
             self._switch_off(framework.name)
             why = f"{type(error).__name__}: {str(error)[:300]}"
             self._tell("problem", f"{framework.title}: its tracing could not be switched on ({why}).")
