@@ -1,18 +1,12 @@
 """A text file in whichever encoding a spreadsheet or an editor has left it."""
 
-import codecs
+import json
 from pathlib import Path
 
 from otel_handoff._errors import UnknownFormat, UnreadableInput
 
 MAX_FILE_BYTES = 64 * 2**20
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or a zip archive; save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
@@ -42,13 +36,11 @@ def _decode(path: Path, data: bytes) -> str:
     for magic, what in _NOT_TEXT.items():
         if data.startswith(magic):
             raise UnknownFormat(f"{path}: this file is {what}")
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), None)
-    if encoding is None and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    encoding = json.detect_encoding(data)
     try:
-        text = data.decode(encoding or "utf-8")
+        text = data.decode(encoding)
     except UnicodeDecodeError:
-        if encoding:
+        if not encoding.startswith("utf-8"):
             raise UnreadableInput(f"{path}: not valid {encoding.upper()} text; save it as UTF-8") from None
         text = "".join(map(_decode_line, data.splitlines(keepends=True)))
     if "\0" in text:
@@ -58,7 +50,7 @@ def _decode(path: Path, data: bytes) -> str:
 
 
 def _decode_line(line: bytes) -> str:
-    """Line by line, since a Windows program may have added rows to a UTF-8 file."""
+    """A line as UTF-8 or Windows-1252. One file may hold both, when a Windows program has added rows to it."""
     try:
         return line.decode()
     except UnicodeDecodeError:

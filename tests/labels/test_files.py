@@ -54,6 +54,7 @@ SAME = {
     "UTF-16 with no mark": CLEAN.encode("utf-16-be"),
     "UTF-32": CLEAN.encode("utf-32"),
     "Windows": CLEAN.encode("cp1252"),
+    "UTF-8 with a row from Windows": CLEAN.encode() + "# „groß“\n".encode("cp1252"),
     "title": '[Draft] Review of "week 3, all teams\n,,,\n' + CLEAN,
     "spaces": CLEAN.replace(",", " ,\u00a0").replace("Rude", "\u200bRude "),
     "quoted": "".join('"' + line.replace(",", '", "') + '"\n' for line in CLEAN.splitlines()),
