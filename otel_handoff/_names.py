@@ -81,7 +81,7 @@ OUTCOME_RESULT: Final = _attribute("handoff.outcome.result", "`passed`, `failed`
 RESOLUTION: Final = _attribute("handoff.resolution", "What became of a fault: `healed`, `absorbed` or `unresolved`.")
 ATTEMPT_KIND: Final = _attribute("handoff.attempt.kind", "`retry` or `fallback`.")
 ATTEMPT_RESULT: Final = _attribute("handoff.attempt.result", "`ok` or `failed`.")
-REASON: Final = _attribute("handoff.reason", "Why something was lost.")
+REASON: Final = _attribute("handoff.reason", "Why something was lost or refused.")
 DESK: Final = _attribute("handoff.shift.desk", "A desk's name.")
 HANDOVER: Final = _attribute("handoff.shift.handover", "How a desk was left: `first`, `clean`, `error` or `lapsed`.")
 SHIFT_TOKEN: Final = _attribute("handoff.shift.token", "A takeover's fencing token.")
@@ -131,6 +131,7 @@ RETRIES: Final = Metric(
 OUTCOMES: Final = Metric("handoff.outcomes", "{outcome}", (WORKFLOW, TO, OUTCOME_RESULT), "Behavioural outcomes.")
 FINDINGS: Final = Metric("handoff.findings", "{finding}", (WORKFLOW, TO, RULE), "Findings.")
 LOST: Final = Metric("handoff.lost", "{loss}", (REASON,), "What the package dropped or failed on.")
+REFUSALS: Final = Metric("handoff.refusals", "{request}", (REASON,), "Export requests that `serve` turned away.")
 SHIFT_WAITING: Final = Metric(
     "handoff.shift.waiting", "{item}", (DESK, ITEM_KIND), "Items on a desk that wait for a person.", counter=False
 )
@@ -138,7 +139,7 @@ SHIFT_OLDEST_WAIT: Final = Metric(
     "handoff.shift.oldest_wait", "s", (DESK, ITEM_KIND), "How long the oldest of them has waited.", counter=False
 )
 
-COUNTERS: Final = (RUNS, TRANSITIONS, FAILURES, FAULTS, PAYLOAD_CHECKS, RETRIES, OUTCOMES, FINDINGS, LOST)
+COUNTERS: Final = (RUNS, TRANSITIONS, FAILURES, FAULTS, PAYLOAD_CHECKS, RETRIES, OUTCOMES, FINDINGS, LOST, REFUSALS)
 GAUGES: Final = (SHIFT_WAITING, SHIFT_OLDEST_WAIT)
 
 RULES: Final = {
@@ -173,4 +174,15 @@ LOST_REASONS: Final = {
     "rejected_spans": "The receiver could not use a span, or a whole request, which counts as one.",
     "late_spans": "The receiver got a span of a run that it had already counted.",
     "partly_counted": "An app counted its own part of a trace, so the receiver counted none of it.",
+}
+
+REFUSAL_REASONS: Final = {
+    "full": "Open traces had used up their room.",
+    "busy": "Requests came faster than they were read.",
+    "shutting_down": "The server was stopping.",
+    "too_slow": "The body did not arrive whole and in time.",
+    "too_large": "The request was past a limit of size.",
+    "unreadable": "The body, its encoding or its path was not OTLP's.",
+    "unauthenticated": "The token was missing or wrong.",
+    "unknown_host": "The Host header named another server.",
 }

@@ -15,7 +15,14 @@ exporters:
           max_elapsed_time: 5m
         sending_queue:
           enabled: true
-          queue_size: 1000
+          sizer: bytes
+          queue_size: 268435456
+          # The balancer parts a request by replica. This joins the parts, and keeps them under serve's --max-request.
+          batch:
+            sizer: bytes
+            flush_timeout: 200ms
+            min_size: 1048576
+            max_size: 16777216
     resolver:
       # In Kubernetes, use the `dns` or `k8s` resolver on a headless service.
       static:

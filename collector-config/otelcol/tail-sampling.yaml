@@ -25,4 +25,4 @@ processors:
 service:
   pipelines:
     traces:
-      processors: [memory_limiter, tail_sampling, batch]
+      processors: [memory_limiter, tail_sampling]

@@ -99,13 +99,19 @@ def build() -> dashboard.Dashboard:
             ).span(8),
         ],
         "Telemetry": [
-            bars("Runs by result", names.RUNS.meaning, names.RUNS, label(names.RUN_RESULT)),
+            bars("Runs by result", names.RUNS.meaning, names.RUNS, label(names.RUN_RESULT)).span(8),
             bars(
                 "Lost, by reason",
                 "\n".join(f"- `{reason}`: {meaning}" for reason, meaning in names.LOST_REASONS.items()),
                 names.LOST,
                 label(names.REASON),
-            ),
+            ).span(8),
+            bars(
+                "Refused by serve, by reason",
+                "\n".join(f"- `{reason}`: {meaning}" for reason, meaning in names.REFUSAL_REASONS.items()),
+                names.REFUSALS,
+                label(names.REASON),
+            ).span(8),
         ],
     }
     board = page("otel-handoff-health", "Handoff health", "What goes wrong short of a failed run.", many_services=True)

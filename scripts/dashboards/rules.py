@@ -43,6 +43,7 @@ TRAFFIC = f"cell:handoff_traffic:count{WINDOW}"
 HIDDEN_FAULTS = f"state:handoff_hidden_faults:count{WINDOW}"
 FINDINGS = f"state:handoff_findings:count{WINDOW}"
 LOST = f"job:handoff_lost:count{WINDOW}"
+REFUSALS = f"job:handoff_refusals:count{WINDOW}"
 REPORTING = "job:handoff_reporting:present"
 STEADY = "job:handoff_reporting:steady"
 OLDEST_WAIT = "desk:handoff_shift_oldest_wait_seconds:latest"
@@ -82,6 +83,7 @@ def recordings() -> list[Rule]:
             look_back=LONG_LOOK_BACK,
         ),
         count(LOST, f"{SERVICE}, {REASON}", names.LOST, look_back=LONG_LOOK_BACK),
+        count(REFUSALS, f"{SERVICE}, {REASON}", names.REFUSALS, look_back=LONG_LOOK_BACK),
         {
             "record": TRAFFIC,
             "expr": "# The denominator of a cell's rate. A run enters (workflow) only by failing,\n"
@@ -254,6 +256,12 @@ def telemetry_alerts() -> list[Rule]:
             [losing],
             f"{text(SERVICE)} loses telemetry ({text(REASON)}: {NUMBER}), so its matrix may be incomplete.",
             wait="5m",
+        ),
+        alert(
+            "HandoffServeRefusing",
+            "warning",
+            [f"{REFUSALS} >= {threshold('refusals')}"],
+            f"{text(SERVICE)} refused requests ({text(REASON)}: {NUMBER} in 15 minutes), so senders may drop spans.",
         ),
         alert(
             "HandoffTelemetryQuiet",

@@ -162,6 +162,9 @@ CASES = {
     "a trickle of losses in heavy traffic": Case(runs("0+10000x20") + lost("span_never_ended", "0+5x20"), {20: []}),
     "a bad config, until its process is replaced": Case(lost("bad_config", "1x60"), {60: ["TelemetryLost"], 80: []}),
     "an internal error": Case(lost("internal_error", "0x10 1x30"), {10: [], 20: ["TelemetryLost"], 40: []}),
+    "serve refuses a request": Case(
+        [series(names.REFUSALS, "_x10 1x30", "full")], {9: [], 11: ["ServeRefusing"], 30: []}
+    ),
     "a steady service stops": Case(runs(f"0+50x{DAY + 4}"), {1500: [], 1560: ["TelemetryQuiet"]}, step=15),
     "an idle night with a restart in it": Case(
         runs(f"0+50x{DAY} {50 * DAY}x8") + lost("internal_error", f"_x{DAY + 9} 0x20", instance="b"),

@@ -99,3 +99,4 @@ def test_each_alert_has_a_runbook_that_names_its_thresholds():
         for threshold in re.findall(r"handoff:threshold:(\w+)", rule["expr"]):
             assert f"`{threshold}`" in sections[rule["alert"]]
     assert all(f"`{reason}`" in sections["HandoffTelemetryLost"] for reason in names.LOST_REASONS)
+    assert all(f"`{reason}`" in sections["HandoffServeRefusing"] for reason in names.REFUSAL_REASONS)

@@ -62,6 +62,16 @@ groups:
         )
         unless resets(handoff_lost_total[15m]) > 3
       )
+  - record: job:handoff_refusals:count15m
+    expr: |-
+      sum by (job, handoff_reason) (
+        (
+          (increase(handoff_refusals_total[15m]) and resets(handoff_refusals_total[15m]) > 0)
+          or (last_over_time(handoff_refusals_total[15m]) - last_over_time(handoff_refusals_total[1d] offset 15m) >= 0)
+          or last_over_time(handoff_refusals_total[15m])
+        )
+        unless resets(handoff_refusals_total[15m]) > 3
+      )
   - record: cell:handoff_traffic:count15m
     expr: |-
       # The denominator of a cell's rate. A run enters (workflow) only by failing,
@@ -195,6 +205,13 @@ groups:
     annotations:
       summary: '{{ $labels.job }} loses telemetry ({{ $labels.handoff_reason }}: {{ $value | printf "%.0f" }}), so its matrix may be incomplete.'
       runbook: docs/runbooks.md#handofftelemetrylost
+  - alert: HandoffServeRefusing
+    expr: job:handoff_refusals:count15m >= scalar(handoff:threshold:refusals)
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.job }} refused requests ({{ $labels.handoff_reason }}: {{ $value | printf "%.0f" }} in 15 minutes), so senders may drop spans.'
+      runbook: docs/runbooks.md#handoffserverefusing
   - alert: HandoffTelemetryQuiet
     expr: max_over_time(job:handoff_reporting:steady[1d]) unless job:handoff_reporting:present
     for: 5m

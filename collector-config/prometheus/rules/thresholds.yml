@@ -45,6 +45,10 @@ groups:
       - record: handoff:threshold:losses_per_run
         expr: 0.01
 
+      # The number of requests that `serve` refuses for one reason before an alert is raised.
+      - record: handoff:threshold:refusals
+        expr: 1
+
       # A service is missed only if it reported for this share of the day before it stopped.
       - record: handoff:threshold:steady_share
         expr: 0.95
