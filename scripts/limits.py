@@ -16,10 +16,10 @@ OTHER = "The rest count as `(other)`."
 ROWS = {
     "Trace files": [
         ("a file", None, "", "It is read in blocks. One trace, and one session, must fit in memory."),
-        ("a line, document or message", "_readers.limits:MAX_DOCUMENT_BYTES", "B", UNUSABLE),
-        ("nesting in an attribute", "_readers.limits:MAX_NESTING", "levels", "Skipped, counted and named."),
-        ("gzip's inflation, after the first 64 MiB", "_readers.limits:MAX_INFLATION", "times", UNUSABLE),
-        ("the start that must show the format", "_readers.limits:SNIFF_BYTES", "B", "Refused, with exit code 4."),
+        ("a line, document or message", "_readers.read_limits:MAX_DOCUMENT_BYTES", "B", UNUSABLE),
+        ("nesting in an attribute", "_readers.read_limits:MAX_NESTING", "levels", "Skipped, counted and named."),
+        ("gzip's inflation, after the first 64 MiB", "_readers.read_limits:MAX_INFLATION", "times", UNUSABLE),
+        ("the start that must show the format", "_readers.read_limits:SNIFF_BYTES", "B", "Refused, with exit code 4."),
     ],
     "Config": [
         ("the file, or a schema's file", "_config.files:MAX_FILE_BYTES", "B", "Refused. An app uses the defaults."),

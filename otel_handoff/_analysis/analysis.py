@@ -1,8 +1,4 @@
-"""Trace files in, runs out, in bounded memory.
-
-Spans are reduced to records and sorted into buckets by trace. Each bucket is then judged alone. The few records and
-runs that need others (traces tied by links, the turns of a session) go into buckets once more, by what ties them.
-"""
+"""The passes over the input: read it, judge each trace, then each group of traces, then each session."""
 
 import os
 import warnings
@@ -16,7 +12,7 @@ from otel_handoff._analysis.ties import TieBook
 from otel_handoff._analysis.workers import Workers
 from otel_handoff._config import Config, load_config
 from otel_handoff._engine.runs import Run
-from otel_handoff._readers.blocks import BLOCK_BYTES, Block
+from otel_handoff._readers.file_blocks import BLOCK_BYTES, Block
 from otel_handoff._readers.reading import Progress, Read, Reading
 
 PARALLEL_BYTES = 16 * 2**20
@@ -31,7 +27,10 @@ StrPath = str | os.PathLike[str]
 
 
 class Analysis:
-    """Iterating reads the paths and gives their runs, in no set order. It raises UnreadableInput or UnknownFormat."""
+    """The runs in some trace files, as an iterable. They come in no set order.
+
+    Each iteration reads the files anew, and may raise UnreadableInput or UnknownFormat.
+    """
 
     def __init__(
         self,

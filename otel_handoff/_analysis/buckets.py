@@ -45,7 +45,10 @@ class Packer(Generic[_T]):
 
 
 class Buckets:
-    """The file has no name, so only this process can read it, and it is gone however the process ends."""
+    """Collects packed values by bucket, and gives them back one bucket at a time.
+
+    Past `MEMORY_BYTES` they go to a file. It has no name, so no other process reads it and it ends with this one.
+    """
 
     def __init__(self) -> None:
         self._held: dict[int, bytearray] = {}

@@ -11,8 +11,8 @@ from otel_handoff._engine.records import Outcome, Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._engine.sessions import link_session, needs_session
 from otel_handoff._pipeline import Pipeline
-from otel_handoff._readers.blocks import Block
 from otel_handoff._readers.documents import Account, decode
+from otel_handoff._readers.file_blocks import Block
 from otel_handoff._span import Span
 
 _T = TypeVar("_T")
@@ -24,6 +24,8 @@ RUNS = Packer(Run)
 
 
 class Settings(NamedTuple):
+    """All that a worker needs to build its `Stages`."""
+
     config: Config
     keep_content: bool
     follow_sessions: bool
@@ -31,6 +33,8 @@ class Settings(NamedTuple):
 
 
 class Reduced(NamedTuple):
+    """What some blocks of the input gave."""
+
     accounts: list[Account]
     records: dict[int, bytes]
     """Packed, by the bucket of their trace."""
@@ -49,6 +53,8 @@ class Ties(NamedTuple):
 
 
 class Verdicts(NamedTuple):
+    """What judging one bucket gave."""
+
     runs: bytes
     held: dict[int, bytes]
     """Runs that wait for the rest of their session, by its bucket."""
@@ -60,11 +66,14 @@ class Verdicts(NamedTuple):
 
 
 class Stages:
+    """Each method is one task: plain data in and plain data out, so that it can cross a pipe."""
+
     def __init__(self, settings: Settings) -> None:
         self._pipeline = Pipeline(settings.config, keep_content=settings.keep_content, digest_key=settings.digest_key)
         self._follow = settings.follow_sessions
 
     def read(self, blocks: list[Block]) -> Reduced:
+        """Decodes the blocks, and reduces their spans to records."""
         decoded = [decode(block) for block in blocks]
         reduced = self.reduce(span for spans, _ in decoded for span in spans)
         reduced.accounts.extend(account for _, account in decoded)
@@ -101,6 +110,7 @@ class Stages:
         return self._judge(traces, ties)._replace(moved=_by_bucket(RECORDS, moved), traces=count)
 
     def judge_groups(self, packed: bytes, ties: Ties) -> Verdicts:
+        """Judges each group of joined traces as one."""
         groups: dict[str, list[Record]] = {}
         for record in RECORDS.unpack(packed):
             groups.setdefault(ties.groups[record.trace_id], []).append(record)
@@ -128,6 +138,7 @@ class Stages:
         return Verdicts(RUNS.pack(runs), _by_bucket(RUNS, held), {}, 0, orphans, problems)
 
     def link_sessions(self, packed: bytes) -> bytes:
+        """Applies the rules that reach across the turns of a session."""
         sessions: dict[str | None, list[Run]] = {}
         for run in RUNS.unpack(packed):
             sessions.setdefault(run.session, []).append(run)

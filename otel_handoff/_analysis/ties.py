@@ -8,6 +8,8 @@ from otel_handoff._engine.records import Outcome
 
 
 class TieBook:
+    """Collects the ties while the input is read. Joined traces form a group, led by the one with the lowest id."""
+
     def __init__(self) -> None:
         self._leaders: dict[str, str] = {}
         self._late: dict[str, dict[Outcome, None]] = {}

@@ -38,7 +38,7 @@ def cores() -> int:
 
 
 class Workers:
-    """A task that a worker cannot do, for whatever reason, is done in this process."""
+    """A pool of worker processes. Before `start`, and for any task that a worker fails, this process does the work."""
 
     def __init__(self, settings: Settings) -> None:
         self.stages = Stages(settings)
@@ -135,7 +135,7 @@ def serve() -> None:
     replies.write(_READY)
     replies.flush()
     stages = Stages(pickle.load(requests))
-    # The collector would walk a task's objects many times over. Once, after each task, is enough.
+    # The garbage collector would walk a task's objects many times over. Once, after each task, is enough.
     gc.freeze()
     gc.disable()
     with contextlib.suppress(EOFError):

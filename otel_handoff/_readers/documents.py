@@ -2,17 +2,17 @@
 
 import codecs
 import hashlib
+import re
 from typing import Any
 
 import msgspec
 from msgspec import Struct, field
 
 from otel_handoff._errors import UnreadableInput
-from otel_handoff._readers import otlp_json, salvage
-from otel_handoff._readers.blocks import Block, Framing, frame, next_document
+from otel_handoff._readers import lenient_json, otlp_json
+from otel_handoff._readers.file_blocks import Block, Framing, frame, next_document
 from otel_handoff._readers.formats import BAD_ROW, FORMATS
-from otel_handoff._readers.json_text import mended
-from otel_handoff._readers.limits import MAX_PROBLEMS, TOO_DEEP
+from otel_handoff._readers.read_limits import MAX_PROBLEMS, TOO_DEEP
 from otel_handoff._span import Span
 
 _ENVELOPES = ("data", "result", "trace", "traces", "spans")
@@ -23,6 +23,8 @@ _REGULAR = b'{"resourceSpans"'
 
 
 class Skips(Struct):
+    """Lines, documents or messages that were not read."""
+
     count: int = 0
     first: list[tuple[int, str]] = []
     """The first few: the line's (or protobuf message's) number from zero, and the reason."""
@@ -34,6 +36,8 @@ class Skips(Struct):
 
 
 class Account(Struct):
+    """What a block, or a whole file, turned out to hold."""
+
     lines: int = 0
     spans: int = 0
     unidentified: int = 0
@@ -46,7 +50,17 @@ class Account(Struct):
     """By format, the parts of spans whose other parts are not in this block."""
 
 
+def holds_json_traces(head: bytes) -> bool:
+    """Whether a file that begins with `head` is worth reading to its end: it has a format's key, or one of its rows."""
+    keys = "|".join(re.escape(key) for known in FORMATS.values() for key in known.keys)
+    if re.search(f'"(?:{keys})"'.encode(), head):
+        return True
+    cut_in_first_key = len(head) > 2 and (_REGULAR.startswith(head.rstrip() or head))
+    return cut_in_first_key or (b"{" in head and bool(decode(Block(head, "json"))[1].formats))
+
+
 def decode(block: Block) -> tuple[list[Span], Account]:
+    """The block's spans, in whichever formats it holds them. Bad input never raises: it goes into the account."""
     decoder = _Decoder()
     account = decoder.account
     if block.framing == "json":
@@ -115,7 +129,7 @@ class _Decoder:
         try:
             value = msgspec.json.decode(data)
         except (ValueError, msgspec.DecodeError, RecursionError):
-            for offset, kind, piece in salvage.pieces(mended(data)):
+            for offset, kind, piece in lenient_json.pieces(lenient_json.mended(data)):
                 self.ends_damaged = kind == "damage"
                 if kind == "value":
                     self._value(piece, line + offset)

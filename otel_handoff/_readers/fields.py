@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from otel_handoff._readers.limits import MAX_NESTING, TOO_DEEP
+from otel_handoff._readers.read_limits import MAX_NESTING, TOO_DEEP
 from otel_handoff._span import SpanKind, Status
 
 KINDS: tuple[SpanKind, ...] = ("internal", "internal", "server", "client", "producer", "consumer")

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._readers import fields
-from otel_handoff._readers.json_text import loads
-from otel_handoff._readers.limits import MAX_NESTING, TOO_DEEP
+from otel_handoff._readers.lenient_json import loads
+from otel_handoff._readers.read_limits import MAX_NESTING, TOO_DEEP
 from otel_handoff._span import Event, Link, Span
 
 _Id = str | int | None
@@ -106,6 +106,7 @@ _REQUEST = msgspec.json.Decoder(_Request)
 _SPAN_KEYS = frozenset({"resourceSpans", "resource_spans"})
 _OTHER_SIGNALS = frozenset({"resourceLogs", "resource_logs", "resourceMetrics", "resource_metrics"})
 _BARE_SPAN_KEYS = frozenset({"startTimeUnixNano", "start_time_unix_nano"})
+KEYS = (*_SPAN_KEYS, *_OTHER_SIGNALS, "spanId", "span_id")
 _TRACE_ID = re.compile("(?!0{32})[0-9a-f]{32}").fullmatch
 _SPAN_ID = re.compile("(?!0{16})[0-9a-f]{16}").fullmatch
 _KINDS = dict[object, Any](enumerate(fields.KINDS))

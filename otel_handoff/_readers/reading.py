@@ -11,10 +11,10 @@ from msgspec import Struct
 
 from otel_handoff._errors import UnknownFormat, UnreadableInput
 from otel_handoff._readers import sources
-from otel_handoff._readers.blocks import Block, cut, sniff
-from otel_handoff._readers.documents import Account, Skips
+from otel_handoff._readers.documents import Account, Skips, holds_json_traces
+from otel_handoff._readers.file_blocks import Block, Framing, cut, protobuf_framing
 from otel_handoff._readers.formats import FORMATS
-from otel_handoff._readers.limits import MAX_PROBLEMS
+from otel_handoff._readers.read_limits import MAX_PROBLEMS, SNIFF_BYTES
 from otel_handoff._readers.sources import Source
 from otel_handoff._readers.streams import CHUNK_BYTES, PastLimit, Stream
 from otel_handoff._span import Span
@@ -48,7 +48,11 @@ class _File:
 
 
 class Reading:
-    """Every block from `blocks` must come back to `account`, in order. Each step may raise a UserError."""
+    """Walks the files behind some paths, and keeps the count of what they held in `read`.
+
+    The caller decodes what `blocks` gives, here or in a worker, and hands each block's account back to `account`, in
+    order; then it calls `finish`. Each step may raise a UserError.
+    """
 
     def __init__(self, paths: Iterable[str], progress: Progress | None = None) -> None:
         self._paths = list(paths)
@@ -82,7 +86,7 @@ class Reading:
 
     def _blocks(self, source: Source, stream: Stream) -> Iterator[Block]:
         start = self._done
-        framing = sniff(stream)
+        framing = _sniff(stream)
         file = _File(source, stream.peek(1024), "line" if framing == "json" else "message")
         if framing:
             for block in cut(stream, framing):
@@ -134,6 +138,7 @@ class Reading:
             self._name(f"{source.name}: ids are missing on {total.unidentified:,} of its spans, so runs may be wrong")
 
     def skip(self, problems: list[str]) -> None:
+        """Counts and names parts of the input that were lost."""
         self.read.skipped += len(problems)
         for problem in problems:
             self._name(problem)
@@ -171,6 +176,16 @@ class Reading:
         if self._sources:
             return UnknownFormat(f"{names}: no file in a known trace format")
         return UnreadableInput(f"{names}: no trace files in this folder")
+
+
+def _sniff(stream: Stream) -> Framing | None:
+    """How the stream is framed, or None if its start has no sign of a trace. It leaves JSON as plain UTF-8."""
+    stream.inflate()
+    head = stream.peek(SNIFF_BYTES)
+    if (framing := protobuf_framing(head)) or sources.ZSTANDARD in head[:8]:
+        return framing
+    stream.to_utf8()
+    return "json" if holds_json_traces(stream.peek(SNIFF_BYTES)) else None
 
 
 def _opened(source: Source) -> contextlib.AbstractContextManager[BinaryIO]:

@@ -12,7 +12,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, TracesData
 
 from otel_handoff._dialects.content import is_content
 from otel_handoff._errors import UnreadableInput
-from otel_handoff._readers.json_text import loads
+from otel_handoff._readers.lenient_json import loads
 from otel_handoff._readers.otlp_protobuf import encode_request
 from otel_handoff._server import limits
 from otel_handoff._span import Attributes, Span

@@ -14,7 +14,7 @@ from otel_handoff._analysis import Analysis, analysis, analyze, buckets, workers
 from otel_handoff._config import load_config
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._pipeline import Pipeline
-from otel_handoff._readers import blocks, reading
+from otel_handoff._readers import file_blocks, reading
 from otel_handoff._readers.otlp_writer import encode_line
 from otel_handoff._span import Event, Span
 from tests.readers.helpers import CORPUS, EPOCH, MS, failed_run, otlp_lines, read_paths, samples
@@ -74,10 +74,10 @@ def outcome_of(paths):
 @pytest.fixture
 def as_if_large(monkeypatch):
     """Small blocks, a spill and two workers. Gives the workers that get started."""
-    for module in (blocks, analysis):
+    for module in (file_blocks, analysis):
         monkeypatch.setattr(module, "BLOCK_BYTES", 2**16)
     monkeypatch.setattr(reading, "CHUNK_BYTES", 2**16)
-    monkeypatch.setattr(blocks, "SNIFF_BYTES", 2**16)
+    monkeypatch.setattr(file_blocks, "SNIFF_BYTES", 2**16)
     monkeypatch.setattr(analysis, "PARALLEL_BYTES", 1)
     monkeypatch.setattr(buckets, "MEMORY_BYTES", 2**12)
     monkeypatch.setattr(workers, "cores", lambda: 2)

@@ -10,8 +10,8 @@ import threading
 import pytest
 
 from otel_handoff._errors import UnknownFormat, UnreadableInput
-from otel_handoff._readers import blocks, reading
-from otel_handoff._readers.limits import MAX_PROBLEMS
+from otel_handoff._readers import file_blocks, reading
+from otel_handoff._readers.read_limits import MAX_PROBLEMS
 from tests.readers.helpers import WRITERS, failed_run, in_order, otlp_lines, read_paths, samples
 
 GOOD = otlp_lines(failed_run())
@@ -35,8 +35,8 @@ SAVED_AS = {
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 200)
-    monkeypatch.setattr(blocks, "SNIFF_BYTES", 700)
+    monkeypatch.setattr(file_blocks, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(reading, "SNIFF_BYTES", 700)
     monkeypatch.setattr("otel_handoff._readers.streams.CHUNK_BYTES", 100)
     monkeypatch.setattr(reading, "CHUNK_BYTES", 100)
 
@@ -53,6 +53,11 @@ def test_where_blocks_are_cut_changes_nothing(read_bytes, request):
     whole = {name: read_bytes(data) for name, data in files.items()}
     request.getfixturevalue("small_blocks")
     assert {name: read_bytes(data) for name, data in files.items()} == whole
+
+
+def test_a_log_that_was_emptied_under_its_writer_begins_with_zeros(read_bytes):
+    spans, read = read_bytes(b"\0" * 999 + GOOD)
+    assert (spans, read.skipped) == (failed_run(), 1)
 
 
 def test_files_with_marks_joined_end_to_end(read_bytes):
@@ -151,6 +156,7 @@ def test_gzip_that_breaks_off_or_is_damaged(read_bytes):
         (b"trace,last_success_state,first_failure_state\n", UnknownFormat, "--labels"),
         (b"id,traceId,name\n", UnknownFormat, "CSV"),
         (b"PK\x03\x04", UnknownFormat, "unpack"),
+        (b"\0\0\1\x09\x28\xb5\x2f\xfd", UnknownFormat, "Zstandard"),
         (b"\0\0\0\x09\x28\xb5\x2f\xfd", UnknownFormat, "Zstandard"),
     ],
     ids=lambda value: value[:16] if isinstance(value, bytes) else "",

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from otel_handoff._errors import UnreadableInput
-from otel_handoff._readers import blocks, streams
-from otel_handoff._readers.limits import MAX_DOCUMENT_BYTES, MAX_INFLATION, MAX_NESTING
+from otel_handoff._readers import file_blocks, streams
+from otel_handoff._readers.read_limits import MAX_DOCUMENT_BYTES, MAX_INFLATION, MAX_NESTING
 from tests.readers.helpers import WRITERS, agent_inspect, failed_run, lines, otlp_lines
 
 MEMORY_CAP = 2 * MAX_DOCUMENT_BYTES
@@ -61,8 +61,8 @@ def test_refusals_under_a_memory_cap(tmp_path):
 
 def test_a_document_may_be_as_large_as_the_limit_and_a_file_larger(monkeypatch, read_bytes):
     line = WRITERS["jaeger-bare"](failed_run())
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 100)
-    monkeypatch.setattr(blocks, "MAX_DOCUMENT_BYTES", len(line))
+    monkeypatch.setattr(file_blocks, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(file_blocks, "MAX_DOCUMENT_BYTES", len(line))
     assert len(read_bytes(line * 3)[0]) == 15
     with pytest.raises(UnreadableInput, match="larger than"):
         read_bytes(line + line[:-2] + b" }\n" + line)

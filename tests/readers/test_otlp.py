@@ -11,8 +11,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._readers import fields, otlp_json, otlp_protobuf
-from otel_handoff._readers.limits import MAX_NESTING
 from otel_handoff._readers.otlp_writer import MAX_WRITTEN_NESTING, encode_line
+from otel_handoff._readers.read_limits import MAX_NESTING
 from otel_handoff._span import Link
 from tests.readers.helpers import EPOCH, failed_run, in_order, recording
 

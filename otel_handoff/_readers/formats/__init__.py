@@ -1,7 +1,7 @@
 """The JSON formats beside OTLP. Every public module here is one, and is found without being listed.
 
 A format has `claims(row)`, which tells its JSON objects from all others, and `read(row)`, which gives their spans or
-raises one of `BAD_ROW`. One whose spans depend on each other also has `assemble(spans, last)`: see `Assemble`.
+raises one of `BAD_ROW`. It may also have `KEYS`, `assemble(spans, last)` and `AMID_TEXT`: see `Format`.
 """
 
 import importlib
@@ -25,15 +25,21 @@ All that waited are passed in once more, with `last` true, when there is no more
 
 
 class Format(NamedTuple):
+    """What one format's module defines."""
+
     claims: Callable[[dict[str, Any]], bool]
     read: Callable[[dict[str, Any]], list[Span]]
+    keys: tuple[str, ...]
+    """JSON keys that mark its files. Without them, a file is known only if a whole row lies within `SNIFF_BYTES`."""
     assemble: Assemble | None
+    """For a format whose spans depend on each other."""
     amid_text: bool
     """It is printed among an app's own output, so other text in its files is no damage."""
 
 
 def _format(module: ModuleType) -> Format:
-    return Format(module.claims, module.read, getattr(module, "assemble", None), getattr(module, "AMID_TEXT", False))
+    given = vars(module).get
+    return Format(module.claims, module.read, given("KEYS", ()), given("assemble"), given("AMID_TEXT", False))
 
 
 FORMATS = {"otlp_json": _format(otlp_json)} | {

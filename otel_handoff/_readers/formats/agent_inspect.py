@@ -10,6 +10,8 @@ from otel_handoff._readers import fields
 from otel_handoff._readers.formats._rows import Time, parse
 from otel_handoff._span import Event, Span
 
+KEYS = ("runId",)
+
 SCOPE = "agent-inspect"
 
 _MILLISECOND = 10**6

@@ -8,6 +8,8 @@ from otel_handoff._readers import fields
 from otel_handoff._readers.formats._rows import Id, Time, parse
 from otel_handoff._span import Event, Link, Span
 
+KEYS = ("span_id",)
+
 AMID_TEXT = True
 
 

@@ -8,6 +8,8 @@ from otel_handoff._readers import fields
 from otel_handoff._readers.formats._rows import Id, Time, parse, retyped, take_scope, take_status
 from otel_handoff._span import Event, Link, Span
 
+KEYS = ("traceID", "spanID")
+
 _MICROSECOND = 1000
 _TEXT_TYPES = {"int64": int, "float64": float, "bool": lambda text: text.lower() == "true"}
 

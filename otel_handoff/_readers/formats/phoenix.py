@@ -8,6 +8,8 @@ from otel_handoff._readers import fields
 from otel_handoff._readers.formats._rows import Id, Time, parse, retyped
 from otel_handoff._span import Event, Span
 
+KEYS = ("context.trace_id", "context.span_id", "span_id", "start_time")
+
 # OpenInference writes these as JSON text. Phoenix parses them, or gives each of their fields a column.
 _JSON_TEXT = frozenset({"metadata", "input.value", "output.value", "tool.parameters", "llm.invocation_parameters"})
 

@@ -5,6 +5,8 @@ from typing import Any
 from otel_handoff._readers import otlp_json
 from otel_handoff._span import Span
 
+KEYS = ("batches",)
+
 _BATCH_KEYS = frozenset({"resource", "scopeSpans", "instrumentationLibrarySpans"})
 
 

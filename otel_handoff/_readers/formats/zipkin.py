@@ -10,6 +10,8 @@ from otel_handoff._readers import fields
 from otel_handoff._readers.formats._rows import Id, Time, parse, retyped, take_scope, take_status
 from otel_handoff._span import Event, Link, Span
 
+KEYS = ("traceId",)
+
 _MICROSECOND = 1000
 
 # How an event becomes an annotation: `name|{...}|0` in the Collector, `"name":{...}` in Java, `name: {...}` in Go.

@@ -9,6 +9,8 @@ from otel_handoff._readers import fields
 from otel_handoff._readers.formats._rows import Id, Time, parse, retyped
 from otel_handoff._span import Event, Span
 
+KEYS = ("traceId", "parent_observation_id", "start_time")
+
 _KINDS = {"GENERATION": "LLM", "SPAN": "CHAIN", "EVENT": ""}
 """Its other types have the names that OpenInference gives them."""
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from otel_handoff._readers.limits import MAX_DOCUMENT_BYTES, SNIFF_BYTES
+from otel_handoff._readers.read_limits import MAX_DOCUMENT_BYTES
 from otel_handoff._readers.streams import PastLimit, Stream
 
 BLOCK_BYTES = 2**20
@@ -16,10 +16,6 @@ Framing = Literal["json", "protobuf", "protobuf-uint32", "protobuf-varint"]
 
 _PROTOBUF_FRAMINGS: tuple[Framing, ...] = ("protobuf", "protobuf-uint32", "protobuf-varint")
 _FIELD_1 = 0x0A
-_TRACE_KEY = re.compile(
-    rb'"(?:resource(?:Spans|Logs|Metrics|_spans|_logs|_metrics)|batches|(?:trace|span)I[dD]|runId'
-    rb'|(?:context\.)?span_id|context\.trace_id|parent_observation_id|start_time)"'
-)
 _LINE_OF_JSON = re.compile(rb"\n(?:\xef\xbb\xbf)?[{\[]")
 _TOO_LARGE = (
     f"one line or document is larger than {MAX_DOCUMENT_BYTES // 2**20} MiB; write it as JSON Lines, in batches"
@@ -27,25 +23,22 @@ _TOO_LARGE = (
 
 
 class Block(Struct):
+    """About `BLOCK_BYTES` of a file, as plain UTF-8 or protobuf."""
+
     data: bytes
     framing: Framing
     damage: str = ""
     """Why the file ends early, after this block."""
 
 
-def sniff(stream: Stream) -> Framing | None:
-    """How the stream is framed, or None if its start has no sign of a trace. It leaves the stream plain UTF-8."""
-    stream.inflate()
-    head = stream.peek(SNIFF_BYTES)
+def protobuf_framing(head: bytes) -> Framing | None:
+    """How a file that begins with `head` frames its OTLP requests, or None if it is not protobuf."""
     # A key-value pair's second field, and a trace id's tag: neither is in any text.
     if b"\x12" in head and (b"\x0a\x10" in head or b"service.name" in head):
         for framing in _PROTOBUF_FRAMINGS:
             if _begins_request(head, 0 if framing == "protobuf" else (frame(head, 0, framing) or (0, 0))[0]):
                 return framing
-    stream.to_utf8()
-    head = stream.peek(SNIFF_BYTES)
-    cut_in_first_key = len(head) > 2 and b'{"resourceSpans"'.startswith(head.rstrip() or head)
-    return "json" if _TRACE_KEY.search(head) or cut_in_first_key else None
+    return None
 
 
 def _begins_request(head: bytes, at: int) -> bool:
@@ -56,7 +49,7 @@ def _begins_request(head: bytes, at: int) -> bool:
 
 
 def cut(stream: Stream, framing: Framing) -> Iterator[Block]:
-    """Raises PastLimit."""
+    """The stream's blocks. Raises PastLimit for a document that is too large."""
     pending = bytearray()
     searched = 0
     for chunk in stream.chunks:

@@ -1,12 +1,17 @@
-"""The JSON objects in text that is not one JSON value: several on a line, among other output, or beside damage."""
+"""JSON as exporters and logs really hold it.
+
+`loads` reads one value that may have NaN, raw control characters, broken UTF-8 or halves of surrogate pairs. `pieces`
+finds the objects in text that is not one value: several on a line, among other output, or beside damage.
+"""
 
 import json
 import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from otel_handoff._readers.json_text import LENIENT
-from otel_handoff._readers.limits import TOO_DEEP
+import msgspec
+
+from otel_handoff._readers.read_limits import TOO_DEEP
 
 Piece = tuple[int, Literal["value", "damage", "text"], Any]
 """A line's number from zero, and the value that begins there or the reason why none does."""
@@ -20,8 +25,33 @@ _LAST_COMMA = re.compile(r",\s*[}\]]")
 _GLUED = re.compile(r'\{"(?:resourceSpans|schemaVersion)"|\{\r?$', re.MULTILINE)
 """The start of a document in mid-line: after a log's prefix, or after a line that a kill cut short."""
 
+_LENIENT = json.JSONDecoder(strict=False)
+
+# Escaped backslashes and whole pairs are matched first, so that only a lone half is left for the group.
+_LONE_SURROGATE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.ASCII | re.IGNORECASE)
+
+
+def mended(data: bytes) -> str:
+    """The text, with U+FFFD for all that no terminal or file could take."""
+    text = data.decode(errors="replace")
+    if "\\ud" in text or "\\uD" in text:
+        return _LONE_SURROGATE.sub(lambda match: "\\ufffd" if match[1] else match[0], text)
+    return text
+
+
+def loads(data: bytes) -> Any:
+    """One JSON value. Raises ValueError."""
+    try:
+        try:
+            return msgspec.json.decode(data)
+        except (ValueError, msgspec.DecodeError):
+            return _LENIENT.decode(mended(data).removeprefix("\ufeff"))
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+
 
 def pieces(text: str) -> Iterator[Piece]:
+    """Each object in the text, and each stretch of damage or of other text between them."""
     at = line = counted = open_arrays = 0
     # An error costs time in proportion to where it lies, so endless damage would take the square of its length.
     effort = 2**24 + 16 * len(text)
@@ -44,7 +74,7 @@ def pieces(text: str) -> Iterator[Piece]:
             open_arrays = 0
             continue
         try:
-            value, at = LENIENT.raw_decode(text, at)
+            value, at = _LENIENT.raw_decode(text, at)
         except (ValueError, RecursionError) as error:
             yield line, "damage", TOO_DEEP if isinstance(error, RecursionError) else _fault(text, at, error)
             effort -= error.pos if isinstance(error, json.JSONDecodeError) else 2**18 + at
