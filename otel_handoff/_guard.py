@@ -6,11 +6,13 @@ thread is in, so a job's time limit can be raised in the middle of ours. That ex
 
 import functools
 import inspect
+import logging
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType, FunctionType, MethodType
+from typing import Any
 
 
 def guarded(*kinds: type[Exception]) -> tuple[type[Exception], ...]:
@@ -29,6 +31,18 @@ def ignoring(*kinds: type[Exception]) -> Iterator[None]:
         yield
     except guarded(*kinds):
         return
+
+
+def open_sdk_guards() -> None:
+    """From 1.46 the SDK catches and logs whatever leaves a span processor. Have the logger re-raise the app's."""
+    logger = logging.getLogger("opentelemetry.sdk.trace")
+
+    def exception(*args: Any, **kwargs: Any) -> None:
+        if not guarded():
+            raise
+        type(logger).exception(logger, *args, **{"stacklevel": 2, **kwargs})
+
+    vars(logger).setdefault("exception", exception)
 
 
 def _from_signal_handler(error: BaseException) -> bool:

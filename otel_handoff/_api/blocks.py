@@ -7,9 +7,10 @@ from typing import Any, Self, TypeVar, cast
 
 from opentelemetry.context import Context, attach, get_current
 
-from otel_handoff._api.decorators import decorate, name_of
-from otel_handoff._api.definition import Definition, Kind, bad_argument, define, text
+from otel_handoff._api.definition import Definition, Kind, bad_argument, define, name_of, text
 from otel_handoff._api.execution import EXECUTION_KEY, Execution, begin
+from otel_handoff._api.switching import leave_block, pin_variables
+from otel_handoff._api.wrappers import decorate, is_decorated
 from otel_handoff._engine.records import Attempt, OnViolation
 from otel_handoff._guard import guarded
 from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
@@ -28,6 +29,7 @@ class _Scope:
         self._entered: list[tuple[Token[Context], Context, Context] | None] = []
 
     def __enter__(self) -> Self:
+        pin_variables()
         before = get_current()
         context = self._begin(before)
         self._entered.append(None if context is None else (attach(context), context, before))
@@ -38,7 +40,7 @@ class _Scope:
     ) -> None:
         entered = self._entered.pop()
         if entered is not None:
-            _restore(*entered, closing=isinstance(error, GeneratorExit))
+            leave_block(*entered, closing=isinstance(error, GeneratorExit))
             self._end(entered[1], error)
 
     async def __aenter__(self) -> Self:
@@ -54,18 +56,6 @@ class _Scope:
 
     def _end(self, context: Context, error: BaseException | None) -> None:
         raise NotImplementedError
-
-
-def _restore(token: Token[Context], context: Context, before: Context, *, closing: bool) -> None:
-    """A block in a generator may end in another thread or task, or long after its consumer has moved on."""
-    is_current = get_current() is context
-    if closing and not is_current:
-        return
-    try:
-        token.var.reset(token)
-    except (ValueError, AttributeError, RuntimeError):
-        if is_current:
-            attach(before)
 
 
 class _SpanScope(_Scope):
@@ -93,9 +83,12 @@ class _SpanScope(_Scope):
             return None
         if execution is None:
             return None
-        if (violation := execution.check_input(self._input)) is not None:
-            execution.end(violation)
-            raise violation
+        try:
+            if (violation := execution.check_input(self._input)) is not None:
+                raise violation
+        except BaseException as error:
+            execution.end(error)
+            raise
         return execution.context
 
     def _end(self, context: Context, error: BaseException | None) -> None:
@@ -199,7 +192,7 @@ def run(
         resumed: It takes up a run that paused or broke, so an equal side effect in it is a duplicate.
         input: What it was asked. Garbled text that is already in there is no step's fault.
     """
-    if callable(workflow):
+    if is_decorated(workflow):
         return cast(RunBlock, _without_brackets(run, workflow))
     return RunBlock(workflow, input, after, session, resumed)
 
@@ -219,7 +212,7 @@ def step(
     `input` is what it was handed, and `record_output` on the block takes what it gives. The other arguments are
     those of `agent`.
     """
-    if callable(name):
+    if is_decorated(name):
         return cast(StepBlock, _without_brackets(step, name))
     return StepBlock(
         "step",

@@ -95,7 +95,8 @@ class SideBranch:
                 if depth == _MAX_NESTING:
                     above.origin = None  # Tasks that each start the next would keep one another alive.
                 above = above.origin
-        _trail.set(_Trail(scope, self._branch, last, self._origin))
+        if current_branch() is self._branch:  # The garbage collector closes a generator in any task.
+            _trail.set(_Trail(scope, self._branch, last, self._origin))
 
 
 def _latest(trail: _Trail) -> Source:

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 from collections.abc import Callable
 from enum import Enum
+from functools import cached_property, partial
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
@@ -136,6 +137,13 @@ def text(value: object) -> str:
     if len(result) <= MAX_NAME_LENGTH:
         return result
     return f"{result[: MAX_NAME_LENGTH - 17]}~{hashlib.sha256(whole).hexdigest()[:16]}"
+
+
+def name_of(func: Any) -> str:
+    """What a decorated thing is called, unless the decorator names it."""
+    while isinstance(func, partial | cached_property | property):
+        func = func.fget if isinstance(func, property) else func.func
+    return getattr(func, "__name__", type(func).__name__)
 
 
 def bad_argument(message: str) -> None:

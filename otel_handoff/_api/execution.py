@@ -13,6 +13,7 @@ from otel_handoff._api.branches import SideBranch, Source, current_branch
 from otel_handoff._api.definition import Definition
 from otel_handoff._api.errors import ContractError, digests_of, write_error
 from otel_handoff._api.payloads import capture, check_bound, scan_input, scan_output
+from otel_handoff._api.switching import pin_variables
 from otel_handoff._api.tracing import tracing
 from otel_handoff._engine.records import CheckResult, Record, Role, Side, StepKind, Violation
 from otel_handoff._guard import guarded
@@ -38,6 +39,7 @@ def begin(definition: Definition, parent: Context | None = None) -> "Execution |
         current = tracing()
         if (tracer := current.tracer) is None:
             return None
+        pin_variables()  # The app's span processors may set one.
         if parent is None:
             parent = beneath_framework(context_api.get_current())
         if current.samples_by_attributes or definition.role != "step":
@@ -75,6 +77,9 @@ class Execution:
                 self._open(role, key, node, parent)
         except guarded() as error:
             failed("starting a step", error)
+        except BaseException as interrupt:
+            self.end(interrupt)
+            raise
 
     def _apply_config(self) -> Role:
         role = self.definition.role
@@ -201,6 +206,7 @@ class Execution:
             return  # The provider shut down, and ended the span.
         end = time_ns()
         try:
+            pin_variables()
             if record is not None:
                 record.end, record.ending = end, "error" if record.error_type else "well"
                 if error is not None:
@@ -208,10 +214,11 @@ class Execution:
                 self._tag(record)
         except guarded() as ours:
             failed("ending a step", ours)
-        try:
-            self.span.end(end)
-        except guarded() as theirs:
-            failed("running the app's span processors", theirs)
+        finally:
+            try:
+                self.span.end(end)
+            except guarded() as theirs:
+                failed("running the app's span processors", theirs)
 
     def _note_error(self, record: Record, error: BaseException) -> None:
         record.ending = ending_of(self.pipeline, error)
