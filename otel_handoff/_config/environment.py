@@ -13,6 +13,7 @@ class Variable(NamedTuple):
 
 
 CONFIG: Final = "OTEL_HANDOFF_CONFIG"
+ALLOW_LIST: Final = "OTEL_HANDOFF_ALLOW_LIST"
 DIGEST_KEY: Final = "OTEL_HANDOFF_DIGEST_KEY"
 
 ENVIRONMENT: Final = {
@@ -28,6 +29,7 @@ ENVIRONMENT: Final = {
     "OTEL_HANDOFF_STRIP_CONTENT": Variable(
         "`false` lets content through the exporters that the package builds.", "strip_content"
     ),
+    ALLOW_LIST: Variable("`true` strips every attribute that is not known to be harmless.", "allow_list"),
     "OTEL_HANDOFF_PROPAGATE": Variable("`true` sends and accepts the calling state across processes.", "propagate"),
 }
 
@@ -38,12 +40,20 @@ def digest_key() -> bytes | None:
     return os.fsencode(os.environ.get(DIGEST_KEY, "").strip()) or None
 
 
+def is_switched_off(name: str) -> bool:
+    return not _SWITCHES.get(_text_of(name).lower() or "false", True)
+
+
+def _text_of(name: str) -> str:
+    # An env file keeps the quotation marks that a shell would have taken off.
+    return os.environ.get(name, "").strip().strip("\"'")
+
+
 def overrides() -> dict[str, bool]:
     """By config key."""
     found = {}
     for name, variable in ENVIRONMENT.items():
-        # An env file keeps the quotation marks that a shell would have taken off.
-        if variable.key and (text := os.environ.get(name, "").strip().strip("\"'")):
+        if variable.key and (text := _text_of(name)):
             if text.lower() not in _SWITCHES:
                 raise UserError(f"{name} must be true or false, not {text[:40]!r}")
             found[variable.key] = _SWITCHES[text.lower()]

@@ -72,6 +72,10 @@ class Config(Section, frozen=True):
     counters: Annotated[bool, Meta(description="Count runs in the app. Turn it off to leave that to `serve`.")] = True
     capture_content: Annotated[bool, Meta(description="Write decorated steps' payloads on their spans.")] = False
     strip_content: Annotated[bool, Meta(description="Strip content in exporters that the package builds.")] = True
+    allow_list: Annotated[bool, Meta(description="Strip every attribute that is not known to be harmless.")] = False
+    keep_attributes: Annotated[
+        tuple[str, ...], Meta(description="Attributes or metadata entries that survive stripping; `*` is a wildcard.")
+    ] = ()
     propagate: Annotated[bool, Meta(description="Send and accept the calling state across processes.")] = False
 
     def rules(self) -> Rules:

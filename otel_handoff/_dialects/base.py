@@ -48,6 +48,8 @@ class Dialect(Struct, frozen=True, kw_only=True):
     """Exception classes that are no error, by their bare or full name."""
     content_keys: tuple[str, ...] = ()
     """Prefixes of the attributes that hold content."""
+    safe_keys: tuple[str, ...] = ()
+    """Attributes that it reads and that hold only names and ids. They survive stripping, even by allow-list."""
     carries_on: bool = False
     """Its span links carry a run on into another trace."""
     safe_name: Callable[[Span], str] | None = None

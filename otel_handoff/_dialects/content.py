@@ -1,63 +1,89 @@
-"""Takes the content off a span, and leaves what says who did what."""
+"""Takes the content off a span, and leaves what says who did what.
+
+A key is safe, content or unlisted: `content_keys.py` and the dialects say which. Safe keys stay and content goes.
+Unlisted keys, such as the app's own, stay unless the policy is an allow-list. `keep_attributes` overrules all that.
+"""
 
 import json
 import re
-from functools import lru_cache
-from typing import Any
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
 from otel_handoff import _names as names
+from otel_handoff._config import Config
 from otel_handoff._dialects.base import text
+from otel_handoff._dialects.content_keys import KEYS
 from otel_handoff._dialects.endings import Endings
 from otel_handoff._dialects.registry import by_scope, dialects
+from otel_handoff._dialects.stack_traces import frames_of
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import parse_json
 from otel_handoff._span import Attributes, Event, Span
 
-_METADATA_KEYS = re.compile(r"langgraph_(node|step|checkpoint_ns)|checkpoint_ns|ls_integration|lc_agent_name|thread_id")
-_IDENTITY = re.compile(
-    r"""
-    gen_ai\.(
-        operation\.name | system | provider\.name | conversation\.id | output\.type | event\.(start|end)_time
-      | agent\.(name|id|version) | workflow\.(name|nodes|edges|nested) | task\.(name|id|parent\.id|status)
-      | tool\.(name|type|status|call\.id) | usage\..* | (agent\.)?handoff\.(from_agent|to_agent|\w+\.name)
-      | transfer\.(mode|target\.(name|type)) | evaluation\.(name|score\.(label|value))
-      | request\.(model|temperature|top_[pk]|max_tokens|seed|stream) | response\.(id|model|finish_reasons) )
-  | llm\.(token_count\..* | cost\..* | model_name | provider | system | finish_reason | request\.type)
-  | (tool|agent)\.(name|id) | (in|out)put\.mime_type | message\.(type|payload_type|\w+_id) | task_(id|key|name)
-  | traceloop\.association\.properties\.(langgraph_(node|step|checkpoint_ns) | checkpoint_ns | ls_\w+ | lc_agent_name
-      | thread_id | session_id)
-  | langgraph\.command\.(source|goto)_node | langfuse\.(observation\.type|session\.id)
-  | pydantic_ai\.(root_conversation_id | tool\.deferral\.name | tool\.retry\.(attempt|max_retries))
-  | gcp\.vertex\.agent\.\w+_id | smolagents\.max_steps
-  | ai\.(operationId | telemetry\.functionId | toolCall\.(name|id) | model\..* | usage\..* | response\.finishReason)
-    """,
-    re.VERBOSE,
-)
-"""Within a namespace that holds content, only these are kept, so that a new attribute there is dropped."""
+MAX_METADATA_DEPTH = 4
 
-_ALWAYS_CONTENT = (
-    "exception.message",
-    "exception.stacktrace",
-    "error.message",
-    "error.stack",
-    "otel.status_description",
-)
-_SAFE_IN_EVENTS = ("handoff.", "exception.type", "exception.escaped", "error.type", "finish_reason")
+_METADATA = tuple(key for keys in KEYS.values() for key in keys.metadata)
+_METADATA_PREFIXES = tuple(f"{key}." for key in _METADATA)
+_SAFE_METADATA = re.compile("|".join(keys.safe_metadata for keys in KEYS.values() if keys.safe_metadata), re.VERBOSE)
+_FREE_FORM = tuple(key for keys in KEYS.values() for key in keys.free_form)
+_EVENT_NAME = re.compile(r"[\w.:/-]{1,100}", re.ASCII)
+"""Anything else is a log message."""
+_STACK_TRACE = "exception.stacktrace"
 
 
-@lru_cache(maxsize=4096)
+class StripPolicy(NamedTuple):
+    """What stripping leaves, besides the safe keys."""
+
+    allow_list: bool = False
+    """Unlisted keys go too, on the resource as well."""
+    keep: tuple[str, ...] = ()
+    """Names or glob patterns of the attributes and metadata entries that stay whatever they are."""
+
+    @classmethod
+    def of(cls, config: Config) -> "StripPolicy":
+        return cls(config.allow_list, config.keep_attributes)
+
+
+_DEFAULT = StripPolicy()
+
+
 def is_content(key: str) -> bool:
-    prefixes = (*_ALWAYS_CONTENT, *(prefix for dialect in dialects().values() for prefix in dialect.content_keys))
-    return key.startswith(prefixes) and not _IDENTITY.fullmatch(key)
+    return not keeps(_DEFAULT, key)
 
 
-def strip_content(span: Span) -> Span:
-    """A copy with no prompt, argument, result or exception message."""
-    attributes = {key: value for key, value in span.attributes.items() if not is_content(key)}
-    if metadata := _identity_in(span.attributes.get("metadata")):
-        attributes["metadata"] = json.dumps(metadata)
+@lru_cache(maxsize=8192)
+def keeps(policy: StripPolicy, key: str) -> bool:
+    """Whether the attribute stays as it is."""
+    spellings = [key]
+    if (name := short_name(key)) != key:
+        if _SAFE_METADATA.fullmatch(name):
+            return True
+        spellings += [name, f"metadata.{name}"]
+    if any(fnmatchcase(spelling, pattern) for pattern in policy.keep for spelling in spellings):
+        return True
+    content, safe = _listed()
+    return key in names.ATTRIBUTES or bool(safe.fullmatch(key)) or not (policy.allow_list or key.startswith(content))
+
+
+@cache
+def _listed() -> tuple[tuple[str, ...], re.Pattern[str]]:
+    content = [*_METADATA, *(prefix for keys in KEYS.values() for prefix in keys.content)]
+    safe = [keys.safe for keys in KEYS.values()]
+    for dialect in dialects().values():
+        content += dialect.content_keys
+        safe += map(re.escape, dialect.safe_keys)
+    return tuple(content), re.compile("|".join(filter(None, safe)), re.VERBOSE)
+
+
+def strip_content(span: Span, policy: StripPolicy = _DEFAULT) -> Span:
+    """A copy with no prompt, argument, result or exception message. The resource is left to `strip_resource`."""
+    strict = StripPolicy(True, policy.keep)
+    free_form = any(key in span.attributes for key in _FREE_FORM)
+    attributes = strip_attributes(span.attributes, strict if free_form else policy)
     if span.status_message and "error.type" not in attributes and not any(e.name == "exception" for e in span.events):
         attributes |= _kind_of_error(span)
     dialect = by_scope(span.scope)
@@ -65,18 +91,37 @@ def strip_content(span: Span) -> Span:
         span,
         name=dialect.safe_name(span) if dialect and dialect.safe_name else span.name,
         attributes=attributes,
-        events=[_strip_event(event, span.scope == names.SCOPE) for event in span.events],
+        events=[_strip_event(event, strict) for event in span.events],  # Any attribute of an event may be a message.
         status_message="",
     )
 
 
-def _identity_in(metadata: Any) -> dict[str, Any]:
-    parsed = parse_json(metadata) if isinstance(metadata, str) else metadata
-    return (
-        {key: value for key, value in parsed.items() if _METADATA_KEYS.fullmatch(key)}
-        if isinstance(parsed, dict)
-        else {}
-    )
+def strip_resource(resource: Attributes, policy: StripPolicy) -> Attributes:
+    """Only an allow-list touches it: it may hold the command line."""
+    return strip_attributes(resource, policy) if policy.allow_list else resource
+
+
+def strip_attributes(attributes: Attributes, policy: StripPolicy) -> dict[str, Any]:
+    kept = {key: value for key, value in attributes.items() if keeps(policy, key)}
+    for key in _METADATA:
+        if key in attributes and key not in kept and (entries := _kept_entries(key, _object(attributes[key]), policy)):
+            kept[key] = json.dumps(entries, default=str)
+    return kept
+
+
+def _kept_entries(path: str, entries: Attributes, policy: StripPolicy, depth: int = 1) -> dict[str, Any]:
+    kept = {}
+    for name, value in entries.items():
+        if keeps(policy, f"{path}.{name}"):
+            kept[name] = value
+        elif policy.keep and isinstance(value, dict) and depth < MAX_METADATA_DEPTH:
+            kept |= {name: inner} if (inner := _kept_entries(f"{path}.{name}", value, policy, depth + 1)) else {}
+    return kept
+
+
+def _object(value: Any) -> Attributes:
+    parsed = parse_json(value) if isinstance(value, str) else value
+    return parsed if isinstance(parsed, dict) else {}
 
 
 def _kind_of_error(span: Span) -> Attributes:
@@ -86,15 +131,40 @@ def _kind_of_error(span: Span) -> Attributes:
     return {"error.type": record.error_type} if record.error_type else {}
 
 
-def _strip_event(event: Event, own: bool) -> Event:
-    # Any attribute of an event may be a message. The package's own stack traces hold only frames, unless asked.
-    frames_only = own and "exception.message" not in event.attributes
-    kept = {
-        key: value
-        for key, value in event.attributes.items()
-        if key.startswith(_SAFE_IN_EVENTS)
-        or _IDENTITY.fullmatch(key)
-        or (frames_only and key == "exception.stacktrace")
-    }
-    name = event.name if " " not in event.name.strip() else text(kept, "exception.type") or "event"
+def _strip_event(event: Event, policy: StripPolicy) -> Event:
+    kept = strip_attributes(event.attributes, policy)
+    if _STACK_TRACE not in kept and (whole := event.attributes.get(_STACK_TRACE)):
+        frames = frames_of(str(whole), str(event.attributes.get("exception.message", "")))
+        kept |= {_STACK_TRACE: frames} if frames else {}
+    name = event.name if _EVENT_NAME.fullmatch(event.name) else text(kept, "exception.type") or "event"
     return Event(name, event.time, kept)
+
+
+def short_name(key: str) -> str:
+    """`tenant` for `metadata.tenant`, `langsmith.metadata.tenant` and the like. Any other key is its own."""
+    return next((key.removeprefix(prefix) for prefix in _METADATA_PREFIXES if key.startswith(prefix)), key)
+
+
+def flat_attributes(attributes: Attributes) -> dict[str, Any]:
+    """The attributes, with each entry of a framework's metadata under its `short_name`, dotted if it is nested.
+
+    A plain attribute wins over an entry of the same name, which is then `metadata.NAME`. Content is not removed.
+    """
+    flat: dict[str, Any] = {}
+    entries: dict[str, Any] = {}
+    for key, value in attributes.items():
+        if key in _METADATA:
+            entries.update(_leaves("", _object(value)))
+        elif key.startswith(_METADATA_PREFIXES):
+            entries[short_name(key)] = value
+        else:
+            flat[key] = value
+    return flat | {f"metadata.{name}" if name in flat else name: value for name, value in entries.items()}
+
+
+def _leaves(path: str, entries: Attributes, depth: int = 1) -> Iterator[tuple[str, Any]]:
+    for name, value in entries.items():
+        if isinstance(value, dict) and depth < MAX_METADATA_DEPTH:
+            yield from _leaves(f"{path}{name}.", value, depth + 1)
+        else:
+            yield f"{path}{name}", value

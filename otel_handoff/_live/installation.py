@@ -13,14 +13,14 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import DEFAULT_ON
 
-from otel_handoff._config import Config
+from otel_handoff._config import Config, ConfigSource
 from otel_handoff._guard import guarded
 from otel_handoff._live import otlp, providers
 from otel_handoff._live.delivery import Delivery, DirectoryExporter, within
 from otel_handoff._live.directory import TraceDirectory
 from otel_handoff._live.losses import failed, warn_once
 from otel_handoff._live.metrics import publish
-from otel_handoff._live.processor import ConfigSource, HandoffSpanProcessor
+from otel_handoff._live.processor import HandoffSpanProcessor
 from otel_handoff._live.sampler import HandoffSampler, chosen_by_environment, drops_spans
 from otel_handoff._live.tail import TailBuffer
 
@@ -112,7 +112,7 @@ class Installation:
 
     @property
     def _strips(self) -> bool:
-        return self.config.strip_content and not self.config.capture_content
+        return self.config.allow_list or (self.config.strip_content and not self.config.capture_content)
 
     def _configured(self) -> None:
         for delivery in self.deliveries():

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cache, partial
 from typing import Any
 
@@ -17,11 +17,12 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from otel_handoff import _names as names
-from otel_handoff._config import Config, load_config
+from otel_handoff._config import Config, ConfigSource, config_or_defaults
 from otel_handoff._guard import guarded
 from otel_handoff._live import losses
 from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
 from otel_handoff._live.counters import CounterStore
+from otel_handoff._live.exporter import strip_as_in
 from otel_handoff._live.metrics import store_for
 from otel_handoff._live.open_runs import OPEN_SPANS, OpenRun, OpenRuns, Own, inherit
 from otel_handoff._live.run_closer import Closer
@@ -29,22 +30,8 @@ from otel_handoff._live.tagger import Tagger
 from otel_handoff._live.verdict_span import VERDICT_SCOPE
 from otel_handoff._pipeline import Pipeline
 
-ConfigSource = str | os.PathLike[str] | Mapping[str, Any] | Config | None
-
 _LONGEST_SWEEP_SECONDS = 1.0
 _SHORTEST_SWEEP_SECONDS = 0.02
-
-
-def config_or_defaults(source: ConfigSource) -> tuple[Config, str]:
-    """The config, and what was wrong with it if the defaults had to stand in."""
-    try:
-        return load_config(source), ""
-    except guarded() as error:
-        problem = f"the config is ignored and the defaults apply: {error}"
-    try:
-        return load_config({}), problem
-    except guarded():  # The mistake is in the environment.
-        return Config(), problem
 
 
 class HandoffSpanProcessor(SpanProcessor):
@@ -59,7 +46,8 @@ class HandoffSpanProcessor(SpanProcessor):
         try:
             self.pipeline = Pipeline(settings)
         except guarded() as error:
-            settings, problem = Config(), f"the config is ignored and the defaults apply: {error}"
+            problem = f"the config is ignored and the defaults apply: {error}"
+            settings = Config(allow_list=settings.allow_list)
             self.pipeline = Pipeline(settings)
         try:
             counters = store_for(meter_provider)
@@ -67,6 +55,7 @@ class HandoffSpanProcessor(SpanProcessor):
             counters = CounterStore()
             losses.failed("making the counters' instruments", error, counters)
         counters.configure(settings.limits.max_label_values, settings.states)
+        strip_as_in(settings)
         losses.count_in(counters, settings.counters)
         if problem:
             losses.lose("bad_config", problem)

@@ -11,12 +11,13 @@ from typing import Any
 from opentelemetry import metrics, trace
 from opentelemetry.sdk.trace import TracerProvider
 
+from otel_handoff._config import ConfigSource, config_or_defaults
 from otel_handoff._guard import guarded
 from otel_handoff._live import providers
 from otel_handoff._live.delivery import within
 from otel_handoff._live.installation import EXIT_SECONDS, Installation, warn_if_sampled
 from otel_handoff._live.losses import failed, lose, warn_once
-from otel_handoff._live.processor import ConfigSource, all_processors, close_all_runs, config_or_defaults
+from otel_handoff._live.processor import all_processors, close_all_runs
 
 Directory = str | os.PathLike[str] | None
 

@@ -12,7 +12,7 @@ from msgspec import Struct, structs
 
 from otel_handoff import _names as names
 from otel_handoff._analysis.stages import RECORDS, Stages
-from otel_handoff._dialects.content import strip_content
+from otel_handoff._dialects.content import StripPolicy, strip_content, strip_resource
 from otel_handoff._engine.records import Record
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._names import SAMPLING_RATIO
@@ -97,11 +97,12 @@ def read_elsewhere(stages: Stages, plan: Plan, request: Request) -> bytes | Exce
 
 def read_spans(pipeline: Pipeline, plan: Plan, spans: Iterable[tuple[Span, Rest]]) -> Batch:
     batch, resource, service, packed_resource = Batch(), None, "", b""
+    policy = StripPolicy.of(pipeline.config)
     for span, rest in spans:
         if span.resource is not resource:
             resource = span.resource
             service = str(resource.get("service.name", ""))[:200]
-            packed_resource = wire.pack_resource(resource) if any(plan) else b""
+            packed_resource = wire.pack_resource(strip_resource(resource, policy)) if any(plan) else b""
             if namespace := resource.get("service.namespace"):
                 batch.namespaces[service] = str(namespace)[:200]
             if (share := sampling.share_by_attributes(resource)) < 1:
@@ -137,7 +138,8 @@ def _reduce(pipeline: Pipeline, span: Span, batch: Batch) -> Record:
 
 def _hold(pipeline: Pipeline, span: Span, resource: bytes, rest: Rest, batch: Batch) -> Held:
     try:
-        return Held.of(strip_content(span) if pipeline.config.strip_content else span, resource, rest)
+        config = pipeline.config
+        return Held.of(strip_content(span, StripPolicy.of(config)) if config.strip_content else span, resource, rest)
     except Exception as error:
         batch.losses.append(("content_dropped", _bug("stripping a span of its content", error)))
         tags = {key: value for key, value in span.attributes.items() if key in names.ATTRIBUTES}
