@@ -16,6 +16,8 @@ TAKEOVER_SPAN: Final = "handoff.shift.takeover"
 SHIFT_FINDING_SPAN: Final = "handoff.shift.finding"
 FINDING_EVENT: Final = "handoff.finding"
 OUTCOME_EVENT: Final = "gen_ai.evaluation.result"
+EVALUATION_LOG_SCOPE: Final = "evaluation-log-record"
+"""The scope of the span that stands in for an evaluation that came as a log record."""
 
 ATTRIBUTES: Final[dict[str, str]] = {}
 """Every attribute that the package writes, with its meaning."""

@@ -1,6 +1,7 @@
 """One block in; its spans, and an account of all that was not one, out. Each JSON object is known by its content."""
 
 import codecs
+import contextlib
 import hashlib
 import re
 from typing import Any
@@ -9,7 +10,8 @@ import msgspec
 from msgspec import Struct, field
 
 from otel_handoff._errors import UnreadableInput
-from otel_handoff._readers import lenient_json, otlp_json
+from otel_handoff._names import EVALUATION_LOG_SCOPE
+from otel_handoff._readers import evaluation_logs, lenient_json, otlp_json
 from otel_handoff._readers.file_blocks import Block, Framing, frame, next_document
 from otel_handoff._readers.formats import BAD_ROW, FORMATS
 from otel_handoff._readers.read_limits import MAX_PROBLEMS, TOO_DEEP
@@ -79,8 +81,8 @@ def decode(block: Block) -> tuple[list[Span], Account]:
         spans += whole
         if waiting:
             account.waiting[name] = waiting
-    account.spans = len(spans)
     for span in spans:
+        account.spans += span.scope != EVALUATION_LOG_SCOPE
         if not (span.trace_id and span.span_id):
             account.unidentified += 1
             span.span_id = span.span_id or _stand_in_id(span)
@@ -165,8 +167,6 @@ class _Decoder:
             self.account.damaged.add(line, place + (TOO_DEEP if isinstance(error, RecursionError) else str(error)))
 
     def protobuf(self, data: bytes, framing: Framing) -> None:
-        from otel_handoff._readers.otlp_protobuf import decode_request  # slow to import, and most input is JSON
-
         account = self.account
         account.formats.add("otlp_protobuf")
         at = 0
@@ -177,9 +177,25 @@ class _Decoder:
                 self.ends_damaged = True
                 return
             try:
-                # Logs have the same outer shape, and would come out as spans with neither id nor time.
-                self.spans += [span for span in decode_request(data[slice(*bounds)]) if span.span_id or span.start]
+                self.spans += _protobuf_message(data[slice(*bounds)])
             except UnreadableInput as error:
                 account.damaged.add(account.lines, str(error))
             account.lines += 1
             at = bounds[1]
+
+
+def _protobuf_message(message: bytes) -> list[Span]:
+    """Nothing in a file marks a message as traces or logs, and the two have the same outer shape."""
+    from otel_handoff._readers.otlp_protobuf import decode_request  # slow to import, and most input is JSON
+
+    if evaluation_logs.EVENT_NAME in message:
+        with contextlib.suppress(UnreadableInput):
+            if evaluations := evaluation_logs.decode_protobuf(message):
+                return evaluations
+    try:
+        return [span for span in decode_request(message) if span.span_id or span.start]  # a log record has neither
+    except UnreadableInput as error:
+        try:
+            return evaluation_logs.decode_protobuf(message)
+        except UnreadableInput:
+            raise error from None

@@ -34,7 +34,7 @@ class Block(Struct):
 def protobuf_framing(head: bytes) -> Framing | None:
     """How a file that begins with `head` frames its OTLP requests, or None if it is not protobuf."""
     # A key-value pair's second field, and a trace id's tag: neither is in any text.
-    if b"\x12" in head and (b"\x0a\x10" in head or b"service.name" in head):
+    if b"\x12" in head and (b"\x0a\x10" in head or b"service.name" in head or b"gen_ai." in head):
         for framing in _PROTOBUF_FRAMINGS:
             if _begins_request(head, 0 if framing == "protobuf" else (frame(head, 0, framing) or (0, 0))[0]):
                 return framing

@@ -104,9 +104,9 @@ class _Request(_Message, frozen=True):
 
 _REQUEST = msgspec.json.Decoder(_Request)
 _SPAN_KEYS = frozenset({"resourceSpans", "resource_spans"})
-_OTHER_SIGNALS = frozenset({"resourceLogs", "resource_logs", "resourceMetrics", "resource_metrics"})
+_METRIC_KEYS = frozenset({"resourceMetrics", "resource_metrics"})
 _BARE_SPAN_KEYS = frozenset({"startTimeUnixNano", "start_time_unix_nano"})
-KEYS = (*_SPAN_KEYS, *_OTHER_SIGNALS, "spanId", "span_id")
+KEYS = (*_SPAN_KEYS, *_METRIC_KEYS, "spanId", "span_id")
 _TRACE_ID = re.compile("(?!0{32})[0-9a-f]{32}").fullmatch
 _SPAN_ID = re.compile("(?!0{16})[0-9a-f]{16}").fullmatch
 _KINDS = dict[object, Any](enumerate(fields.KINDS))
@@ -138,7 +138,8 @@ def read_regular(data: bytes | memoryview) -> list[Span] | None:
 
 
 def claims(document: dict[str, Any]) -> bool:
-    return not (_SPAN_KEYS.isdisjoint(document) and _OTHER_SIGNALS.isdisjoint(document)) or _is_bare_span(document)
+    """Metrics are claimed too, and give no spans: the Collector writes them into the same file."""
+    return not (_SPAN_KEYS.isdisjoint(document) and _METRIC_KEYS.isdisjoint(document)) or _is_bare_span(document)
 
 
 def _is_bare_span(document: dict[str, Any]) -> bool:
@@ -154,6 +155,11 @@ def read(document: dict[str, Any]) -> list[Span]:
 def read_batches(batches: object) -> list[Span]:
     """The spans of a list of `ResourceSpans`."""
     return _spans(msgspec.convert({"resourceSpans": _regular(batches)}, _Request, strict=False))
+
+
+def read_attributes(pairs: object) -> dict[str, Any]:
+    """A list of `KeyValue`, or None, as a dict."""
+    return _attributes(msgspec.convert(_regular(pairs or []), tuple[_Pair, ...], strict=False))
 
 
 def _regular(value: object) -> object:

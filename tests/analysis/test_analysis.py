@@ -77,7 +77,7 @@ def as_if_large(monkeypatch):
     for module in (file_blocks, analysis):
         monkeypatch.setattr(module, "BLOCK_BYTES", 2**16)
     monkeypatch.setattr(reading, "CHUNK_BYTES", 2**16)
-    monkeypatch.setattr(file_blocks, "SNIFF_BYTES", 2**16)
+    monkeypatch.setattr(reading, "SNIFF_BYTES", 2**16)
     monkeypatch.setattr(analysis, "PARALLEL_BYTES", 1)
     monkeypatch.setattr(buckets, "MEMORY_BYTES", 2**12)
     monkeypatch.setattr(workers, "cores", lambda: 2)

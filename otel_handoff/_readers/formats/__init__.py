@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from otel_handoff._readers import otlp_json
+from otel_handoff._readers import evaluation_logs, otlp_json
 from otel_handoff._span import Span
 
 BAD_ROW = (ValueError, msgspec.ValidationError, RecursionError)
@@ -42,7 +42,7 @@ def _format(module: ModuleType) -> Format:
     return Format(module.claims, module.read, given("KEYS", ()), given("assemble"), given("AMID_TEXT", False))
 
 
-FORMATS = {"otlp_json": _format(otlp_json)} | {
+FORMATS = {"otlp_json": _format(otlp_json), "otlp_logs": _format(evaluation_logs)} | {
     module.name: _format(importlib.import_module(f"{__name__}.{module.name}"))
     for module in pkgutil.iter_modules(__path__)
     if not module.name.startswith("_")
