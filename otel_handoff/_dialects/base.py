@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec import Struct
 
+from otel_handoff._conversation import holds_redaction as holds_redaction
+from otel_handoff._conversation import read_recorded
 from otel_handoff._engine.records import Ending, Record, StepKind
-from otel_handoff._payloads import ABSENT, parse_json
+from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Attributes, Span
 
 MAX_NAME = 200
-_REDACTED = frozenset({"__redacted__", "[redacted]", "<redacted>", "redacted", "[masked]", "<elided>"})
-_REDACTIONS = ("REDACTED", "edacted]", "edacted>", "[MASKED]", "[masked]", "<elided>", "[Scrubbed due to")
 
 
 class Payload(Struct, gc=False):
@@ -109,22 +109,7 @@ def fail(record: Record, error_type: str) -> None:
 
 def decoded(raw: Any, limit: int, *, is_json: bool = False) -> Any:
     """An attribute's value with its JSON parsed; `ABSENT` if it is missing, redacted, truncated or too big."""
-    if not isinstance(raw, str):
-        return raw
-    if len(raw) > limit or (len(raw) < 13 and raw.lower() in _REDACTED) or raw.startswith("[Scrubbed due to"):
-        return ABSENT
-    if is_json or raw.startswith(("{", "[")):
-        value = parse_json(raw, limit)
-        if value is not ABSENT:
-            return value
-        if raw.startswith(('{"', '[{"', '["', "{\n", "[\n")) or (is_json and raw.startswith('"')):
-            return ABSENT  # The SDK's length limit cuts JSON with no marker.
-    return raw
-
-
-def holds_redaction(text: str) -> bool:
-    """Whether a scrubber has replaced some part of it."""
-    return any(marker in text for marker in _REDACTIONS)
+    return read_recorded(raw, limit, is_json=is_json)[0]
 
 
 def payload(value: Any) -> Payload | None:

@@ -1,0 +1,33 @@
+"""What a model call was given and what it gave, in one form for every instrumentation.
+
+`Conversation(span, limit)` finds the messages on a span, under whichever convention they were written. It reads
+nothing until it is asked, and then only that part. Instrumentors repeat the whole history on every model call, so
+`Conversation.latest` reads from the end back to the model's previous reply: over a chat, each message is parsed once,
+and nothing is kept from one span to the next.
+
+`chat_messages` knows the shapes of a message, `history` the places where a list of them is kept, `offers` the shapes
+of a tool's definition, and `model_calls` the attributes that hold all three.
+"""
+
+from otel_handoff._conversation.chat_messages import Message, ToolCall, ToolResult, read_message, read_reply
+from otel_handoff._conversation.history import History
+from otel_handoff._conversation.model_calls import Conversation, Finish, finish_of
+from otel_handoff._conversation.offers import Tool, read_tools
+from otel_handoff._conversation.recorded import Capture, holds_redaction, read_recorded
+
+__all__ = [
+    "Capture",
+    "Conversation",
+    "Finish",
+    "History",
+    "Message",
+    "Tool",
+    "ToolCall",
+    "ToolResult",
+    "finish_of",
+    "holds_redaction",
+    "read_message",
+    "read_recorded",
+    "read_reply",
+    "read_tools",
+]

@@ -1,0 +1,204 @@
+"""The messages that a model was given, each parsed only when it is asked for."""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from otel_handoff._conversation.chat_messages import Message, is_message, read_message
+from otel_handoff._conversation.recorded import Capture, read_recorded
+from otel_handoff._payloads import ABSENT, parse_json
+from otel_handoff._payloads.json_text import MAX_JSON_DEPTH
+from otel_handoff._span import Attributes
+
+MAX_HISTORY_FACTOR = 64
+"""A history may be this many times the size limit, which then holds for each of its messages."""
+
+_SDK_ATTRIBUTE_LIMIT = 128
+_LISTS = ("messages", "contents", "input", "prompt")
+_split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class History:
+    """A list of messages, oldest first. Indexing reads a message, and remembers it."""
+
+    __slots__ = ("_count", "_fetch", "_read", "capture", "request")
+
+    def __init__(self, count: int, fetch: Callable[[int], Any], capture: Capture = "whole") -> None:
+        self._count, self._fetch = count, fetch
+        self._read: dict[int, Message] = {}
+        self.capture: Capture = capture
+        self.request: dict[str, Any] = {}
+        """Where the messages came in a whole request: its other fields. `field` parses one."""
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> Message:
+        index = range(self._count)[index]
+        message = self._read.get(index)
+        if message is None:
+            raw = self._fetch(index)
+            if raw is ABSENT:
+                self.capture = "cut"
+            message = self._read[index] = read_message(raw)
+        return message
+
+    def __iter__(self) -> Iterator[Message]:
+        return map(self.__getitem__, range(self._count))
+
+    def field(self, *keys: str) -> Any:
+        """The first of these fields of the request that is set, or `ABSENT`."""
+        for key in keys:
+            if (value := _parsed(self.request.get(key))) and value is not ABSENT:
+                return value
+        return ABSENT
+
+    @classmethod
+    def of(cls, raw: Any, limit: int) -> "History":
+        """From a prompt, a message, a list of them or a request that holds one: parsed, or as JSON text."""
+        value = _split(raw) if isinstance(raw, str) and 1000 < len(raw) <= limit * MAX_HISTORY_FACTOR else ABSENT
+        if value is ABSENT:
+            value, capture = read_recorded(raw, limit)
+            if capture != "whole":
+                return cls(0, _nothing, capture)
+        request: dict[str, Any] = {}
+        if isinstance(value, dict) and (key := next((key for key in _LISTS if _is_set(value.get(key))), None)):
+            request, value = value, _opened(value[key])
+        elif isinstance(value, dict):
+            value = {key: _parsed(item) for key, item in value.items()}
+            if not (is_message(value) or "content" in value or "parts" in value):
+                return cls(0, _nothing, "absent")
+        if isinstance(value, list | tuple) and len(value) == 1:  # LangChain sends a batch of one prompt.
+            only = _opened(value[0], objects=False)
+            value = only if isinstance(only, list) and only and not isinstance(only[0], str) else value
+        items = value if isinstance(value, list | tuple) else [value]
+        history = cls(len(items), lambda index: _parsed(items[index], limit), "whole" if items else "absent")
+        history.request = request
+        return history
+
+
+def _nothing(_: int) -> Any:
+    return ABSENT
+
+
+def _is_set(value: Any) -> bool:
+    return not (value is None or (isinstance(value, msgspec.Raw) and len(value) == 4 and bytes(value) == b"null"))
+
+
+def _parsed(value: Any, limit: int = sys.maxsize) -> Any:
+    return parse_json(bytes(value), limit) if isinstance(value, msgspec.Raw) else value
+
+
+def _split(text: Any) -> Any:
+    """A JSON list or object with its members left as text, which costs a tenth of parsing them; else `ABSENT`."""
+    if sys.getrecursionlimit() > MAX_JSON_DEPTH:  # Only `parse_json` is safe from deep nesting then.
+        value = parse_json(bytes(text) if isinstance(text, msgspec.Raw) else text, sys.maxsize)
+        return value if isinstance(value, dict | list) else ABSENT
+    try:
+        return _split_object(text) if isinstance(text, str) and text.startswith("{") else _split_list(text)
+    except (ValueError, RecursionError):
+        return ABSENT
+
+
+def _opened(value: Any, *, objects: bool = True) -> Any:
+    """A member that `_split` left as text: a list is split in turn, and anything else is parsed if `objects` is set."""
+    if not isinstance(value, msgspec.Raw):
+        return value
+    items = _split(value) if memoryview(value)[:1] == b"[" else ABSENT
+    return _parsed(value) if items is ABSENT and objects else items
+
+
+class Layout(NamedTuple):
+    """Where a convention that gives each field an attribute of its own keeps a message. `{}` stands for a number."""
+
+    message: str
+    part: str
+    call_id: str
+    call_name: str
+    call_arguments: str
+
+
+OPENINFERENCE = Layout(
+    "{}.message",
+    "contents.{}.message_content",
+    "tool_calls.{}.tool_call.id",
+    "tool_calls.{}.tool_call.function.name",
+    "tool_calls.{}.tool_call.function.arguments",
+)
+OPENLLMETRY = Layout("{}", "contents.{}", "tool_calls.{}.id", "tool_calls.{}.name", "tool_calls.{}.arguments")
+
+
+@lru_cache(maxsize=4096)
+def _keys(prefix: str, layout: Layout, index: int) -> tuple[str, str, str]:
+    here = f"{prefix}.{layout.message.format(index)}."
+    return here, here + "role", here + "content"
+
+
+def flat_message(attributes: Attributes, prefix: str, layout: Layout, index: int) -> Any:
+    """One message's attributes, put together in OpenAI's shape; `ABSENT` if it has none."""
+    get = attributes.get
+    here, role_key, content_key = _keys(prefix, layout, index)
+    role, content = get(role_key), get(content_key)
+    if content is None:
+        content = []
+        while (
+            part := f"{here}{layout.part.format(len(content))}."
+        ) + "type" in attributes or part + "text" in attributes:
+            content.append({"type": get(part + "type", "text"), "text": get(part + "text")})
+    elif layout is OPENLLMETRY and isinstance(content, str) and content.startswith('[{"type"'):
+        content = parts if isinstance(parts := parse_json(content), list) else content
+    message = {"role": role, "content": content}
+    if role in ("user", "system") and here + "tool_call_id" not in attributes:
+        return message
+    calls: list[dict[str, Any]] = []
+    while (name := get(here + layout.call_name.format(len(calls)))) is not None:
+        call_id, arguments = (get(here + key.format(len(calls))) for key in (layout.call_id, layout.call_arguments))
+        calls.append({"id": call_id, "name": name, "arguments": arguments})
+    if not calls and (name := get(here + "function_call_name")) is not None:
+        calls.append({"name": name, "arguments": get(here + "function_call_arguments_json")})
+    if role is None and not (content or calls):
+        return ABSENT
+    message.update(tool_calls=calls, name=get(here + "name"), finish_reason=get(here + "finish_reason"))
+    if (call_id := get(here + "tool_call_id")) is not None:
+        message.update(role="tool", tool_call_id=call_id)
+    elif role is None:
+        message["role"] = "assistant" if calls or prefix.endswith(("completion", "output_messages")) else "user"
+    return message
+
+
+def flat_history(attributes: Attributes, prefix: str, layout: Layout) -> History | None:
+    """The messages under a prefix such as `llm.input_messages`, or None if there is none."""
+
+    def holds(index: int) -> bool:
+        _, role_key, content_key = _keys(prefix, layout, index)
+        return role_key in attributes or content_key in attributes
+
+    def fetch(index: int) -> Any:
+        return flat_message(attributes, prefix, layout, index)
+
+    if len(attributes) >= _SDK_ATTRIBUTE_LIMIT and (not (holds(0) or holds(1)) or _is_full(attributes)):
+        start = len(prefix) + 1
+        numbers = {key[start:].partition(".")[0] for key in attributes if key.startswith(prefix)}
+        kept = sorted(int(number) for number in numbers if number.isdecimal() and len(number) < 9)
+        return History(len(kept), lambda index: fetch(kept[index]), "cut") if kept else None
+    first = 0 if holds(0) else 1  # Some keep the first place for instructions, even where there are none.
+    if first and not holds(1):
+        return None
+    low, high = first, first + 1
+    while holds(high):
+        low, high = high, high * 2
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return History(high - first, (lambda index: fetch(index + 1)) if first else fetch)
+
+
+def _is_full(attributes: Attributes) -> bool:
+    """Whether the span has just as many attributes as the SDK keeps by default, so that it has probably lost some."""
+    if len(attributes) > _SDK_ATTRIBUTE_LIMIT + 32:
+        return False
+    return sum(not key.startswith("handoff.") for key in attributes) == _SDK_ATTRIBUTE_LIMIT

@@ -1,0 +1,302 @@
+"""Finds a model call's messages, tools and finish reason among a span's attributes and events."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, Literal, TypeVar
+
+from otel_handoff._conversation.chat_messages import Message, ToolCall, read_message, read_reply
+from otel_handoff._conversation.history import OPENINFERENCE, OPENLLMETRY, History, flat_history
+from otel_handoff._conversation.offers import Tool, read_tools
+from otel_handoff._conversation.recorded import Capture, read_recorded
+from otel_handoff._payloads import ABSENT
+from otel_handoff._span import Span
+
+Finish = Literal["", "stop", "tool_calls", "length", "content_filter", "malformed_call", "error"]
+"""Why a model stopped. It is empty where the span does not say, or gives a reason that is none of these."""
+
+_REASONS: dict[Finish, str] = {
+    "stop": "stop end_turn stop_sequence complete completed eos",
+    "tool_calls": "tool_calls tool_call tool_use function_call",
+    "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded token_limit",
+    "content_filter": "content_filter content_filtered guardrail_intervened refusal safety image_safety recitation"
+    " blocklist prohibited_content image_prohibited_content spii error_toxic",
+    "malformed_call": "malformed_function_call unexpected_tool_call malformed_tool_use malformed_model_output",
+    "error": "error",
+}
+_FINISHES = {word: finish for finish, words in _REASONS.items() for word in words.split()}
+_FINISH_KEYS = (
+    "gen_ai.response.finish_reasons",
+    "llm.finish_reason",
+    "gen_ai.response.finish_reason",
+    "ai.response.finishReason",
+    "ai.finishReason",
+    "llm.response.finish_reason",
+    "llm.response.stop_reason",
+)
+_SIDES = (
+    ("gen_ai.input.messages", "gen_ai.output.messages"),
+    ("input.value", "output.value"),
+    ("gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response"),
+    ("ai.prompt.messages", "ai.response.object"),
+    ("ai.prompt", "ai.response.text"),
+    ("gen_ai.prompt", "gen_ai.completion"),
+    ("langfuse.observation.input", "langfuse.observation.output"),
+    ("mlflow.spanInputs", "mlflow.spanOutputs"),
+    ("request_data", "response_data"),
+    ("haystack.agent.step.llm.input", "haystack.agent.step.llm.output"),
+)
+"""Attributes that hold all that a call was given, and all that it gave. An event may hold them in the span's place."""
+_GIVEN, _GAVE = zip(*_SIDES, strict=True)
+_MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_SETTINGS = ("llm.invocation_parameters", "langfuse.observation.model.parameters")
+_PROVIDER_KEYS = ("previous_response_id", "previous_interaction_id", "conversation", "cached_content", "cachedContent")
+_PROVIDER_FIELD = re.compile(rf'"(?:{"|".join(_PROVIDER_KEYS)}|conversation_id|previousResponseId)": ?["{{]')
+_PROVIDER_ATTRIBUTES = (
+    "gen_ai.request.previous_response_id",
+    "gen_ai.request.previous_response.id",
+    "gen_ai.thread.id",
+)
+
+_T = TypeVar("_T")
+
+
+class _once(Generic[_T]):
+    """`functools.cached_property`, without the lock that Python 3.11 shares among all instances."""
+
+    def __init__(self, compute: Callable[[Any], _T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> _T:
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value
+
+
+def finish_of(reason: Any) -> Finish:
+    """A provider's finish reason in our words. Of several choices, one that ended well is enough."""
+    if isinstance(reason, list | tuple):
+        found = [finish_of(item) for item in reason[:16] if isinstance(item, str)]
+        return next((finish for finish in found if finish in ("stop", "tool_calls")), found[-1] if found else "")
+    return (
+        _FINISHES.get(reason.strip('[]"').rpartition(".")[2].lower().replace("-", "_"), "")
+        if isinstance(reason, str)
+        else ""
+    )
+
+
+class Conversation:
+    """One model call, or one agent's span that records messages as a model call's does.
+
+    Each part is read when it is first asked for. None raises, whatever the span holds.
+    """
+
+    def __init__(self, span: Span, limit: int) -> None:
+        self._span, self._attributes, self._limit = span, span.attributes, limit
+
+    # What it was given
+
+    @_once
+    def history(self) -> History:
+        """Every message that it was given. Reading them all costs as much as the chat is long: prefer `latest`."""
+        attributes, raw = self._attributes, self._find(_GIVEN)
+        # Only these keep a tool message's status, which the flat attributes lose.
+        richer = isinstance(raw, str) and raw.startswith(('{"messages": [[{"lc"', '{"messages":[[{"lc"'))
+        flat = None
+        if not richer and "gen_ai.input.messages" not in attributes:
+            flat = self._flat("llm.input_messages", "gen_ai.prompt")
+            if flat is not None and flat.capture == "whole":
+                return flat
+        if raw is ABSENT and flat is None and self._span.events:
+            return self._history_in_events()
+        whole = History.of(raw, self._limit)
+        if not whole and richer:
+            flat = self._flat("llm.input_messages", "gen_ai.prompt")
+        return whole if whole or flat is None else flat
+
+    @_once
+    def instructions(self) -> str:
+        """The system prompt, whether it stands apart or opens the history."""
+        history = self.history
+        apart = read_recorded(self._find(("gen_ai.system_instructions",)), self._limit)[0]
+        if apart is ABSENT and history.request:
+            apart = history.field("system", "instructions", "system_instruction")
+            if apart is ABSENT and isinstance(config := history.field("config"), dict):
+                apart = config.get("system_instruction", ABSENT)
+        texts = [] if apart is ABSENT else [read_message(apart, "system").text]
+        for message in history:
+            if message.role != "system":
+                break
+            texts.append(message.text)
+        return "\n".join(filter(None, texts))
+
+    @_once
+    def latest(self) -> list[Message]:
+        """What is new to this call: the model's previous reply and all after it, or the whole of a first prompt.
+
+        It leaves out the instructions that open the history.
+        """
+        history, found = self.history, list[Message]()
+        for index in reversed(range(len(history))):
+            message = history[index]
+            # One reply's calls may each be a message of their own.
+            if found and found[-1].role == "assistant" and not (message.calls and found[-1].calls):
+                break
+            found.append(message)
+        if len(found) == len(history):
+            while found and found[-1].role == "system":
+                found.pop()
+        return found[::-1]
+
+    @_once
+    def tools(self) -> dict[str, Tool]:
+        """The tools and handoffs on offer, by name. It is empty too where they were not recorded."""
+        return {tool.name: tool for tool in self._offers()}
+
+    @_once
+    def kept_by_provider(self) -> bool:
+        """Whether the provider holds earlier messages, so that `history` is only the end of what the model saw."""
+        attributes, history = self._attributes, self.history
+        if any(attributes.get(key) for key in _PROVIDER_ATTRIBUTES) or history.field(*_PROVIDER_KEYS) is not ABSENT:
+            return True
+        settings = (attributes.get(key) for key in (*_SETTINGS, "output.value", "ai.request.providerOptions"))
+        if any(isinstance(text, str) and _PROVIDER_FIELD.search(text) for text in settings):
+            return True
+        return next((message.role for message in history if message.role != "system"), "") == "tool"
+
+    def recorded_prompt(self) -> Iterator[str]:
+        """All that it was given as the span spells it, tools included. Searching these is far quicker than parsing."""
+        for key, value in self._attributes.items():
+            if isinstance(value, str):
+                if key not in _GAVE and not key.startswith(
+                    ("llm.output_", "gen_ai.completion", "ai.response.", "handoff.")
+                ):
+                    yield value
+            elif key not in _GAVE and isinstance(value, list | tuple | dict):
+                yield str(value)
+        for event in self._span.events:
+            if event.name != "gen_ai.choice":
+                yield from (str(value) for key, value in event.attributes.items() if key not in _GAVE)
+
+    # What it gave
+
+    @_once
+    def _gave(self) -> tuple[Message | None, Capture]:
+        attributes, raw = self._attributes, self._find(_GAVE)
+        if (
+            "ai.response.toolCalls" in attributes
+            or "ai.response.text" in attributes
+            or "ai.response.object" in attributes
+        ):
+            return self._vercel_reply(raw)
+        if raw is ABSENT and self._span.events:
+            choices = (event.attributes for event in reversed(self._span.events) if event.name == "gen_ai.choice")
+            if (choice := next(choices, None)) is not None:
+                said, capture = read_recorded(choice.get("message", ABSENT), self._limit)
+                said = said if isinstance(said, list) or said is ABSENT else choice["message"]
+                return read_reply({"content": said, "finish_reason": choice.get("finish_reason")}), capture
+        value, capture = read_recorded(raw, self._limit)
+        reply = read_reply(value)
+        # A whole response has more than the flat attributes: rejected calls, and some ids and arguments.
+        if reply is None or isinstance(value, str) or not (reply.calls or (reply.finish and reply.text)):
+            flat = self._flat("llm.output_messages", "gen_ai.completion")
+            if flat is not None:
+                reply = _joined(list(flat), reply if isinstance(value, dict | list) else None)
+        return reply, "whole" if reply is not None else "absent" if capture == "whole" else capture
+
+    @property
+    def reply(self) -> Message | None:
+        """What the model said and asked for, as one message. None if that was not recorded, which is not silence."""
+        return self._gave[0]
+
+    @property
+    def reply_capture(self) -> Capture:
+        """Why there is no reply, if there is none. `history.capture` says the same of the prompt."""
+        return self._gave[1]
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        """The tools and handoffs that it asked for."""
+        reply = self._gave[0]
+        return reply.calls if reply is not None else ()
+
+    @_once
+    def finish(self) -> Finish:
+        """Why it stopped. Most spans say so even with content off."""
+        attributes = self._attributes
+        stated = next((finish_of(attributes[key]) for key in _FINISH_KEYS if key in attributes), "")
+        if stated not in ("", "stop", "error") or (reply := self.reply) is None:
+            return stated
+        # An instrumentor may write `stop` or `error` for a reason that it does not know.
+        own = finish_of(reply.finish)
+        return own if own not in ("", "stop") else stated or own
+
+    # Where these are kept
+
+    def _find(self, keys: tuple[str, ...]) -> Any:
+        attributes = self._attributes
+        for key in keys:
+            if (value := attributes.get(key)) is not None and value != "{}":  # Google's ADK writes that for "off".
+                return value.decode(errors="replace") if isinstance(value, bytes) else value
+        for event in self._span.events:
+            for key in keys:
+                if (value := event.attributes.get(key)) is not None:
+                    return value
+        return ABSENT
+
+    def _flat(self, openinference: str, openllmetry: str) -> History | None:
+        attributes = self._attributes
+        if "gen_ai.operation.name" in attributes and "openinference.span.kind" not in attributes:
+            return flat_history(attributes, openllmetry, OPENLLMETRY)
+        return flat_history(attributes, openinference, OPENINFERENCE) or flat_history(
+            attributes, openllmetry, OPENLLMETRY
+        )
+
+    def _history_in_events(self) -> History:
+        events = [event for event in self._span.events if event.name in _MESSAGE_EVENTS]
+
+        def fetch(index: int) -> Any:
+            fields = events[index].attributes
+            content = read_recorded(fields.get("content", ABSENT), self._limit)[0]
+            if content is ABSENT and "content" in fields:
+                return ABSENT
+            role = fields.get("role") or _MESSAGE_EVENTS[events[index].name]
+            return {**fields, "role": role, "content": content if isinstance(content, list) else fields.get("content")}
+
+        is_full = len(self._span.events) >= 128  # The SDK keeps so many by default, and drops the oldest.
+        return History(len(events), fetch, "absent" if not events else "cut" if is_full else "whole")
+
+    def _vercel_reply(self, text: Any) -> tuple[Message | None, Capture]:
+        calls, capture = read_recorded(self._attributes.get("ai.response.toolCalls", []), self._limit)
+        if isinstance(text, str) and capture == "whole":
+            capture = read_recorded(text, self._limit)[1]
+        if capture != "whole":
+            return None, capture
+        return read_message({"content": text, "tool_calls": calls}, "assistant"), "whole"
+
+    def _offers(self) -> Iterator[Tool]:
+        attributes = self._attributes
+        if "llm.tools.0.tool.json_schema" in attributes or "llm.request.functions.0.name" in attributes:
+            for index in range(len(attributes)):
+                if (definition := attributes.get(f"llm.tools.{index}.tool.json_schema")) is None:
+                    here = f"llm.request.functions.{index}"
+                    if f"{here}.name" not in attributes:
+                        return
+                    definition = {key: attributes.get(f"{here}.{key}") for key in ("name", "parameters", "description")}
+                yield from read_tools(definition)
+            return
+        listed = self._find(("gen_ai.tool.definitions", "ai.prompt.tools"))
+        if listed is ABSENT:
+            listed = self.history.field("tools", "config", "toolConfig")
+        if listed is ABSENT and isinstance(settings := self._find(_SETTINGS), str) and '"tools"' in settings:
+            listed = settings
+        yield from read_tools(listed)
+
+
+def _joined(messages: list[Message], response: Message | None) -> Message:
+    """One reply from flat attributes, with what only the whole response says of it."""
+    reply = Message("assistant", next((message.text for message in reversed(messages) if message.text), ""))
+    reply.calls = tuple(call for message in messages for call in message.calls)
+    reply.has_more = any(message.has_more for message in messages) or (response is not None and response.has_more)
+    reply.finish = (response.finish if response is not None else "") or messages[0].finish
+    if response is not None and not reply.calls:
+        reply.text = reply.text or response.text
+    return reply
