@@ -6,7 +6,7 @@ import sys
 from aiohttp import web
 
 from otel_handoff._readers.otlp_protobuf import decode_request
-from otel_handoff._server.limits import MAX_REQUEST_BYTES
+from otel_handoff._server.limits import DEFAULT_REQUEST_MIB
 
 
 async def export(request: web.Request) -> web.Response:
@@ -15,7 +15,7 @@ async def export(request: web.Request) -> web.Response:
 
 
 if __name__ == "__main__":
-    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+    app = web.Application(client_max_size=DEFAULT_REQUEST_MIB * 2**20)
     app.add_routes([web.post("/v1/traces", export)])
     listener = socket.create_server(("127.0.0.1", 0))
     print(f"http://127.0.0.1:{listener.getsockname()[1]}/", file=sys.stderr, flush=True)

@@ -56,8 +56,9 @@ ROWS = {
         ("distinct incoming calling states", "_live.propagator:MAX_CALLERS", "", "Ignored."),
     ],
     "`serve`": [
-        ("a request, sent or inflated", "_server.limits:MAX_REQUEST_BYTES", "B", "Refused, with 413."),
+        ("a request: `--max-request`", "_server.limits:DEFAULT_REQUEST_MIB", "MiB", "Refused, with 413."),
         ("spans in a request", "_server.limits:MAX_REQUEST_SPANS", "", "Refused, with 413."),
+        ("their attributes and events", "_server.limits:MAX_REQUEST_VALUES", "", "The same."),
         ("the time to send a request", "_server.limits:BODY_SECONDS", "s", RETRY),
         ("waiting requests", "_server.limits:MAX_WAITING_REQUESTS", "", RETRY),
         ("their size", "_server.limits:MAX_WAITING_BYTES", "B", RETRY),

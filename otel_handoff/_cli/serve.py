@@ -12,7 +12,7 @@ from otel_handoff._cli.common import config_option, require_extra
 from otel_handoff._cli.output import logged_warnings, note, warn
 from otel_handoff._config import load_config
 from otel_handoff._errors import UserError
-from otel_handoff._server.limits import DEFAULT_OPEN_MIB
+from otel_handoff._server.limits import DEFAULT_OPEN_MIB, DEFAULT_REQUEST_MIB
 from otel_handoff._server.options import CALLER_GRACES, Options
 
 _PORT = click.IntRange(0, 65535)
@@ -69,6 +69,13 @@ def _seconds(ctx: click.Context, param: click.Parameter, value: float | None) ->
     metavar="MIB",
     help=f"Room for open traces; past it, senders are told to retry. Default: {DEFAULT_OPEN_MIB}.",
 )
+@click.option(
+    "--max-request",
+    type=click.IntRange(1, 2047),
+    default=DEFAULT_REQUEST_MIB,
+    metavar="MIB",
+    help=f"The largest request, inflated or not. Default: {DEFAULT_REQUEST_MIB}.",
+)
 @click.option("--trace-url", metavar="URL", help="Link the page's runs to a backend: http://HOST/trace/{trace_id}.")
 @click.option("--follow-sessions", is_flag=True, help="Let a run carry on from the last turn of its session.")
 @click.option("--split-sessions", is_flag=True, help="Other replicas get some turns, so an approval may lie there.")
@@ -79,6 +86,7 @@ def command(
     caller_grace: float | None,
     forward_headers: str,
     open_memory: int,
+    max_request: int,
     **options: Any,
 ) -> None:
     """Receives OTLP traces from any language, judges each trace whole, and shows a live matrix.
@@ -98,6 +106,7 @@ def command(
         caller_grace=CALLER_GRACES * grace if caller_grace is None else caller_grace,
         forward_headers=_headers(forward_headers),
         open_bytes=open_memory * 2**20,
+        request_bytes=max_request * 2**20,
         **options,
     )
     logger, handler = logging.getLogger("opentelemetry"), _ExportWarnings()

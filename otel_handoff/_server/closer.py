@@ -41,7 +41,14 @@ class Closer:
     def close(self, group: Group, wait: Container[str] = ()) -> None:
         """Takes in the group's fresh spans, but for those that are to `wait`."""
         taken = [span_id for span_id in group.fresh if span_id not in wait] if wait else list(group.fresh)
-        is_first = len(group.fresh) == len(group.records)
+        is_first = not group.fresh or len(group.fresh) == len(group.records)
+        self._tally.enabled = bool(group.fresh)  # Else all of it has been counted, here or before a restart.
+        try:
+            self._close(group, taken, wait, is_first)
+        finally:
+            self._tally.enabled = True
+
+    def _close(self, group: Group, taken: list[str], wait: Container[str], is_first: bool) -> None:
         before = self._judge(group.unpack(group.fresh)) if group.matters and not is_first else Judged([], 0)
         held = group.release(taken)
         runs: list[Run] = []
@@ -59,7 +66,8 @@ class Closer:
     ) -> tuple[list[Run], list[Run]]:
         """The runs, and those of them whose verdict is news. Late outcomes revise neither, as in an app."""
         judged = self._judge(records)
-        self.read.orphans += judged.orphans - before.orphans
+        self.read.orphans += judged.orphans - group.orphans
+        group.orphans = judged.orphans
         known = {name for run in before.runs for name in _names_of(run)}
         verdicts = {_verdict(run) for run in before.runs}
         runs, announce, revised = [], [], []

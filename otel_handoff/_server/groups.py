@@ -27,6 +27,7 @@ class Group:
         "fresh",
         "gone",
         "horizon",
+        "is_stored",
         "last",
         "looked",
         "looked_at",
@@ -34,6 +35,7 @@ class Group:
         "matters",
         "needed",
         "opened",
+        "orphans",
         "records",
         "roots",
         "serial",
@@ -64,6 +66,10 @@ class Group:
         """Past the limit of spans: the parents of those that are kept."""
         self.stand_in: Record | None = None
         """For a root that has outlived `max_run_seconds` and is still to come."""
+        self.is_stored = False
+        """It was opened by spans from the directory alone. It then takes no room from senders, and is never due."""
+        self.orphans = 0
+        """Lone tool spans at its last close."""
         self.matters = False
         self.start = 0
         self.shown: tuple[str, ...] = ()
@@ -97,6 +103,12 @@ class Group:
             self.unended += (span_id,)
         if arrival.is_root:
             self.roots[trace_id] = True
+
+    def take_as_stored(self, span_id: str) -> bool:
+        """Notes that an earlier process has counted a span and sent it on. False if that changes nothing."""
+        was_fresh = span_id in self.fresh
+        self.release([span_id])
+        return was_fresh
 
     def expect(self, trace_id: str) -> None:
         self.roots[trace_id] = None
@@ -134,6 +146,7 @@ class Group:
         self.unended += other.unended
         self.loops += other.loops
         self.matters |= other.matters
+        self.orphans += other.orphans
         self.horizon = max(self.horizon, other.horizon)
         self.start = min(self.start or other.start, other.start or self.start)
         self.stand_in = self.stand_in or other.stand_in

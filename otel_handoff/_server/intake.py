@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct, structs
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from otel_handoff import _names as names
 from otel_handoff._analysis.stages import RECORDS, Stages
@@ -18,7 +19,8 @@ from otel_handoff._errors import UnreadableInput
 from otel_handoff._names import SAMPLING_RATIO
 from otel_handoff._pipeline import Pipeline
 from otel_handoff._readers import otlp_json, otlp_protobuf
-from otel_handoff._server import limits, sampling, wire
+from otel_handoff._server import limits, request_size, sampling, wire
+from otel_handoff._server.refusals import Refusal
 from otel_handoff._server.wire import Held, Rest
 from otel_handoff._span import Span
 
@@ -27,6 +29,7 @@ class Request(NamedTuple):
     body: bytes
     is_json: bool = False
     compressed: bool = False
+    most_bytes: int = limits.DEFAULT_REQUEST_MIB * 2**20
 
 
 class Plan(NamedTuple):
@@ -71,11 +74,18 @@ BATCHES = msgspec.msgpack.Decoder(Batch)
 
 
 def read_request(pipeline: Pipeline, plan: Plan, request: Request) -> Batch:
-    """Raises TooLarge or UnreadableInput."""
-    body = wire.inflate(request.body) if request.compressed else request.body
-    spans = (otlp_json if request.is_json else otlp_protobuf).decode_request(body)
+    """Raises Refusal."""
+    body = request_size.inflate(request.body, request.most_bytes) if request.compressed else request.body
+    if request.is_json:
+        request_size.check_json(body)
+    else:
+        request_size.check_protobuf(body, TracesData.DESCRIPTOR)
+    try:
+        spans = (otlp_json if request.is_json else otlp_protobuf).decode_request(body)
+    except UnreadableInput as error:
+        raise Refusal("unreadable", str(error)[:500]) from None
     if len(spans) > limits.MAX_REQUEST_SPANS:
-        raise wire.TooLarge(f"A request may hold {limits.MAX_REQUEST_SPANS:,} spans. Send smaller batches.")
+        raise request_size.too_many()
     rests: Iterable[Rest] = repeat(Rest())
     if plan.forwards:
         rests = wire.rests_of(body, spans, is_json=request.is_json, strip=pipeline.config.strip_content)
@@ -91,7 +101,7 @@ def read_elsewhere(stages: Stages, plan: Plan, request: Request) -> bytes | Exce
     """For a process of `Workers`, which would take an exception for its own failure."""
     try:
         return msgspec.msgpack.encode(read_request(stages._pipeline, plan, request))
-    except (wire.TooLarge, UnreadableInput) as error:
+    except Refusal as error:
         return error
 
 

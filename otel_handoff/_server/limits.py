@@ -2,17 +2,20 @@
 
 _MIB = 2**20
 
-MAX_REQUEST_BYTES = 16 * _MIB
-"""One request, as sent and once inflated."""
+DEFAULT_REQUEST_MIB = 64
+"""One request, as sent and once inflated, unless `--max-request` says otherwise. OTLP recommends this much."""
 
 MAX_REQUEST_SPANS = 50_000
 
-MAX_WAITING_BYTES = 64 * _MIB
-"""Requests that are being read or wait their turn."""
+MAX_REQUEST_VALUES = 2_000_000
+"""Attributes, events, links and items of arrays. They are estimated from the request's bytes."""
+
+MAX_WAITING_BYTES = 128 * _MIB
+"""Requests that are being read or wait their turn. There is always room for two of the largest."""
 
 MAX_WAITING_REQUESTS = 256
 
-MAX_WAITING_RPCS = 16
+MAX_WAITING_RPCS = 8
 """The size of a gRPC message is not known until all of it is in memory."""
 
 MAX_READERS = 3

@@ -47,11 +47,11 @@ class Memory:
             self._recent_bytes -= self._recent.pop(group, 0)
             self.open[group] = None
             self._groups.update(dict.fromkeys(group.roots, group))
-            group.opened = group.last = group.due = group.looked_at = now
-        size, mattered = self._charged.get(group, (0, False))
-        self._charged[group] = group.size, group.matters
-        self.open_bytes += group.size - size
-        self.open_runs += group.matters - mattered
+            group.opened = group.last = group.looked_at = now
+        old_size, mattered = self._charged.get(group, (0, False))
+        size, matters = self._charged[group] = (0, False) if group.is_stored else (group.size, group.matters)
+        self.open_bytes += size - old_size
+        self.open_runs += matters - mattered
 
     def tie(self, group: Group, trace_id: str) -> Group | None:
         """Makes a trace part of an open group. Gives the group that it was in, which is no more."""
@@ -63,7 +63,8 @@ class Memory:
             self._groups[trace_id] = group
             return None
         if other in self.open:
-            group.opened = min(group.opened, other.opened)
+            group.opened, group.due = min(group.opened, other.opened), min(group.due, other.due)
+            group.is_stored &= other.is_stored
         self._take_out(other)
         group.absorb(other)
         self._groups.update(dict.fromkeys(other.roots, group))

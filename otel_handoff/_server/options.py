@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from otel_handoff._config import Config
-from otel_handoff._server.limits import DEFAULT_OPEN_MIB
+from otel_handoff._server.limits import DEFAULT_OPEN_MIB, DEFAULT_REQUEST_MIB
 
 CALLER_GRACES = 10
 """The default wait for a remote caller's spans, in grace periods."""
@@ -18,6 +18,7 @@ class Options:
     port: int = 4318
     grpc_port: int | None = None
     open_bytes: int = DEFAULT_OPEN_MIB * 2**20
+    request_bytes: int = DEFAULT_REQUEST_MIB * 2**20
     directory: str | None = None
     forward: str | None = None
     forward_headers: dict[str, str] = field(default_factory=dict, repr=False)

@@ -8,14 +8,12 @@ import grpc
 from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped, unused-ignore]
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped, unused-ignore]
 
-from otel_handoff._errors import UnreadableInput
 from otel_handoff._live import losses
 from otel_handoff._server import limits
 from otel_handoff._server.access import Access
 from otel_handoff._server.intake import Request
-from otel_handoff._server.receiver import Full
+from otel_handoff._server.refusals import TRY_AGAIN, Refusal, too_large
 from otel_handoff._server.replies import accepted
-from otel_handoff._server.wire import TooLarge
 from otel_handoff._server.worker import Worker
 
 _SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
@@ -25,7 +23,7 @@ _GZIP_OR_ZLIB = (b"\x1f\x8b", b"\x78")
 
 def server(worker: Worker, access: Access) -> grpc.aio.Server:
     options = [
-        ("grpc.max_receive_message_length", limits.MAX_REQUEST_BYTES),
+        ("grpc.max_receive_message_length", worker.most_bytes),
         ("grpc.per_message_decompression", 0),  # Some versions inflate a whole message before they check its size.
         ("grpc.so_reuseport", 0),  # Else a second server would quietly get half of each trace.
     ]
@@ -42,29 +40,33 @@ class _Traces:
         self._turns = asyncio.Semaphore(limits.MAX_WAITING_RPCS)
 
     async def export(self, messages: AsyncIterator[bytes], context: Any) -> bytes:
-        if not self._access.admits(dict(context.invocation_metadata() or ()).get("authorization", "")):
-            await context.abort(grpc.StatusCode.UNAUTHENTICATED, "Give the token as `authorization: Bearer TOKEN`.")
         try:
-            with self._worker.place() as grow:
-                async with asyncio.timeout(limits.BODY_SECONDS), self._turns:
-                    body = await anext(messages, None)
-                if body is None:  # The library has refused the message for its size, and told the sender.
-                    self._worker.refuse(str(TooLarge()))
-                    raise TooLarge
-                grow(len(body))
-                request = Request(body, compressed=body.startswith(_GZIP_OR_ZLIB))
-                return accepted(await self._worker.export(request)).SerializeToString()
-        except (Full, TimeoutError) as error:
-            await _retry(context, str(error) or "The message did not arrive in time.")
-        except TooLarge as error:
-            code, why = grpc.StatusCode.RESOURCE_EXHAUSTED, str(error)
-        except UnreadableInput as error:
-            code, why = grpc.StatusCode.INVALID_ARGUMENT, str(error)
+            return await self._export(messages, dict(context.invocation_metadata() or ()))
+        except Refusal as refusal:
+            self._worker.count(refusal)
+            if refusal.answer == TRY_AGAIN:
+                await _retry(context, refusal.message)
+            code, why = grpc.StatusCode[refusal.answer.grpc], refusal.message
         except Exception as error:
             losses.failed("answering a request", error, self._worker.receiver.counting.own)
             code, why = grpc.StatusCode.INTERNAL, "A bug in otel-handoff. The server's log says where."
         await context.abort(code, why)
         raise AssertionError("abort raises")
+
+    async def _export(self, messages: AsyncIterator[bytes], metadata: dict[str, str]) -> bytes:
+        if not self._access.admits(metadata.get("authorization", "")):
+            raise Refusal("unauthenticated", "Give the token as `authorization: Bearer TOKEN`.")
+        with self._worker.place() as grow:
+            try:
+                async with asyncio.timeout(limits.BODY_SECONDS), self._turns:
+                    body = await anext(messages, None)
+            except TimeoutError:
+                raise Refusal("too_slow", "The message did not arrive in time.") from None
+            if body is None:  # The library has refused the message for its size, and told the sender.
+                raise too_large(self._worker.most_bytes)
+            grow(len(body))
+            request = Request(body, False, body.startswith(_GZIP_OR_ZLIB), self._worker.most_bytes)
+            return accepted(await self._worker.export(request)).SerializeToString()
 
 
 async def _retry(context: Any, why: str) -> NoReturn:

@@ -12,15 +12,13 @@ from google.rpc.status_pb2 import Status  # type: ignore[import-untyped, unused-
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 
-from otel_handoff._errors import UnreadableInput
 from otel_handoff._live import losses
 from otel_handoff._server import limits
 from otel_handoff._server.access import Access
 from otel_handoff._server.intake import Request
 from otel_handoff._server.pages import Pages
-from otel_handoff._server.receiver import Full
+from otel_handoff._server.refusals import TRY_AGAIN, Refusal, too_large
 from otel_handoff._server.replies import accepted
-from otel_handoff._server.wire import TooLarge
 from otel_handoff._server.worker import Worker
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -36,14 +34,6 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
-}
-_CODES = {
-    401: code_pb2.UNAUTHENTICATED,
-    403: code_pb2.PERMISSION_DENIED,
-    404: code_pb2.NOT_FOUND,
-    413: code_pb2.RESOURCE_EXHAUSTED,
-    500: code_pb2.INTERNAL,
-    503: code_pb2.UNAVAILABLE,
 }
 _ONLY_TRACES = "This endpoint takes traces only, at /v1/traces. Send metrics and logs elsewhere."
 
@@ -79,61 +69,54 @@ class _Routes:
         self._registry.register(worker.receiver.counting)  # type: ignore[arg-type, unused-ignore]
 
     async def guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            return await self._answer(request, handler)
+        except Refusal as refusal:
+            if request.method == "POST":
+                self._worker.count(refusal)
+            return _refused(request, refusal)
+        except Exception as error:
+            losses.failed("answering a request", error, self._worker.receiver.counting.own)
+            return _status(request, 500, "INTERNAL", "A bug in otel-handoff. The server's log says where.")
+
+    async def _answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if not self._access.knows_host(request.headers.get("Host", "localhost")):
             losses.warn_once("A request was refused for its Host header. Name this server with --allow-host.")
-            return _refusal(request, 403, "This server does not answer to that host name. See --allow-host.")
+            raise Refusal("unknown_host", "This server does not answer to that host name. See --allow-host.")
         if request.path != "/healthz" and not self._access.admits(request.headers.get("Authorization", "")):
-            response = _refusal(request, 401, "Give the token: as `Authorization: Bearer TOKEN`, or as the password.")
-            response.headers["WWW-Authenticate"] = 'Basic realm="otel-handoff: any name, and the token as password"'
-            return response
+            raise Refusal("unauthenticated", "Give the token: as `Authorization: Bearer TOKEN`, or as the password.")
         try:
             return await handler(request)
         except web.HTTPMethodNotAllowed as error:
             allowed = ", ".join(sorted(error.allowed_methods))
             hint = " Traces go to /v1/traces." if request.method == "POST" else ""
-            response = _refusal(request, 405, f"This path takes {allowed}.{hint}")
-            response.headers["Allow"] = allowed
-            return response
+            raise Refusal("unreadable", f"This path takes {allowed}.{hint}", 405) from None
         except web.HTTPNotFound:
-            if request.method == "POST" and request.path in ("/v1/metrics", "/v1/logs"):
-                losses.warn_once(f"An app sends to {request.path}, which is not taken here: only traces are.")
-            return _refusal(request, 404, _ONLY_TRACES if request.method == "POST" else "There is no such page.")
-        except Exception as error:
-            losses.failed("answering a request", error, self._worker.receiver.counting.own)
-            return _refusal(request, 500, "A bug in otel-handoff. The server's log says where.")
+            why = _ONLY_TRACES if request.method == "POST" else "There is no such page."
+            raise Refusal("unreadable", why, 404) from None
 
     async def export(self, request: web.Request) -> web.Response:
         compressed = _COMPRESSED.get(request.headers.get("Content-Encoding", "").strip().lower())
         if request.content_type not in (JSON, *_PROTOBUF_TYPES) or compressed is None:
-            why = f"Send {PROTOBUF} or {JSON}, plain or with gzip."
-            self._worker.refuse(why)
-            return _refusal(request, 415, why)
-        try:
-            with self._worker.place() as grow:
-                body = await self._body(request, grow)
-                rejected = await self._worker.export(Request(body, request.content_type == JSON, compressed))
-        except Full as error:
-            return _retry(request, str(error))
-        except TooLarge as error:
-            return _refusal(request, 413, str(error))
-        except UnreadableInput as error:
-            return _refusal(request, 400, str(error)[:500])
-        except (TimeoutError, ConnectionError, HttpProcessingError, web.RequestPayloadError):
-            return _retry(request, "The body did not arrive whole and in time.")
-        return _message(request, 200, accepted(rejected))
+            raise Refusal("unreadable", f"Send {PROTOBUF} or {JSON}, plain or with gzip.", 415)
+        with self._worker.place() as grow:
+            body = await self._body(request, grow)
+            taken = Request(body, request.content_type == JSON, compressed, self._worker.most_bytes)
+            return _message(request, 200, accepted(await self._worker.export(taken)))
 
     async def _body(self, request: web.Request, grow: Callable[[int], None]) -> bytes:
-        chunks, size = [], request.content_length or 0
-        if size <= limits.MAX_REQUEST_BYTES:
-            size = 0
+        chunks, size, most = [], 0, self._worker.most_bytes
+        if (request.content_length or 0) > most:
+            raise too_large(most)
+        try:
             async with asyncio.timeout(limits.BODY_SECONDS):
-                while size <= limits.MAX_REQUEST_BYTES and (chunk := await request.content.readany()):
+                while chunk := await request.content.readany():
+                    if (size := size + len(chunk)) > most:
+                        raise too_large(most)
                     grow(len(chunk))
                     chunks.append(chunk)
-                    size += len(chunk)
-        if size > limits.MAX_REQUEST_BYTES:
-            self._worker.refuse(str(TooLarge()))
-            raise TooLarge
+        except (TimeoutError, ConnectionError, HttpProcessingError, web.RequestPayloadError):
+            raise Refusal("too_slow", "The body did not arrive whole and in time.") from None
         return b"".join(chunks)
 
     async def page(self, request: web.Request) -> web.Response:
@@ -143,12 +126,9 @@ class _Routes:
         return await self._made(request, self._pages.matrix, JSON)
 
     async def _made(self, request: web.Request, make: Callable[[], bytes], content_type: str) -> web.Response:
-        await self._worker.ready()
-        try:
-            with self._worker.place():
-                return web.Response(body=await self._worker.call(make), content_type=content_type, charset="utf-8")
-        except Full as error:
-            return _retry(request, str(error))
+        await self._worker.restored()
+        with self._worker.place():
+            return web.Response(body=await self._worker.call(make), content_type=content_type, charset="utf-8")
 
     async def metrics(self, request: web.Request) -> web.Response:
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
@@ -156,19 +136,27 @@ class _Routes:
         return web.Response(body=body, headers={"Content-Type": content_type})
 
     async def health(self, request: web.Request) -> web.Response:
-        return _retry(request, "Shutting down.") if self._worker.draining else web.Response(text="ok\n")
+        if self._worker.draining:
+            raise Refusal("shutting_down", "Shutting down.")
+        return web.Response(text="ok\n")
 
 
-def _retry(request: web.Request, why: str) -> web.Response:
-    response = _refusal(request, 503, why)
-    response.headers["Retry-After"] = str(limits.RETRY_SECONDS)
+def _refused(request: web.Request, refusal: Refusal) -> web.Response:
+    status = refusal.answer.http
+    response = _status(request, status, "NOT_FOUND" if status == 404 else refusal.answer.grpc, refusal.message)
+    if refusal.answer == TRY_AGAIN:
+        response.headers["Retry-After"] = str(limits.RETRY_SECONDS)
+    elif status == 401:
+        response.headers["WWW-Authenticate"] = 'Basic realm="otel-handoff: any name, and the token as password"'
+    elif status == 405:
+        response.headers["Allow"] = "POST" if request.path.startswith("/v1/") else "GET, HEAD"
     return response
 
 
-def _refusal(request: web.Request, status: int, why: str) -> web.Response:
+def _status(request: web.Request, status: int, code: str, why: str) -> web.Response:
     if request.method != "POST":
         return web.Response(status=status, text=why + "\n")
-    return _message(request, status, Status(code=_CODES.get(status, code_pb2.INVALID_ARGUMENT), message=why))
+    return _message(request, status, Status(code=code_pb2.Code.Value(code), message=why))
 
 
 def _message(request: web.Request, status: int, message: Message) -> web.Response:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import NamedTuple
 
+from otel_handoff import _names as names
 from otel_handoff._reports.plain import counted
 from otel_handoff._server.receiver import Receiver
 
@@ -47,11 +48,14 @@ class Pages:
     def _notices(self) -> list[str]:
         receiver = self._receiver
         notices = receiver.sampling.notices()
-        if not receiver.tally.enabled:
-            notices.append("Stored traces are still being read.")
+        if receiver.schedule.restoring_until:
+            notices.append("Stored traces are still being read, so the counts are too low.")
         elif waiting := sum(1 for group in receiver.memory.open if group.matters and not group.shown):
             notices.append(f"Not shown yet: {counted(waiting, 'open trace')}.")
         if lost := receiver.counting.lost():
             reasons = ", ".join(f"{reason} {count:,}" for reason, count in sorted(lost.items()))
             notices.append(f"Counted in handoff.lost: {reasons}. The server's log says what to do.")
+        if refused := [each for each in receiver.counting.own.series(names.REFUSALS) if each.value]:
+            reasons = ", ".join(f"{each.labels[0]} {each.value:,}" for each in sorted(refused))
+            notices.append(f"Requests were refused, so senders may have dropped spans: {reasons}.")
         return notices

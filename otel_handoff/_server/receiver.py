@@ -1,11 +1,11 @@
 """The receiver without its sockets: requests in, verdicts out. One thread calls it, and gives it the time."""
 
+import math
 import os
 
 from otel_handoff._analysis.stages import RECORDS, Settings
 from otel_handoff._config import digest_key
 from otel_handoff._engine.records import Record
-from otel_handoff._live import losses
 from otel_handoff._pipeline import Pipeline
 from otel_handoff._server.board import Board
 from otel_handoff._server.closer import Closer
@@ -15,6 +15,7 @@ from otel_handoff._server.intake import Arrival, Batch, Plan, Request, read_requ
 from otel_handoff._server.memory import Memory
 from otel_handoff._server.options import Options
 from otel_handoff._server.outgoing import Outgoing, Send
+from otel_handoff._server.refusals import Refusal
 from otel_handoff._server.sampling import Sampling
 from otel_handoff._server.schedule import Schedule
 from otel_handoff._server.tally import LATE, Tally
@@ -25,10 +26,6 @@ _TOO_MANY = "A trace passed limits.max_run_spans. From there on, only spans that
 _TOO_LATE = "Spans or outcomes came for a trace that is no longer in memory, so they changed no verdict."
 _MAX_KNOWN_REJECTS = 10_000
 _GONE_PER_KEPT = 10
-
-
-class Full(Exception):
-    """Nothing of the request was taken. The sender is to try again."""
 
 
 class Receiver:
@@ -50,12 +47,12 @@ class Receiver:
         self._rejected: dict[int, None] = {}
 
     def check_room(self) -> None:
-        """Raises Full. Any thread may ask."""
+        """Raises Refusal. Any thread may ask."""
         if self.memory.open_bytes >= self.options.open_bytes:
             raise self._full()
 
     def take(self, request: Request, now: float) -> int:
-        """Gives the number of spans rejected. Raises Full, TooLarge or UnreadableInput, and then takes nothing."""
+        """Gives the number of spans rejected. Raises Refusal, and then takes nothing."""
         self.check_room()
         return self.accept(read_request(self.pipeline, self.plan, request), now)
 
@@ -70,13 +67,18 @@ class Receiver:
         self.add(batch, now)
         return batch.rejected
 
-    def add(self, batch: Batch, now: float) -> None:
+    def add(self, batch: Batch, now: float, *, stored: bool = False) -> None:
+        """`stored` spans come from the directory. They are shown and known again, and neither counted nor sent on."""
         self.counting.meet(batch.namespaces)
         self.sampling.note(batch.sampled)
-        for reason, message in batch.losses:
-            self._lose(reason, message)
-        for trace_id, arrivals in batch.traces.items():
-            self._add_to_trace(trace_id, arrivals, now)
+        self.tally.enabled = not stored
+        try:
+            for reason, message in batch.losses:
+                self._lose(reason, message)
+            for trace_id, arrivals in batch.traces.items():
+                self._add_to_trace(trace_id, arrivals, now, stored)
+        finally:
+            self.tally.enabled = True
         self._outgoing.flush()
 
     def tick(self, now: float, seconds: float = float("inf")) -> bool:
@@ -92,31 +94,36 @@ class Receiver:
             self._outgoing.flush()
         self._outgoing.close()
 
-    def _add_to_trace(self, trace_id: str, arrivals: list[Arrival], now: float) -> None:
+    def _add_to_trace(self, trace_id: str, arrivals: list[Arrival], now: float, stored: bool) -> None:
         group = self.memory.find(trace_id) or self.memory.recall(trace_id)
         is_open = False
         for arrival in arrivals:
             if group.knows(arrival):
+                if stored and group.take_as_stored(arrival.span_id):  # It was resent before the restore got here.
+                    self.memory.hold(group, now)
                 continue
             if not is_open:
                 is_open = True
                 self.read.traces += group.roots[trace_id] is None
                 group.roots[trace_id] = bool(group.roots[trace_id])
-                self._wake(group, now)
+                self._wake(group, now, stored)
             self.read.spans += 1
             if (group.cutoff or len(group.records) >= self._most_spans) and self._passes_by(group, arrival):
                 continue
             group.keep(trace_id, arrival)
+            if stored:
+                group.take_as_stored(arrival.span_id)
             if arrival.has_ties:
-                self._tie(group, arrival.record(), now)
+                self._tie(group, arrival.record(), now, stored)
         if is_open:
             self.memory.hold(group, now)
 
-    def _wake(self, group: Group, now: float) -> None:
-        was_open = group in self.memory.open
+    def _wake(self, group: Group, now: float, stored: bool) -> None:
+        if group not in self.memory.open:
+            group.is_stored, group.due = True, math.inf
+        if not stored:
+            group.is_stored, group.last, group.due = False, now, min(group.due, now + self.options.grace)
         self.memory.hold(group, now)
-        group.last = now
-        group.due = min(group.due, now + self.options.grace) if was_open else now + self.options.grace
 
     def _passes_by(self, group: Group, arrival: Arrival) -> bool:
         """Stores and forwards, but does not judge, a span that is too late or one too many."""
@@ -148,7 +155,7 @@ class Receiver:
         group.needed.add(record.parent_id)
         return True
 
-    def _tie(self, group: Group, record: Record, now: float) -> None:
+    def _tie(self, group: Group, record: Record, now: float, stored: bool) -> None:
         for trace_id in record.joins:
             if self.memory.remembers(trace_id) and self.memory.find(trace_id) is None:
                 self._lose("late_spans", LATE)
@@ -162,8 +169,8 @@ class Receiver:
             target = self.memory.find(trace_id)
             if self.memory.remembers(trace_id) and not (target and outcome.run_id in target.shown):
                 self._lose("late_spans", _TOO_LATE)
-            elif target is not None and target not in self.memory.open:
-                self._wake(target, now)
+            elif target is not None and (target.is_stored or target not in self.memory.open):
+                self._wake(target, now, stored)
 
     def _lose(self, reason: str, message: str) -> None:
         if self.tally.enabled:
@@ -176,7 +183,6 @@ class Receiver:
         self.read.skipped += batch.rejected
         self.counting.lose("rejected_spans", BAD_IDS, batch.rejected)
 
-    def _full(self) -> Full:
+    def _full(self) -> Refusal:
         self.schedule.refused = True
-        losses.warn_once("Full, so senders are told to retry. Raise --open-memory or limits.max_open_runs.")
-        return Full("The receiver is full.")
+        return Refusal("full", "The receiver is full. Raise --open-memory or limits.max_open_runs.")

@@ -1,8 +1,9 @@
-"""Reads the directory back at start-up. Its traces are shown and known again, and neither counted nor sent on."""
+"""Reads the directory back after a start, a little at a time, while new spans are taken in between."""
 
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from time import monotonic
 
 from otel_handoff._errors import UserError
 from otel_handoff._live.losses import failed, warn_once
@@ -13,7 +14,9 @@ from otel_handoff._server.receiver import Receiver
 from otel_handoff._server.wire import Rest
 from otel_handoff._span import Span
 
+_SPANS_AT_A_TIME = 256
 _TRACES_KEPT_OPEN = 2000
+_BYTES_KEPT_OPEN = 32 * 2**20
 
 
 def prepare(directory: str) -> Path:
@@ -29,33 +32,51 @@ def prepare(directory: str) -> Path:
 
 
 def restore(receiver: Receiver, directory: Path) -> Iterator[None]:
-    """Yields after each block, so that the page can be served in between."""
-    receiver.tally.enabled = False
+    """Each step of the iterator is a short piece of the work. The files are those that are there now."""
+    # Only what a trace directory writes: the folder may be a project's own, with anything in it.
+    files = sorted((_written_at(path), path) for path in directory.glob("traces-*.jsonl"))
+    receiver.schedule.restoring_until = files[-1][0] if files else 0
+    return _restore(receiver, [path for _, path in files])
+
+
+def _restore(receiver: Receiver, paths: list[Path]) -> Iterator[None]:
     try:
-        # Only what a trace directory writes: the folder may be a project's own, with anything in it.
-        for path in sorted(directory.glob("traces-*.jsonl"), key=_age):
-            for spans in _blocks(receiver, path):
-                receiver.add(read_spans(receiver.pipeline, Plan(), ((span, Rest()) for span in spans)), 0)
-                is_full = receiver.memory.open_bytes >= receiver.options.open_bytes
-                receiver.schedule.close_all(keep=0 if is_full else _TRACES_KEPT_OPEN)
+        for spans in (spans for path in paths for spans in _blocks(receiver, path)):
+            for first in range(0, len(spans), _SPANS_AT_A_TIME):
+                piece = ((span, Rest()) for span in spans[first : first + _SPANS_AT_A_TIME])
+                receiver.add(read_spans(receiver.pipeline, Plan(), piece), monotonic(), stored=True)
                 yield
+            yield from _close_stored(receiver, _TRACES_KEPT_OPEN)
     except Exception as error:
         failed("reading stored traces", error, receiver.counting.own)
-    # Not in a `finally`: after a shutdown in the middle, the drain must not count what was read.
-    receiver.schedule.close_all()
-    receiver.tally.enabled = True
+    yield from _close_stored(receiver, 0)
+    receiver.schedule.restoring_until = 0
 
 
-def _age(path: Path) -> tuple[int, str]:
+def _close_stored(receiver: Receiver, keep: int) -> Iterator[None]:
+    """All but the latest, whose other spans may be in the next lines."""
+    groups = [group for group in receiver.memory.open if group.is_stored]
+    size = 0
+    while groups and keep and (size := size + groups[-1].size) < _BYTES_KEPT_OPEN:
+        groups.pop()
+        keep -= 1
+    for number, group in enumerate(sorted(groups, key=lambda group: group.start), 1):
+        if group.is_stored and group in receiver.memory.open:
+            receiver.schedule.close(group)
+        if number % 64 == 0:
+            yield
+
+
+def _written_at(path: Path) -> int:
     try:
-        return path.stat().st_mtime_ns, path.name
+        return path.stat().st_mtime_ns
     except OSError:
-        return 0, path.name
+        return 0
 
 
 def _blocks(receiver: Receiver, path: Path) -> Iterator[list[Span]]:
     try:
-        if not path.stat().st_size:
+        if not path.exists() or not path.stat().st_size:  # New spans may have pushed it out.
             return
         reading = Reading([str(path)])
         for block in reading.blocks():

@@ -48,7 +48,7 @@ async def _serve(options: Options, say: Callable[[str], None]) -> None:
     listener = _listen(access.address, options.port, "--port")
     receiver = Receiver(options, forwarder.send if forwarder else None)
     losses.count_in(receiver.counting.own, counting=True)
-    worker = Worker(receiver)
+    worker = Worker(receiver, directory)
     stop = _stop_at_signals()
 
     async with contextlib.AsyncExitStack() as stack:  # Each part is stopped before those that were started earlier.
@@ -56,7 +56,7 @@ async def _serve(options: Options, say: Callable[[str], None]) -> None:
         if forwarder is not None:
             stack.push_async_callback(_finish, forwarder, asyncio.create_task(forwarder.run()))
         stack.push_async_callback(worker.drain)
-        stack.callback(asyncio.create_task(worker.run(directory)).cancel)
+        stack.callback(asyncio.create_task(worker.run()).cancel)
         await _start_http(stack, worker, access, listener)
         shown = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(access.address, access.address)
         url = f"http://{authority(shown, listener.getsockname()[1])}"

@@ -25,6 +25,8 @@ class Schedule:
     def __init__(self, options: Options, memory: Memory, closer: Closer, counting: Counting) -> None:
         self.refused = False
         """A request was turned away since room was last looked for."""
+        self.restoring_until = 0
+        """While the directory is read back: the time of its last write, in nanoseconds. Else zero."""
         self._options = options
         self._limits = options.config.limits
         self._memory = memory
@@ -38,10 +40,13 @@ class Schedule:
         """Attends to the groups that are due, for about so many seconds. True if some are left."""
         deadline = perf_counter() + seconds
         if not self._due:
+            # The directory may hold a part of a trace that began before the restart, which has then been counted.
+            held_until = 0 if self._is_half_full() else self.restoring_until
             if self.refused:
                 self._make_room(now)
+            due = (group for group in self._memory.open if group.due <= now and group.start >= held_until)
             # A session's earlier turns go first, so that its later ones find their approvals.
-            self._due = sorted((g for g in self._memory.open if g.due <= now), key=lambda group: -group.start)
+            self._due = sorted(due, key=lambda group: -group.start)
         while self._due and perf_counter() < deadline:
             group = self._due.pop()
             if group in self._memory.open:
@@ -144,12 +149,16 @@ class Schedule:
         group.due = group.last + self._limits.max_run_seconds if is_quiet else now + self._options.grace
         self._memory.hold(group, now)
 
+    def _is_half_full(self) -> bool:
+        memory = self._memory
+        return 2 * memory.open_bytes >= self._options.open_bytes or 2 * memory.open_runs >= self._limits.max_open_runs
+
     def _make_room(self, now: float) -> None:
         """Traces with a root close by themselves. Those without one would keep everyone out for an hour."""
         self.refused = False
         memory, options = self._memory, self._options
         since = now - max(options.grace, STALE_SECONDS)
-        stale = [group for group in memory.open if group.last <= since and not group.rooted]
+        stale = [group for group in memory.open if group.last <= since and not (group.rooted or group.is_stored)]
         most_bytes, most_runs = options.open_bytes, self._limits.max_open_runs
         if sum(g.size for g in stale) < most_bytes / 2 and sum(g.matters for g in stale) < most_runs / 2:
             return

@@ -1,8 +1,7 @@
-"""OTLP's bytes: inflating a request, and carrying through what a `Span` has no field for."""
+"""OTLP's bytes on the way out: carries through what a `Span` has no field for."""
 
 import pickle
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -11,16 +10,12 @@ from msgspec import structs
 from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, TracesData
 
 from otel_handoff._dialects.content import is_content
-from otel_handoff._errors import UnreadableInput
 from otel_handoff._readers.lenient_json import loads
 from otel_handoff._readers.otlp_protobuf import encode_request
-from otel_handoff._server import limits
 from otel_handoff._span import Attributes, Span
 
 _TRACE_ID = re.compile("[0-9a-f]{32}").fullmatch
 _SPAN_ID = re.compile("[0-9a-f]{16}").fullmatch
-_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
-_MAX_GZIP_MEMBERS = 64
 _HELD_BYTES = 200
 _IN_A_SPAN = (
     "trace_id",
@@ -35,12 +30,6 @@ _IN_A_SPAN = (
     "status",
 )
 _JSON_IN_A_SPAN = frozenset(_IN_A_SPAN) | {re.sub("_(.)", lambda m: m[1].upper(), name) for name in _IN_A_SPAN}
-
-
-class TooLarge(Exception):
-    def __init__(self, message: str = "") -> None:
-        limit = limits.MAX_REQUEST_BYTES // 2**20
-        super().__init__(message or f"A request may hold {limit} MiB, inflated or not. Send smaller batches.")
 
 
 class Rest(NamedTuple):
@@ -69,25 +58,6 @@ class Held(NamedTuple):
 
 def pack_resource(resource: Attributes) -> bytes:
     return pickle.dumps(resource)
-
-
-def inflate(body: bytes) -> bytes:
-    """From gzip or zlib, and never more than the limit. Raises TooLarge or UnreadableInput."""
-    parts: list[bytes] = []
-    room = limits.MAX_REQUEST_BYTES
-    while body:
-        inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
-        try:
-            parts.append(inflater.decompress(body, room + 1))
-        except zlib.error:
-            raise UnreadableInput("the body is not compressed as its encoding says") from None
-        room -= len(parts[-1])
-        if room < 0 or len(parts) > _MAX_GZIP_MEMBERS:
-            raise TooLarge
-        if not inflater.eof:
-            raise UnreadableInput("the compressed body is cut off")
-        body = inflater.unused_data
-    return b"".join(parts)
 
 
 def has_valid_sizes(span: Span) -> bool:

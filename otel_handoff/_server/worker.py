@@ -12,14 +12,14 @@ from pathlib import Path
 from time import monotonic
 from typing import TypeVar
 
+from otel_handoff import _names as names
 from otel_handoff._analysis.workers import Workers, cores
-from otel_handoff._errors import UnreadableInput
 from otel_handoff._live import losses
 from otel_handoff._server import limits
 from otel_handoff._server.intake import BATCHES, Batch, Request, read_elsewhere
-from otel_handoff._server.receiver import Full, Receiver
+from otel_handoff._server.receiver import Receiver
+from otel_handoff._server.refusals import TRY_AGAIN, Refusal
 from otel_handoff._server.restore import restore
-from otel_handoff._server.wire import TooLarge
 
 _T = TypeVar("_T")
 
@@ -35,8 +35,10 @@ _RESTORE_PATIENCE_SECONDS = 2
 
 
 class Worker:
-    def __init__(self, receiver: Receiver) -> None:
+    def __init__(self, receiver: Receiver, directory: Path | None) -> None:
         self.receiver = receiver
+        self.most_bytes = receiver.options.request_bytes
+        self._stored = restore(receiver, directory) if directory else iter(())
         self.draining = False
         self._thread = ThreadPoolExecutor(1, "otel-handoff")
         self._readers: Workers | None = None
@@ -50,27 +52,26 @@ class Worker:
     async def call(self, work: Callable[[], _T]) -> _T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
-    async def ready(self) -> bool:
-        """A small directory is read back sooner than a sender would retry."""
+    async def restored(self) -> None:
+        """Gives a small directory the time to be read back, so that the first page is whole."""
         if not self._restored.is_set():
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._restored.wait(), _RESTORE_PATIENCE_SECONDS)
-        return self._restored.is_set()
 
     @contextlib.contextmanager
     def place(self) -> Iterator[Callable[[int], None]]:
-        """A request's place in the queue. Tell the function of its bytes as they come. Both may raise Full."""
+        """A request's place in the queue. Tell the function of its bytes as they come. Both may raise Refusal."""
         taken = 0
 
         def grow(size: int) -> None:
             nonlocal taken
-            if self._waiting_bytes + size > limits.MAX_WAITING_BYTES:
-                raise Full("The receiver is busy.")
+            if self._waiting_bytes + size > max(limits.MAX_WAITING_BYTES, 2 * self.most_bytes):
+                raise Refusal("busy", "The receiver is busy.")
             self._waiting_bytes += size
             taken += size
 
         if self._waiting_requests >= limits.MAX_WAITING_REQUESTS:
-            raise Full("The receiver is busy.")
+            raise Refusal("busy", "The receiver is busy.")
         self._waiting_requests += 1
         try:
             yield grow
@@ -80,20 +81,8 @@ class Worker:
 
     async def export(self, request: Request) -> int:
         """As `Receiver.take`."""
-        if not await self.ready():
-            raise Full("The receiver is reading its stored traces.")
         if self.draining:
-            raise Full("The receiver is shutting down.")
-        try:
-            return await self._take(request)
-        except UnreadableInput as error:
-            self.refuse(f"The sender was told why: {str(error).partition(':')[0]}.")  # The rest may quote it.
-            raise
-        except TooLarge as error:
-            self.refuse(str(error))
-            raise
-
-    async def _take(self, request: Request) -> int:
+            raise Refusal("shutting_down", "The receiver is shutting down.")
         readers = self._readers or self._start_readers_if_busy(len(request.body))
         if readers is None or len(request.body) < SMALL_REQUEST_BYTES:
             return await self.call(lambda: self.receiver.take(request, monotonic()))
@@ -120,14 +109,20 @@ class Worker:
             self._readers.start()
         return self._readers
 
-    def refuse(self, why: str) -> None:
-        """The sender will not try again. How many spans it had is not known, so the request counts as one."""
-        self.receiver.counting.lose("rejected_spans", f"A request was refused. {why}")
+    def count(self, refusal: Refusal) -> None:
+        """Counts an export request that was turned away, and says why once."""
+        counting = self.receiver.counting
+        counting.own.add(names.REFUSALS, (refusal.reason,))
+        said = f"A request was refused: {refusal.message.partition(': ')[0]}"  # The rest may quote the request.
+        if refusal.reason in ("too_large", "unreadable"):
+            counting.lose("rejected_spans", said)  # How many spans it had is not known, so it counts as one.
+        else:
+            losses.warn_once(said + (" The sender was told to retry." if refusal.answer == TRY_AGAIN else ""))
 
-    async def run(self, directory: Path | None) -> None:
-        if directory is not None:
-            await self._restore(directory)
-        self._restored.set()
+    async def run(self) -> None:
+        await asyncio.gather(self._restore(), self._close_what_is_due())
+
+    async def _close_what_is_due(self) -> None:
         pause = min(_LONGEST_TICK_SECONDS, max(_SHORTEST_TICK_SECONDS, self.receiver.options.grace / 4))
         while True:
             # A span that waits here is not late, so the clock stands at the oldest request that is not yet queued.
@@ -142,10 +137,10 @@ class Worker:
         if self._readers is not None:
             self._readers.close()
 
-    async def _restore(self, directory: Path) -> None:
-        blocks = restore(self.receiver, directory)
-        while await self._guarded(lambda: next(blocks, False) is None):
+    async def _restore(self) -> None:
+        while await self._guarded(lambda: next(self._stored, False) is None):
             pass
+        self._restored.set()
 
     async def _guarded(self, work: Callable[[], object]) -> object:
         try:

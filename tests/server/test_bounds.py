@@ -4,9 +4,16 @@ import gc
 import tracemalloc
 
 import pytest
+from google.protobuf.internal.encoder import _VarintBytes
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+from otel_handoff._readers import otlp_json, otlp_protobuf
 from otel_handoff._server import limits
-from otel_handoff._server.receiver import Full
+from otel_handoff._server.intake import Request
+from otel_handoff._server.refusals import Refusal
+from otel_handoff._server.request_size import check_json, check_protobuf
 from tests.server.helpers import Rig, failures, span, trace
 
 
@@ -19,7 +26,7 @@ def test_a_refused_batch_is_not_taken_in_part_and_counts_once_when_it_is_resent(
             try:
                 rig.send(trace(number))
                 break
-            except Full:
+            except Refusal:
                 assert rig.receiver.read.spans == seen
                 refusals += 1
                 rig.wait(4)
@@ -32,7 +39,7 @@ def test_a_refused_batch_is_not_taken_in_part_and_counts_once_when_it_is_resent(
 def test_open_traces_can_be_completed_when_no_more_fit():
     rig = Rig({"limits": {"max_open_runs": 1}})
     rig.send(trace(1)[:2])
-    with pytest.raises(Full):
+    with pytest.raises(Refusal, match="full"):
         rig.send(trace(2))
     rig.send(trace(1)[2:])
     rig.wait()
@@ -44,7 +51,7 @@ def test_traces_with_no_root_cannot_keep_everyone_out():
     rig.send([each for number in range(1, 9) for each in trace(number, failed=False)[:2]])
     rig.wait(60)
     assert rig.lost() == {}
-    with pytest.raises(Full):
+    with pytest.raises(Refusal, match="full"):
         rig.send(trace(9))
     rig.wait(1)
     rig.send(trace(9))
@@ -93,3 +100,43 @@ def test_memory_stops_growing(monkeypatch):
         tracemalloc.stop()
     assert later - warm < 700 * 40
     assert rig.matrix()["runs"]["ok"] == 1000
+
+
+def sized(number, content):
+    """A protobuf field that holds a message."""
+    return bytes([number << 3 | 2]) + _VarintBytes(len(content)) + content
+
+
+def json_spans(spans):
+    return b'{"resourceSpans":[{"scopeSpans":[{"spans":[' + spans + b"]}]}]}"
+
+
+@pytest.mark.parametrize(
+    ("make", "is_json"),
+    [
+        (lambda: sized(1, sized(2, sized(2, b"") * 5_000_000)), False),
+        (lambda: sized(1, sized(2, sized(2, b""))) * 1_000_000, False),
+        (lambda: sized(1, b"") * 100_000, False),
+        (lambda: sized(1, sized(2, sized(2, sized(11, b"") * 100_000))), False),
+        (lambda: sized(1, sized(1, sized(1, sized(2, sized(5, sized(1, b"") * 100_000))))), False),
+        (lambda: json_spans(b"{}," * 3_000_000 + b"{}"), True),
+        (lambda: json_spans(b"{}," * 15_000 + b"{}"), True),
+        (lambda: json_spans(b'{"events":[' + b"{}," * 100_000 + b"{}]}"), True),
+        (lambda: json_spans(b"null," * 100_000 + b"{}"), True),
+    ],
+    ids=range(9),
+)
+def test_masses_of_empty_parts_are_refused_before_they_are_decoded(monkeypatch, make, is_json):
+    monkeypatch.setattr(limits, "MAX_REQUEST_SPANS", 5_000)
+    monkeypatch.setattr(limits, "MAX_REQUEST_VALUES", 10_000)
+    for reader in (otlp_json, otlp_protobuf):
+        monkeypatch.setattr(reader, "decode_request", lambda body: pytest.fail("it was decoded"))
+    with pytest.raises(Refusal, match="too_large"):
+        Rig().receiver.take(Request(make(), is_json), 0)
+
+
+@given(st.binary(max_size=200))
+@settings(derandomize=True, max_examples=300, deadline=None)
+def test_counting_survives_any_bytes(body):
+    for wrapped in (body, sized(1, sized(2, body))):
+        assert check_protobuf(wrapped, TracesData.DESCRIPTOR) is check_json(wrapped) is None

@@ -24,6 +24,7 @@ from tests.server.helpers import (
     failures,
     matrix_of,
     shuffled_batches,
+    span,
     target,
     trace,
     verdicts,
@@ -103,6 +104,16 @@ def test_a_full_server_asks_for_a_retry_and_still_answers(tmp_path):
         assert RetryInfo.FromString(status.details[0].value).retry_delay.seconds == 1
         assert server.request("GET", "/healthz").status == 200
         assert (server.matrix()["read"]["spans"], server.lost()) == (3, {})
+        assert server.count("refusals", reason="full") == server.count("refusals") == 2
+        assert "senders may have dropped spans: full 2" in server.matrix()["notices"][-1]
+
+
+def test_an_sdks_default_batch_of_long_prompts_is_taken():
+    prompt = {"gen_ai.input.messages": "word " * 9000}
+    body = encode_request(span(number, 1, 0, "a", 0, 5, attributes=prompt) for number in range(1, 513))
+    with Server("--grace", 0.1, "--grpc-port", 0) as server:
+        assert (server.post(body).status, export_by_grpc(server, body)) == (200, b"")
+        assert server.shows(512)["read"]["spans"] == 512
 
 
 def test_a_dead_target_costs_no_verdict():

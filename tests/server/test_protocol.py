@@ -18,17 +18,18 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from otel_handoff._readers.otlp_protobuf import encode_request
 from otel_handoff._readers.otlp_writer import encode_line
-from otel_handoff._server.limits import MAX_REQUEST_BYTES
 from otel_handoff._server.worker import BUSY_BYTES
 from tests.server.helpers import JSON, PATIENCE, PROTOBUF, Server, eventually, export_by_grpc, span, trace
 
 TOKEN = "s3cret"
+MAX_REQUEST_BYTES = 16 * 2**20
 GZIP = {"Content-Encoding": "gzip"}
 
 
 @pytest.fixture(scope="module")
 def server():
-    with Server("--grace", 0.1, "--grpc-port", 0, "--allow-host", "*.agents.example", token=TOKEN) as running:
+    options = "--grace", 0.1, "--grpc-port", 0, "--allow-host", "*.agents.example", "--max-request", 16
+    with Server(*options, token=TOKEN) as running:
         yield running
         running.stop()
 
@@ -45,6 +46,7 @@ def is_counted(server, workflow):
         (3, encode_line, {"Content-Type": "Application/JSON; charset=utf-8"}),
         (4, lambda spans: gzip.compress(encode_line(spans)), JSON | GZIP),
         (5, lambda spans: zlib.compress(encode_line(spans)), JSON | {"Content-Encoding": "deflate"}),
+        (7, lambda spans: b"".join(gzip.compress(encode_request([each])) for each in spans), PROTOBUF | GZIP),
         (6, lambda spans: iter([encode_request([each]) for each in spans]), PROTOBUF),
     ],
 )
@@ -101,7 +103,10 @@ def test_spans_with_no_ids_are_a_partial_success_and_one_loss_however_often_they
     ids=range(12),
 )
 def test_a_bad_request_gets_the_protocols_status(server, body, headers, status, words):
+    reason = "too_large" if status == 413 else "unreadable"
+    before = server.count("refusals", reason=reason)
     reply = server.post(body, headers)
+    assert server.count("refusals", reason=reason) - before == (status != 200)
     is_protobuf = PROTOBUF.items() <= headers.items()
     message = Status.FromString(reply.body).message if is_protobuf else json.loads(reply.body).get("message", "")
     assert (reply.status, reply.headers["Retry-After"]) == (status, None)
@@ -119,8 +124,10 @@ def test_a_bad_request_gets_the_protocols_status(server, body, headers, status, 
     ids=range(4),
 )
 def test_a_bad_call_gets_the_protocols_code(server, body, options, code):
+    before = server.count("refusals")
     with pytest.raises(grpc.RpcError) as raised:
         export_by_grpc(server, body, **options)
+    assert eventually(lambda: server.count("refusals") - before) == 1
     assert raised.value.code().name == code
     assert export_by_grpc(server, b"") == b""
 

@@ -1,0 +1,37 @@
+"""Why a request is turned away, and what each protocol answers then. Nothing of a refused request is taken."""
+
+from typing import NamedTuple
+
+
+class Answer(NamedTuple):
+    http: int
+    grpc: str
+    """The name of a status code."""
+
+
+TRY_AGAIN = Answer(503, "UNAVAILABLE")
+
+ANSWERS = {
+    "full": TRY_AGAIN,
+    "busy": TRY_AGAIN,
+    "shutting_down": TRY_AGAIN,
+    "too_slow": TRY_AGAIN,
+    "too_large": Answer(413, "RESOURCE_EXHAUSTED"),
+    "unreadable": Answer(400, "INVALID_ARGUMENT"),
+    "unauthenticated": Answer(401, "UNAUTHENTICATED"),
+    "unknown_host": Answer(403, "PERMISSION_DENIED"),
+}
+"""By the reason that `handoff.refusals` counts."""
+
+
+class Refusal(Exception):
+    def __init__(self, reason: str, message: str, http: int = 0) -> None:
+        """`http` is for a status that says more than the reason's own."""
+        super().__init__(reason, message, http)
+        self.reason, self.message = reason, message
+        self.answer = ANSWERS[reason]._replace(http=http or ANSWERS[reason].http)
+
+
+def too_large(most_bytes: int) -> Refusal:
+    limit = f"A request may hold {most_bytes // 2**20} MiB, inflated or not."
+    return Refusal("too_large", f"{limit} Send smaller batches, or raise --max-request.")
