@@ -41,7 +41,6 @@ class Call:
         self._row: sa.Row[Any] | None = None
         self._quarantine: sa.Row[Any] | None = None
         self._since = 0.0
-        self._begun = False
 
     def begin(self) -> Next:
         """Records the intent, or raises the reason why the action may not run."""
@@ -69,10 +68,10 @@ class Call:
             self.withdraw()
             raise
 
-    def withdraw(self) -> None:
-        """The action is known not to have begun. Does not block."""
-        if self._begun:
-            self._lease.remember(Outcome(self.intent.key, self._attempt, "failed"))
+    def withdraw(self, state: State = "failed") -> None:
+        """Ends an attempt that has no outcome yet: by default, one that is known not to have begun. Does not block."""
+        if self._attempt in self._lease.under_way:
+            self._lease.remember(Outcome(self.intent.key, self._attempt, state))
 
     def run(self) -> Any:
         """Calls the action. Its result may still have to be awaited."""
@@ -126,9 +125,9 @@ class Call:
         """Moves the action on as far as it may go. A hold is a state to commit, so it is raised only afterwards."""
         intent, row = self.intent, self._row
         state: State | None = row.state if row else None
-        # The answer to a quarantine often changes the arguments, and nobody has relied on the old ones.
-        if row and state != "held" and row.arguments != intent.arguments and row.call_digest != intent.call_digest:
-            raise KeyConflict(f"Key {intent.key!r} is in use with other arguments.", key=intent.key)
+        # The answer to a quarantine often changes the action, and nobody has relied on the old one.
+        if row and state != "held" and (difference := intent.differs_from(row)):
+            raise KeyConflict(f"Key {intent.key!r} is in use {difference}.", key=intent.key)
 
         if row and state in ("done", "rejected"):
             self._take(row.result if state == "done" else "null")
@@ -148,15 +147,15 @@ class Call:
                 return "held"
         if state == "draft" or (intent.irreversible and fenced.on_probation and not (row and row.approved)):
             return self._put(fenced, "draft")
-        self._begun = True
+        self._lease.under_way.add(self._attempt)
         return self._put(fenced, "running", attempt=self._attempt, span=current_span(), remark=None)
 
     def _put(self, fenced: Fenced, state: State, **values: Any) -> State:
         intent, row, desk = self.intent, self._row, self._lease.desk
         self._since = row.since if row and row.state == state else fenced.now
         values.update(state=state, since=self._since)
-        # While it is held, a person may be reading its arguments in order to approve them.
-        if row is None or (row.state == "held" and state != "held"):
+        # What a person may be reading, or has approved, stays as it is.
+        if row is None or (state in ("draft", "running") and row.state != "draft" and not row.approved):
             values.update(name=intent.name, arguments=intent.arguments, call_digest=intent.call_digest)
             values.update(subject=intent.subject or (row.subject if row else ""))
         if row is None or state == "running":

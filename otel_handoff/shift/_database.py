@@ -3,6 +3,8 @@
 import os
 import re
 import sqlite3
+import threading
+import time
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.exc import ArgumentError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from otel_handoff._errors import UserError
 from otel_handoff.shift import _schema
@@ -22,6 +24,13 @@ TIMEOUT_SECONDS = 10
 _SCHEMA_LOCK = 0x68616E646F6666
 _URL_FORMS = "sqlite:///desk.db or postgresql://USER:PASSWORD@HOST/DATABASE"
 
+queued = threading.local()
+"""On a thread that works through a queue, `since` is when its present job was asked for."""
+
+
+def asked_at() -> float:
+    return getattr(queued, "since", None) or time.monotonic()
+
 
 class Database:
     """Connects on first use. `str()` of it is safe to print."""
@@ -30,6 +39,7 @@ class Database:
         self._url = _parse(url)
         self._pid = os.getpid()
         self._seen = False
+        self._timed_out_at = 0.0
         self._backend = _SQLite(self._url) if self._url.get_backend_name() == "sqlite" else _PostgreSQL(self._url)
         weakref.finalize(self, _disconnect, self._backend.engine, self._pid)
 
@@ -41,7 +51,7 @@ class Database:
         if self._seen:
             return
         self._backend.create()
-        with self._begin(True, TIMEOUT_SECONDS) as connection:
+        with self._begin(True, TIMEOUT_SECONDS, None) as connection:
             self._backend.lock_schema(connection)
             if not sa.inspect(connection).has_table(_schema.version.name):
                 _schema.metadata.create_all(connection)
@@ -49,9 +59,15 @@ class Database:
         self._seen = True
 
     @contextmanager
-    def transaction(self, *, write: bool = True, stall: float = TIMEOUT_SECONDS) -> Iterator[sa.Connection]:
-        """`stall` is how long a frozen client may keep its locks, where the database can take them back."""
-        with self._begin(write, stall) as connection:
+    def transaction(
+        self, *, write: bool = True, stall: float = TIMEOUT_SECONDS, asked: float | None = None
+    ) -> Iterator[sa.Connection]:
+        """Commits at the end of its block. Any fault of the database raises `DeskUnavailable`.
+
+        `stall` is how long a frozen client may keep its locks, where the database can take them back. `asked` is when
+        the caller began to wait: one that has queued behind a time-out shares it, so that time-outs do not add up.
+        """
+        with self._begin(write, stall, asked) as connection:
             if not self._seen and not sa.inspect(connection).has_table(_schema.version.name):
                 raise NotFound(f"{self} holds no desk.")
             self._seen = True
@@ -79,16 +95,36 @@ class Database:
         self._backend.lock_schema(connection)
 
     @contextmanager
-    def _begin(self, write: bool, stall: float) -> Iterator[sa.Connection]:
+    def _begin(self, write: bool, stall: float, asked: float | None) -> Iterator[sa.Connection]:
         if self._pid != os.getpid():
             self._backend.engine.dispose(close=False)  # forgets the parent's connections
             self._pid = os.getpid()
+        if (asked or asked_at()) < self._timed_out_at:
+            raise DeskUnavailable(f"Cannot use {self}: it did not answer for {TIMEOUT_SECONDS} s")
+        overdue = time.monotonic() + 0.9 * TIMEOUT_SECONDS  # the drivers' own clocks may ring a little early
         try:
-            with self._backend.engine.begin() as connection:
-                self._backend.begin(connection, write, stall)
+            try:
+                connection = self._open(write, stall)
+            except DBAPIError as error:
+                if not error.connection_invalidated or time.monotonic() >= overdue:
+                    raise
+                connection = self._open(write, stall)  # the server had closed a pooled connection
+            with connection:
                 yield connection
+                connection.commit()
         except SQLAlchemyError as error:
+            if time.monotonic() >= overdue:
+                self._timed_out_at = time.monotonic()
             raise DeskUnavailable(f"Cannot use {self}: {self._cause(error)}") from None
+
+    def _open(self, write: bool, stall: float) -> sa.Connection:
+        connection = self._backend.engine.connect()
+        try:
+            self._backend.begin(connection, write, stall)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
 
     def _cause(self, error: SQLAlchemyError) -> str:
         # Later lines may quote the row that was being written.
@@ -143,7 +179,7 @@ class _PostgreSQL:
         self.label = url.set(drivername="postgresql", query={}).render_as_string(hide_password=True)
         timeouts = {
             "connect_timeout": TIMEOUT_SECONDS,
-            "keepalives_idle": TIMEOUT_SECONDS // 2,
+            "keepalives_idle": 5,
             "tcp_user_timeout": TIMEOUT_SECONDS * 1000,
         }
         try:
@@ -151,7 +187,6 @@ class _PostgreSQL:
                 url.set(drivername="postgresql+psycopg"),
                 connect_args={name: value for name, value in timeouts.items() if name not in url.query},
                 isolation_level="READ COMMITTED",
-                pool_pre_ping=True,
                 pool_timeout=TIMEOUT_SECONDS,
                 hide_parameters=True,
             )
@@ -161,6 +196,17 @@ class _PostgreSQL:
             ) from None
         except (ArgumentError, ValueError):
             raise UserError(f"The options in the URL of {self.label} cannot be read.") from None
+        sa.event.listen(self.engine, "do_connect", self._connect)
+
+    @staticmethod
+    def _connect(dialect: object, record: object, args: list[Any], options: dict[str, Any]) -> object:
+        from otel_handoff.shift._psycopg import ImpatientConnection
+
+        # Nothing is prepared: a pooler may give each transaction another of its connections to the server.
+        options["prepare_threshold"] = None
+        connection = ImpatientConnection.connect(*args, **options)
+        connection.patience = TIMEOUT_SECONDS
+        return connection
 
     def create(self) -> None:
         """The database itself is its administrator's to create."""

@@ -35,7 +35,7 @@ class Rejected(ShiftError):
 
 
 class KeyConflict(ShiftError, ValueError):
-    """The key is already in use with other arguments."""
+    """The key is already in use by another function, or with other arguments."""
 
 
 class NotFound(ShiftError, LookupError):

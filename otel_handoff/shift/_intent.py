@@ -3,10 +3,14 @@
 import functools
 import hashlib
 import inspect
+import json
 from collections.abc import Callable
 from typing import Any
 
+import sqlalchemy as sa
+
 from otel_handoff.shift import _values
+from otel_handoff.shift._identity import Identity, identify, plain_name, shown_name
 
 ErrorTypes = type[BaseException] | tuple[type[BaseException], ...]
 
@@ -37,18 +41,35 @@ class Intent:
         if inspect.isgeneratorfunction(action) or inspect.isasyncgenfunction(action):
             raise TypeError("A generator does its work after it returns, so once() cannot tell when it is done.")
 
-        self.name = _values.text("function's name", getattr(action, "__name__", type(action).__name__))
+        self.name = _values.text("function's name", shown_name(action))
+        self._plain_name = plain_name(action)
+        self._identity = identify(action)
         self.act = functools.partial(action, *args, **kwargs)
         self.exists = None if exists is None else _bind_check(exists, args, kwargs)
         named = _by_name(action, args, kwargs)
         try:
             self.arguments = _values.to_json(named)
-            self.call_digest = hashlib.sha256(_values.to_json([args, kwargs]).encode()).hexdigest()
+            self._digest = hashlib.sha256(_values.to_json([args, kwargs]).encode()).hexdigest()
         except TypeError as error:
             raise TypeError(
                 f"The arguments of {self.name}() cannot be stored and compared: {error}. "
                 "Pass plain data, and keep clients and connections in a closure or a bound method."
             ) from None
+        self.call_digest = f"{self._digest} {json.dumps(self._identity)}"
+
+    def differs_from(self, stored: sa.Row[Any]) -> str:
+        """How the action that has this key is another one, in words; empty if it is this one."""
+        digest, _, described = stored.call_digest.partition(" ")
+        # The first release stored no more of a function than its plain name.
+        identity = Identity(*json.loads(described)) if described else None
+        if not (identity.title == self._identity.title if identity else stored.name == self._plain_name):
+            return f"by {identity.title if identity else stored.name}(), so {self._identity.title}() needs another"
+        if stored.arguments != self.arguments and digest != self._digest:
+            return "with other arguments"
+        put_to_a_person = stored.state == "draft" or (stored.approved and stored.state != "done")
+        if identity and put_to_a_person and not identity.is_written_like(self._identity):
+            return f"by another function called {identity.title}, and an approval covers only that one"
+        return ""
 
 
 def is_async(function: object) -> bool:
@@ -67,8 +88,7 @@ def _by_name(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[s
             break
         except TypeError as error:
             if not follow_wrapped:
-                name = getattr(function, "__name__", type(function).__name__)
-                raise TypeError(f"once() cannot call {name}(): {error}.") from None
+                raise TypeError(f"once() cannot call {plain_name(function)}(): {error}.") from None
     return {"args": args, "kwargs": kwargs}
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from otel_handoff.shift._database import Database
+from otel_handoff.shift._database import Database, asked_at
 from otel_handoff.shift._errors import DeskUnavailable, LeaseHeld, LeaseLost
 from otel_handoff.shift._note import Note
 from otel_handoff.shift._reading import action_is, is_held, read_note
@@ -48,11 +48,15 @@ class Lease:
         self.desk = desk
         self.holder = holder
         self.token = 0
+        self.under_way: set[str] = set()
+        """The attempts that have begun and have no outcome yet. The desk is not given up while there is one."""
+        self._ending: Handover | None = None
         self._seconds = seconds
         self._id = uuid.uuid4().hex
         self._pid = os.getpid()
         self._lock = threading.Lock()
-        self._over = threading.Event()
+        self._over = False
+        self._wake = threading.Event()
         self._good_until = 0.0
         self._unsaved: list[Outcome] = []
         self._renewer = threading.Thread(target=self._keep, name="otel-handoff-lease", daemon=True)
@@ -98,16 +102,24 @@ class Lease:
     def write(self) -> Iterator[Fenced]:
         """Every write of the holder's goes through here, so that the fence and the write stand or fall together."""
         self.check_open()
+        with self._fenced() as fenced:
+            if self._ending:  # the block ended during the wait for the lock
+                raise self._lost()
+            yield fenced
+
+    @contextmanager
+    def _fenced(self) -> Iterator[Fenced]:
+        """Renews the lease and saves the remembered outcomes. After the block and its last action, frees the desk."""
+        asked = asked_at()
         with self._lock:
-            with self.database.transaction(stall=self._seconds) as connection:
+            self._check_held()
+            ending = None if self.under_way else self._ending
+            with self.database.transaction(stall=self._seconds, asked=asked) as connection:
                 good_until = _elapsed() + self._seconds
                 desk, now = self.database.lock_desk(connection, self.desk)
                 if desk is None or (desk.token, desk.shift_id) != (self.token, self._id) or not is_held(desk, now):
-                    self._over.set()
+                    self._stop()
                     raise self._lost()
-                connection.execute(
-                    sa.update(desks).where(desks.c.name == self.desk).values(expires=now + self._seconds)
-                )
                 outcomes = self._unsaved[:]
                 for outcome in outcomes:
                     connection.execute(
@@ -116,12 +128,19 @@ class Lease:
                         .where(actions.c.attempt == outcome.attempt, actions.c.state == "running")
                         .values(state=outcome.state, result=outcome.result, remark=outcome.remark, since=now)
                     )
+                if ending and abandon_running(connection, self.desk):
+                    ending = "error"
+                renewed = sa.update(desks).values(expires=now + self._seconds, ending=ending)
+                connection.execute(renewed.where(desks.c.name == self.desk))
                 yield Fenced(connection, now, desk.probation_until > now)
             del self._unsaved[: len(outcomes)]
             self._good_until = good_until
+            if ending:
+                self._stop()
 
     def renew(self) -> None:
-        with self.write():
+        self._check_held()  # before the lock, which a forked child may have inherited shut
+        with self._fenced():
             pass
 
     def check(self) -> None:
@@ -133,6 +152,9 @@ class Lease:
     def remember(self, outcome: Outcome) -> None:
         """The next write that reaches the database takes the outcome along."""
         self._unsaved.append(outcome)
+        self.under_way.discard(outcome.attempt)
+        if self._ending:
+            self._wake.set()
 
     def publish(self, span: str) -> None:
         """Leaves the takeover's span for the successor to link to."""
@@ -140,23 +162,34 @@ class Lease:
             fenced.connection.execute(sa.update(desks).where(desks.c.name == self.desk).values(span=span))
 
     def release(self, ending: Handover) -> None:
-        """Never raises: all that was written is safe, and a lease that cannot be given up runs out."""
+        """Ends the shift. If an action still runs, the lease is kept until the write that saves its outcome.
+
+        Never raises: all that was written is safe, and a lease that cannot be given up runs out.
+        """
         if self._pid != os.getpid():
             return
+        self._ending = "error" if self.under_way else ending
         try:
-            with self.write() as fenced:
-                if abandon_running(fenced.connection, self.desk):
-                    ending = "error"
-                fenced.connection.execute(sa.update(desks).where(desks.c.name == self.desk).values(ending=ending))
+            self.renew()
         except (LeaseLost, DeskUnavailable) as error:
             log.warning("Desk %r was not handed over cleanly. %s", self.desk, error)
         finally:
-            self._over.set()
-        self._renewer.join(self._seconds)
+            if not self.under_way and not self._unsaved:
+                self._stop()
+        if self._over:
+            self._renewer.join(self._seconds)
+        elif self.under_way:
+            log.warning("Desk %r stays held until the actions that are under way have ended.", self.desk)
+
+    def _stop(self) -> None:
+        self._over = True
+        self._wake.set()
 
     def _keep(self) -> None:
         reachable = True
-        while not self._over.wait(self._seconds / 3 if reachable else min(self._seconds / 10, 1)):
+        while not self._over:
+            self._wake.wait(self._seconds / 3 if reachable else min(self._seconds / 10, 1))
+            self._wake.clear()
             try:
                 self.renew()
                 reachable = True
@@ -166,11 +199,19 @@ class Lease:
                 if reachable:
                     log.warning("The lease on desk %r could not be renewed. %s", self.desk, error)
                 reachable = False
+                if self._ending and _elapsed() >= self._good_until:
+                    return
 
     def check_open(self) -> None:
+        """Raises unless the shift may begin something new."""
+        self._check_held()
+        if self._ending:
+            raise self._lost()
+
+    def _check_held(self) -> None:
         if self._pid != os.getpid():
             raise LeaseLost(f"The lease on desk {self.desk!r} belongs to the process that this one was forked from.")
-        if self._over.is_set():
+        if self._over:
             raise self._lost()
 
     def _lost(self) -> LeaseLost:

@@ -2,10 +2,14 @@
 
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
 
-from otel_handoff.shift._records import PENDING, Action, Entry, Handover, Preference, Quarantine
+from otel_handoff.shift._records import PENDING, Action, Entry, Handover, Preference, Quarantine, State
 from otel_handoff.shift._values import topic
+
+PENDING_IN_NOTE = 20
+"""How many pending actions of one state the prompt text lists."""
 
 _SHOWN_ARGUMENTS = 200
 
@@ -43,6 +47,8 @@ class Note:
     """The latest actions that were done or rejected."""
     quarantined: tuple[Quarantine, ...] = ()
     resolved: tuple[Quarantine, ...] = ()
+    older_failed: int = 0
+    """How many of the desk's failed actions `pending` leaves out. It has the latest ones."""
 
     @property
     def clean(self) -> bool:
@@ -82,10 +88,27 @@ def sections(note: Note) -> dict[str, list[str]]:
         "resolved": [f"{q.subject} ({q.reason}): {q.answer or 'resolved'}" for q in note.resolved],
         "facts": [_entry(e) for e in note.facts],
         "commitments": [_entry(e) for e in note.commitments],
-        "pending": [f"{_call(a)} {PENDING[a.state]}" for a in note.pending],
+        "pending": _pending(note),
         "finished": [_finished(a) for a in note.finished],
         "preferences": [_preference(p) for p in note.preferences],
     }
+
+
+def _pending(note: Note) -> list[str]:
+    """The latest actions of each state, and then how many more there are."""
+    counts: Counter[State] = Counter()
+    lines = []
+    for action in reversed(note.pending):
+        counts[action.state] += 1
+        if counts[action.state] <= PENDING_IN_NOTE:
+            lines.append(f"{_call(action)} {PENDING[action.state]}")
+    more = {state: count - PENDING_IN_NOTE for state, count in counts.items()}
+    more["failed"] = note.older_failed
+    return lines[::-1] + [unlisted(state, count) for state, count in more.items() if count > 0]
+
+
+def unlisted(state: State, count: int) -> str:
+    return f"and {count:,} older on this desk, each of which {PENDING[state]}"
 
 
 def _line(text: str) -> str:

@@ -8,8 +8,18 @@ import sqlalchemy as sa
 
 from otel_handoff.shift._database import Database
 from otel_handoff.shift._errors import NotFound
-from otel_handoff.shift._note import Note
-from otel_handoff.shift._records import PENDING, Action, Entry, Handover, ItemKind, Preference, Quarantine, Status
+from otel_handoff.shift._note import PENDING_IN_NOTE, Note
+from otel_handoff.shift._records import (
+    PENDING,
+    Action,
+    Entry,
+    Handover,
+    ItemKind,
+    Preference,
+    Quarantine,
+    State,
+    Status,
+)
 from otel_handoff.shift._schema import actions, desks, entries, quarantines
 from otel_handoff.shift._values import topic
 
@@ -58,11 +68,20 @@ def read_note(connection: sa.Connection, desk: sa.Row[Any], now: float) -> Note:
         for q in connection.execute(flagged)
     ]
     ours = sa.select(*(column for column in actions.c if column.name != "result")).where(actions.c.desk == desk.name)
-    pending = ours.where(actions.c.state.in_(PENDING)).order_by(actions.c.since, actions.c.key)
-    # A query per state lets the index find the latest, however many there are.
-    latest = ours.order_by(actions.c.since.desc()).limit(FINISHED_IN_NOTE)
-    over = [row for state in ("done", "rejected") for row in connection.execute(latest.where(actions.c.state == state))]
-    over.sort(key=lambda row: (row.since, row.key))
+
+    def latest(state: State, limit: int) -> list[sa.Row[Any]]:
+        """A query per state lets the index find the latest, however many there are."""
+        query = ours.where(actions.c.state == state).order_by(actions.c.since.desc()).limit(limit)
+        return list(connection.execute(query))
+
+    # A failed action waits for nobody, so nothing else would ever take it out of the note.
+    # The rest are read in one query, or an action that moves on meanwhile would be listed twice.
+    waiting = ours.where(actions.c.state.in_(PENDING.keys() - {"failed"}))
+    pending = [*connection.execute(waiting), *latest("failed", PENDING_IN_NOTE)]
+    failed = sa.select(sa.func.count()).where(actions.c.desk == desk.name, actions.c.state == "failed")
+    over = latest("done", FINISHED_IN_NOTE) + latest("rejected", FINISHED_IN_NOTE)
+    for rows in (pending, over):
+        rows.sort(key=lambda row: (row.since, row.key))
     held = is_held(desk, now)
     return Note(
         desk=desk.name,
@@ -71,10 +90,11 @@ def read_note(connection: sa.Connection, desk: sa.Row[Any], now: float) -> Note:
         facts=tuple(_entry(row) for row in written if row.kind == "fact"),
         commitments=tuple(_entry(row) for row in written if row.kind == "commitment"),
         preferences=tuple(_preference(row) for row in written if row.kind == "preference"),
-        pending=tuple(_action(row, held) for row in connection.execute(pending)),
+        pending=tuple(_action(row, held) for row in pending),
         finished=tuple(_action(row, held) for row in over[-FINISHED_IN_NOTE:]),
         quarantined=tuple(q for q in questions if q.answer is None),
         resolved=tuple(q for q in questions if q.answer is not None),
+        older_failed=max(0, connection.execute(failed).scalar_one() - PENDING_IN_NOTE),
     )
 
 

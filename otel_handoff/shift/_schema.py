@@ -63,7 +63,7 @@ actions = Table(
     Column("name", Text, nullable=False),
     Column("subject", Text, nullable=False),
     Column("arguments", Text, nullable=False),  # JSON, by parameter name
-    Column("call_digest", Text, nullable=False),  # of the arguments as they were passed
+    Column("call_digest", Text, nullable=False),  # of the arguments as passed; then a space and `Identity`, if any
     Column("approved", Boolean, nullable=False),
     Column("author", Text, nullable=False),
     Column("attempt", Text),  # random, so that an outcome is never put down to a later attempt

@@ -7,7 +7,7 @@ from datetime import datetime
 from rich.console import Console
 
 from otel_handoff._reports.plain import plain
-from otel_handoff.shift._note import sections, spell_arguments
+from otel_handoff.shift._note import sections, spell_arguments, unlisted
 from otel_handoff.shift._records import PENDING, Status
 
 _LEFT = {"clean": "handed over cleanly", "error": "stopped on an error", "lapsed": "vanished without handing over"}
@@ -37,6 +37,8 @@ def print_status(console: Console, status: Status, about: tuple[str, ...]) -> No
     others = [action for action in note.pending if action.state not in ("draft", "unknown")]
     lists = sections(note)
     lists["pending"] = [f"{a.key}: {a.name}({spell_arguments(a)}) {PENDING[a.state]}" for a in others]
+    if note.older_failed:
+        lists["pending"].append(unlisted("failed", note.older_failed))
     for name, title in {
         "pending": "Other pending actions",
         "facts": "Facts",

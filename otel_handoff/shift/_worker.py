@@ -2,9 +2,12 @@
 
 import asyncio
 import contextvars
+import time
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
+
+from otel_handoff.shift._database import queued
 
 T = TypeVar("T")
 
@@ -31,7 +34,13 @@ class Worker:
         self._unheard: dict[object, Exception] = {}
 
     def start(self, work: Callable[..., T], *args: Any) -> Future[T]:
-        return self._executor.submit(contextvars.copy_context().run, work, *args)
+        asked = time.monotonic()
+
+        def run() -> T:
+            queued.since = asked
+            return work(*args)
+
+        return self._executor.submit(contextvars.copy_context().run, run)
 
     async def do(self, work: Callable[..., T], *args: Any) -> T:
         """A cancellation waits for the work to end, so that the caller can always undo it."""

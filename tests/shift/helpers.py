@@ -11,14 +11,30 @@ class Outbox:
 
     def __init__(self):
         self.sent = []
+        self.then = []
+        """What happens during the next sends, once each has gone out."""
 
     def send(self, to="ana"):
         self.sent.append(to)
+        if self.then:
+            self.then.pop(0)()
         return {"id": len(self.sent)}
 
-    def send_and_time_out(self, to="ana"):
-        self.send(to)
-        raise TimeoutError
+    def timing_out(self):
+        """`send`, whose next call raises after it has acted."""
+
+        def time_out():
+            raise TimeoutError
+
+        self.then.append(time_out)
+        return self.send
+
+    def named(self, name):
+        def send(to="ana"):
+            return self.send(to)
+
+        send.__name__ = name
+        return send
 
     async def send_async(self, to="ana"):
         return self.send(to)
@@ -37,6 +53,10 @@ def sql(url, *statements):
         for statement in statements:
             connection.execute(statement)
         connection.commit()
+
+
+SAMPLE_NAMES = {"unknown": "fail", "failed": "fail", "running": "<lambda>"}
+"""The sample's functions that are not called `send`."""
 
 
 def load_sample(sqlite_url):

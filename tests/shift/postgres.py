@@ -1,4 +1,4 @@
-"""A throw-away PostgreSQL server on loopback, from the installed binaries."""
+"""A throw-away PostgreSQL server and its pooler on loopback, from the installed binaries."""
 
 import os
 import pwd
@@ -6,7 +6,10 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
+
+from tests.shift.helpers import wait_for
 
 PASSWORD = "s3cret-of-the-tests"
 
@@ -42,6 +45,34 @@ class Server:
 
     def remove(self):
         shutil.rmtree(self._folder)
+
+    @contextmanager
+    def pooler(self):
+        """PgBouncer in transaction pooling, with two server connections used in turn. Yields it and its URL."""
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        assert program, "These tests need PgBouncer: apt-get install pgbouncer"
+        port, users, config = free_port(), self._folder / "users", self._folder / "pgbouncer.ini"
+        users.write_text(f'"desk" "{PASSWORD}"\n')
+        config.write_text(
+            f"[databases]\npostgres = host=127.0.0.1 port={self.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = plain\nauth_file = {users}\n"
+            "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+        )
+        for file in (users, config):
+            file.chmod(0o644)
+
+        def listens():
+            assert process.poll() is None, "PgBouncer has stopped"
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        with subprocess.Popen([program, "--quiet", config], cwd=self._folder, **self._as_user) as process:
+            try:
+                wait_for(listens)
+                yield process, self.url().replace(f":{self.port}/", f":{port}/")
+            finally:
+                process.kill()
 
     def _run(self, program, *arguments):
         command = [self._binaries / program, "-D", self._folder / "data", *arguments]

@@ -119,8 +119,8 @@ def test_a_time_out_leaves_the_outcome_unknown(desk, outbox):
             async with asyncio.timeout(None) as limit:
                 await shift.once("k", hang)
         with pytest.raises(OutcomeUnknown):
-            await shift.once("k", outbox.send_async)
-        return await shift.once("k", outbox.send_async, exists=exists)
+            await shift.once("k", hang)
+        return await shift.once("k", hang, exists=exists)
 
     assert (on_shift(desk, work), outbox.sent) == ({"id": 1}, ["ana"])
 
@@ -152,7 +152,7 @@ def test_a_thread_that_outlives_its_caller_keeps_the_key(desk, outbox):
         await asyncio.to_thread(started.wait, DEADLINE_SECONDS)
         first.cancel()
         await asyncio.wait([first])
-        retry = asyncio.create_task(shift.once("k", outbox.send, exists=lambda: bool(outbox.sent)))
+        retry = asyncio.create_task(shift.once("k", slow, exists=lambda: bool(outbox.sent)))
         await asyncio.sleep(0.05)
         go_on.set()
         return await retry

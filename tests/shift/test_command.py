@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from otel_handoff._cli import main
 from otel_handoff.shift import Desk
-from tests.shift.helpers import load_sample, states
+from tests.shift.helpers import SAMPLE_NAMES, load_sample, states
 
 
 @pytest.fixture
@@ -44,7 +44,10 @@ def test_decisions_reach_the_holder(sample, outbox):
     assert [states(sample)[key] for key in ("draft", "failed")] == ["rejected"] * 2
     with sample.take_over("later") as holder:
         assert "lunch (the note on it is unclear): it is on" in str(holder.note)
-        results = [holder.once(key, outbox.send, "ana") for key in ("unknown", "running", "held")]
+        results = [
+            holder.once(key, outbox.named(SAMPLE_NAMES.get(key, "send")), "ana")
+            for key in ("unknown", "running", "held")
+        ]
     assert results == [{"id": 7}, {"id": 1}, {"id": 2}]
 
 

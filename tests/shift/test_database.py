@@ -19,12 +19,16 @@ from otel_handoff.shift import (
     Rejected,
     _database,
 )
-from tests.shift.helpers import load_sample, sql, states
+from tests.shift.helpers import SAMPLE_NAMES, load_sample, sql, states
 from tests.shift.postgres import free_port
 
 
 def test_a_version_1_database_still_works(sqlite_url, outbox):
     """The sample is what the first release wrote. It is never regenerated."""
+
+    def send(renamed):
+        outbox.send(renamed)
+
     load_sample(sqlite_url)
     desk = Desk("calendar", sqlite_url)
     with desk.take_over("later", probation=60) as shift:
@@ -37,7 +41,7 @@ def test_a_version_1_database_still_works(sqlite_url, outbox):
         ]
         assert [each.answer for each in note.resolved] == ["Sam Lee"]
         assert shift.once("done", outbox.send, to="ana") == {"id": 81}
-        assert shift.once("done", lambda renamed: outbox.send(), "ana") == {"id": 81}
+        assert shift.once("done", send, "ana") == {"id": 81}
         for key, error in {
             "unknown": OutcomeUnknown,
             "running": OutcomeUnknown,
@@ -47,9 +51,11 @@ def test_a_version_1_database_still_works(sqlite_url, outbox):
             "rejected": Rejected,
         }.items():
             with pytest.raises(error):
-                shift.once(key, outbox.send, "ana")
+                shift.once(key, outbox.named(SAMPLE_NAMES.get(key, "send")), "ana")
         with pytest.raises(KeyConflict):
             shift.once("approved", outbox.send, "bo")
+        with pytest.raises(KeyConflict):
+            shift.once("approved", outbox.named("delete_account"), "ana")
         shift.once("approved", outbox.send, "ana")
     assert outbox.sent == ["ana"]
 
@@ -119,13 +125,10 @@ def test_an_outcome_is_saved_when_the_file_is_back(sqlite_url, tmp_path, outbox)
 
 @pytest.mark.postgres
 def test_nothing_acts_while_the_server_is_down(server, postgres_url, outbox):
-    def send_and_lose_the_server():
-        server.stop()
-        return outbox.send()
-
+    outbox.then.append(server.stop)
     with Desk("calendar", postgres_url).take_over("day", lease=300) as day:
         try:
-            assert day.once("k", send_and_lose_the_server) == {"id": 1}
+            assert day.once("k", outbox.send) == {"id": 1}
             with pytest.raises(DeskUnavailable):
                 day.once("other", outbox.send)
         finally:

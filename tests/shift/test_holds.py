@@ -127,7 +127,7 @@ def test_an_approval_does_not_lift_a_quarantine(drafted, desk, outbox):
 
 def test_a_resend_after_a_check_is_still_on_probation(desk, outbox):
     with desk.take_over("day") as day, pytest.raises(TimeoutError):
-        day.once("k", outbox.send_and_time_out)
+        day.once("k", outbox.timing_out())
     with desk.take_over("night", probation=3600) as night, pytest.raises(NeedsApproval):
         night.once("k", outbox.send, exists=lambda: False)
     assert states(desk) == {"k": "draft"}

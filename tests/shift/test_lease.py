@@ -85,12 +85,9 @@ def test_a_shift_is_over_after_its_block(desk, outbox):
 
 
 def test_losing_the_lease_during_an_action_leaves_it_unknown(desk, url, outbox):
-    def slow():
-        end_lease(url)
-        return outbox.send()
-
+    outbox.then.append(lambda: end_lease(url))
     with desk.take_over("day") as day, pytest.raises(LeaseLost, match="'k' ran"):
-        day.once("k", slow)
+        day.once("k", outbox.send)
     assert states(desk) == {"k": "unknown"}
     with desk.take_over("night") as night, pytest.raises(OutcomeUnknown):
         night.once("k", outbox.send)

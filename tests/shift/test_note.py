@@ -3,6 +3,7 @@ import dataclasses
 import pytest
 
 from otel_handoff.shift import Quarantined, _writer
+from tests.shift.helpers import sql
 
 
 @pytest.fixture
@@ -75,6 +76,26 @@ def test_entries_outlive_many_shifts_until_replaced_or_forgotten(desk):
     with desk.take_over("three") as shift:
         facts = [(fact.subject, fact.text, fact.author) for fact in shift.note.facts]
         assert (facts, shift.note.preferences) == ([("b", "2", "one"), ("d", "1", "one"), ("A", "3", "two")], ())
+
+
+@pytest.mark.parametrize(("not_done", "state"), [(OSError, "failed"), ((), "unknown")])
+def test_the_note_stays_small_after_thousands_of_failed_attempts(desk, url, outbox, not_done, state):
+    with desk.take_over("day") as day, pytest.raises(TimeoutError):
+        day.once("k", outbox.timing_out(), not_done=not_done)
+    columns = "desk, state, name, subject, arguments, call_digest, approved, author"
+    sql(
+        url,
+        "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 2999)"
+        f" INSERT INTO handoff_shift_actions (key, since, {columns})"
+        f" SELECT 'k' || n, since - n, {columns} FROM handoff_shift_actions, numbers",
+    )
+    with desk.take_over("night") as night:
+        *_, latest, rest = str(night.note).splitlines()
+        assert len(str(night.note)) < 2000
+        assert latest.startswith("- k: send()") and rest.startswith("- and 2,980 older")
+        # A person must settle each unknown outcome, so the note's fields keep them all.
+        assert (len(night.note.pending), night.note.older_failed) == {"failed": (20, 2980), "unknown": (3000, 0)}[state]
+        assert night.once("k2999", outbox.send, exists=lambda: False) == {"id": 2}
 
 
 def test_odd_text_stays_text(desk):

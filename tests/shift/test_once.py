@@ -32,7 +32,7 @@ def shift(desk):
 @pytest.fixture
 def timed_out(shift, outbox):
     with pytest.raises(TimeoutError):
-        shift.once("k", outbox.send_and_time_out, "ana")
+        shift.once("k", outbox.timing_out(), "ana")
     return shift
 
 
@@ -42,8 +42,12 @@ def test_a_finished_key_returns_its_result_without_acting(desk, outbox):
             assert shift.once("k", outbox.send, "ana") == {"id": 1}
             assert shift.once("k", outbox.send, to="ana") == {"id": 1}
             assert shift.once("k", functools.partial(outbox.send, "ana")) == {"id": 1}
-            assert shift.once("k", lambda renamed: outbox.send(), "ana") == {"id": 1}
     assert outbox.sent == ["ana"]
+
+
+def test_a_parameter_may_be_renamed(shift, outbox):
+    shift.once("k", lambda to: outbox.send(to), "ana")
+    assert shift.once("k", lambda renamed: outbox.send(renamed), "ana") == {"id": 1}
 
 
 def test_the_intent_is_stored_before_the_action(shift, desk):
@@ -82,7 +86,7 @@ def test_values_with_no_json_form(shift, desk, outbox, make, caplog):
     with pytest.raises(TypeError, match="cannot be stored and compared"):
         shift.once("argument", outbox.send, value)
     assert shift.once("result", lambda: value) is value
-    assert shift.once("result", outbox.send) is None
+    assert shift.once("result", lambda: outbox.send()) is None
     assert "could not be stored" in caplog.text
     assert (states(desk), outbox.sent) == ({"result": "done"}, [])
 
@@ -116,13 +120,17 @@ def test_an_action_that_raised_is_unknown(timed_out, outbox, heard):
 
 
 def test_an_error_listed_in_not_done_may_be_retried(shift, desk, outbox):
-    def refused():
-        raise ConnectionRefusedError
+    errors = [ConnectionRefusedError]
+
+    def send():
+        if errors:
+            raise errors.pop()
+        return outbox.send()
 
     with pytest.raises(ConnectionRefusedError):
-        shift.once("k", refused, not_done=ConnectionRefusedError)
+        shift.once("k", send, not_done=ConnectionRefusedError)
     assert states(desk) == {"k": "failed"}
-    assert shift.once("k", outbox.send) == {"id": 1}
+    assert shift.once("k", send) == {"id": 1}
 
 
 @pytest.mark.parametrize(

@@ -52,9 +52,10 @@ def meet_every_hold(desk, outbox, tracer):
     argument = "SECRET argument"  # not on the line of the call, which a recorded traceback quotes
     with desk.take_over("day") as day:
         day.fact("SECRET subject", "SECRET fact")
-        day.once("done", lambda to: "SECRET result", argument)
+        outbox.send = lambda to, send=outbox.send: send(to) and "SECRET result"
+        day.once("done", outbox.send, argument)
         with suppress(TimeoutError):
-            day.once("unknown", outbox.send_and_time_out, argument)
+            day.once("unknown", outbox.timing_out(), argument)
     with desk.take_over("night", probation=60) as night:
         night.quarantine("SECRET lunch", "SECRET reason")
         for key, subject in (("done", None), ("unknown", None), ("held", "SECRET lunch"), ("draft", None)) * 2:
