@@ -24,7 +24,7 @@ jobs:
           - target: test-frameworks
           - target: test-install
           - { target: test-browser, packages: chromium }
-          - { target: test-postgres, packages: postgresql }
+          - { target: test-postgres, packages: postgresql pgbouncer }
           - { target: test-node, node: true }
           - { target: test-stack, node: true, micromamba: true }
     steps:

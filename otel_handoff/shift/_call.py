@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from otel_handoff._guard import guarded
 from otel_handoff.shift import _values
 from otel_handoff.shift._errors import (
     DeskUnavailable,
@@ -56,7 +57,7 @@ class Call:
             raise self.unknown() from TypeError("exists= returned an awaitable or a generator, not an answer.")
         try:
             happened = bool(found)
-        except Exception as error:
+        except guarded() as error:
             raise self.unknown() from error
         result = self._encode(None if found is True else found) if happened else None
         return self._follow(self._decide(Outcome(self.intent.key, "", "done" if happened else "failed", result)))
@@ -194,7 +195,7 @@ class Call:
     def _encode(self, result: Any) -> str | None:
         try:
             return _values.to_json(result)
-        except Exception:  # the action has happened, and must be recorded whatever it returned
+        except guarded():  # the action has happened, and must be recorded whatever it returned
             return None
 
     def _save(self, state: State, result: str | None = None, remark: str | None = None) -> None:

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 
+from otel_handoff._guard import guarded
 from otel_handoff.shift._lease import log
 from otel_handoff.shift._records import Escalation, ItemKind
 from otel_handoff.shift._telemetry import Telemetry
@@ -47,7 +48,7 @@ class Escalations:
             result = self._callback(Escalation(self._desk, kind, key, subject, reason))
             if inspect.isawaitable(result):
                 self._schedule(result)
-        except Exception:
+        except guarded():
             self._log_failure()
 
     async def drain(self) -> None:
@@ -69,7 +70,7 @@ class Escalations:
     async def _await(self, result: Awaitable[object]) -> None:
         try:
             await result
-        except Exception:
+        except guarded():
             self._log_failure()
 
     def _log_failure(self) -> None:

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
+from otel_handoff._guard import guarded
 from otel_handoff.shift._call import Call, Next
 from otel_handoff.shift._errors import ShiftError
 from otel_handoff.shift._escalations import Escalations
@@ -35,7 +36,7 @@ class Once:
                 if step == "check" and intent.exists:
                     try:
                         found = intent.exists()
-                    except Exception as error:
+                    except guarded() as error:
                         raise call.unknown() from error
                     step = call.checked(found)
                 if step == "return":
@@ -84,7 +85,7 @@ class Once:
                     found = exists() if is_async(exists) else await asyncio.to_thread(exists)
                     if inspect.isawaitable(found):
                         found = await found
-                except Exception as error:
+                except guarded() as error:
                     raise await self._worker.do(call.unknown) from error
                 step = await self._worker.do(call.checked, found)
         except asyncio.CancelledError:

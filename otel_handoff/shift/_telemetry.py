@@ -3,6 +3,7 @@
 from opentelemetry import trace
 
 from otel_handoff import _names as names
+from otel_handoff._guard import guarded
 from otel_handoff._live.losses import count_finding, failed
 from otel_handoff._live.open_runs import open_span_of
 from otel_handoff.shift._note import Note
@@ -30,7 +31,7 @@ class Telemetry:
             span = self._tracer.start_span(names.TAKEOVER_SPAN, attributes=attributes, links=links)
             span.end()
             return _spell(span)
-        except Exception as error:
+        except guarded() as error:
             failed("recording a takeover", error)
             return None
 
@@ -41,7 +42,7 @@ class Telemetry:
                 count_finding(names.UNKNOWN, self._desk, rule)
             span.add_event(names.FINDING_EVENT, {names.RULE: rule, names.TO: self._desk, names.DETAIL: detail})
             span.end()
-        except Exception as error:
+        except guarded() as error:
             failed("recording a desk's finding", error)
 
 
