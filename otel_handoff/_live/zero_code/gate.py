@@ -1,23 +1,39 @@
-"""Content that is on a span only because the package asked for it reaches none of the app's exporters."""
+"""Keeps what exists only because the package asked for it from the app's own span processors.
+
+A framework that the package switches on gets a `GatedProvider`, whose spans carry a mark on their scope. The gate
+stands before a provider's processors, and decides by that mark:
+
+- the package's own processors get every span whole;
+- a vendor's get no marked span, so the vendor's bill stays as it was;
+- the app's others get marked spans without their content, but no marked model call once another tracer has been seen
+  to record model calls, since they would count its tokens twice.
+"""
 
 import logging
-from collections.abc import Callable
-from functools import partial
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import ReadableSpan, Span, TracerProvider
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 
 from otel_handoff import _names as names
 from otel_handoff._dialects.content import is_content
 from otel_handoff._guard import guarded
 from otel_handoff._live import providers
-from otel_handoff._live.convert import plain, scope_name
+from otel_handoff._live.convert import SpanCopy, plain, scope_name
 from otel_handoff._live.exporter import without_content
+from otel_handoff._live.zero_code.vendors import is_vendors
+
+MAX_WITHHELD_SPANS = 50_000
+"""How many withheld spans are remembered, so that the spans beneath them can be given another parent."""
 
 _PHONING_HOME = ("crewAI-telemetry",)
 """Services of the providers that frameworks make for their own usage statistics, and may set as the global one."""
+
+_sdk_log = logging.getLogger("opentelemetry.sdk.trace")
 
 
 class _Policy:
@@ -119,10 +135,9 @@ def close_gate(provider: TracerProvider) -> None:
     """It stays for the provider's life: a span that began behind it may end at any time."""
     chain: Any = provider._active_span_processor
     with chain._lock:
-        if not vars(chain).get("_handoff_gated"):
-            chain.on_start = partial(_on_start, chain, chain.on_start)
-            chain.on_end = partial(_on_end, chain, chain.on_end)
-            chain._handoff_gated = True
+        if "_handoff_gate" not in vars(chain):
+            gate = chain._handoff_gate = _Gate(chain)
+            chain.on_start, chain.on_end = gate.on_start, gate.on_end
 
 
 def _is_ours(processor: object) -> bool:
@@ -134,30 +149,101 @@ def _is_marked(span: ReadableSpan) -> bool:
     return scope is not None and names.SWITCHED_ON in plain(scope.attributes)
 
 
-def _on_start(chain: Any, pass_on: Callable[..., None], span: Span, parent_context: Context | None = None) -> None:
+def _is_model_call(span: ReadableSpan) -> bool:
     attributes = plain(span._attributes)
-    if not attributes or not _is_marked(span) or all(map(_is_ours, chain._span_processors)):
-        return pass_on(span, parent_context=parent_context)
-    # Some vendors export a span as it starts.
-    hidden = {key: attributes.pop(key) for key in list(attributes) if is_content(key)}
+    if attributes.get("openinference.span.kind") == "LLM":
+        return True
+    return "gen_ai.request.model" in attributes and attributes.get("gen_ai.operation.name") != "invoke_agent"
+
+
+class _View:
+    """A trace as some processors are to see it: some spans are withheld, and their children move up."""
+
+    def __init__(self) -> None:
+        self._withheld: OrderedDict[int, trace.SpanContext | None] = OrderedDict()
+        """By span id, the nearest span above it that is shown."""
+
+    def withhold(self, span: ReadableSpan) -> None:
+        self._withheld[span.context.span_id] = self.parent_of(span)
+        if len(self._withheld) > MAX_WITHHELD_SPANS:
+            self._withheld.popitem(last=False)
+
+    def shows(self, span: ReadableSpan) -> bool:
+        if span.context.span_id in self._withheld:
+            return False
+        # A verdict on a run of which nothing is shown would be a trace of its own.
+        return span.name != names.VERDICT_SPAN or self.parent_of(span) is not None
+
+    def parent_of(self, span: ReadableSpan) -> trace.SpanContext | None:
+        return span.parent and self._withheld.get(span.parent.span_id, span.parent)
+
+
+class _Gate:
+    """Takes the place of `on_start` and `on_end` on one provider's chain of processors."""
+
+    def __init__(self, chain: Any) -> None:
+        self._chain = chain
+        self._for_vendors, self._for_the_app = _View(), _View()
+        self._others_trace_models = False
+        self._sorted: tuple[object, list[tuple[SpanProcessor, _View | None]]] = (None, [])
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        marked = _is_marked(span)
+        for processor, view in self._views(span):
+            try:
+                if view is None:
+                    processor.on_start(span, parent_context=parent_context)
+                elif marked and self._withholds(view, span):
+                    view.withhold(span)
+                elif view.shows(span):
+                    with _as_shown(span, view.parent_of(span), hide_content=marked):
+                        processor.on_start(span, parent_context=parent_context)
+            except guarded():  # As the SDK does.
+                _sdk_log.exception("Exception while calling SpanProcessor.on_start.")
+
+    def on_end(self, span: ReadableSpan) -> None:
+        files, marked = _Policy.files, _is_marked(span)
+        if not (marked or self._others_trace_models):
+            self._others_trace_models = _is_model_call(span)
+        private = marked or (files is not None and scope_name(span) == names.SCOPE)
+        stripped = None
+        for processor, view in self._views(span):
+            try:
+                if view is not None and (not view.shows(span) or (marked and self._withholds(view, span))):
+                    continue
+                shown = span
+                if private if view is not None else files is not None and processor is not files:
+                    shown = stripped = stripped or without_content(span)
+                if view is not None and (parent := view.parent_of(span)) is not span.parent:
+                    shown = SpanCopy(shown, parent=parent)
+                processor.on_end(shown)
+            except guarded():  # As the SDK does.
+                _sdk_log.exception("Exception while calling SpanProcessor.on_end.")
+
+    def _withholds(self, view: _View, marked: ReadableSpan) -> bool:
+        return view is self._for_vendors or (self._others_trace_models and _is_model_call(marked))
+
+    def _views(self, span: ReadableSpan) -> list[tuple[SpanProcessor, _View | None]]:
+        """Each processor with what it may see; None for the package's own."""
+        processors = self._chain._span_processors
+        if self._sorted[0] is not processors:
+            self._sorted = processors, [(each, self._view_for(each, span)) for each in processors]
+        return self._sorted[1]
+
+    def _view_for(self, processor: SpanProcessor, span: ReadableSpan) -> _View | None:
+        if _is_ours(processor):
+            return None
+        return self._for_vendors if is_vendors(processor, span.resource) else self._for_the_app
+
+
+@contextmanager
+def _as_shown(span: Span, parent: trace.SpanContext | None, *, hide_content: bool) -> Iterator[None]:
+    """Changes an open span for a moment. Some processors export it as it starts, or file it under its parent."""
+    attributes = plain(span._attributes)
+    hidden = {key: attributes.pop(key) for key in list(attributes) if is_content(key)} if hide_content else {}
+    span._parent, parent = parent, span._parent
     try:
-        return pass_on(span, parent_context=parent_context)
+        yield
     finally:
+        span._parent = parent
         attributes.update(hidden)
-
-
-def _on_end(chain: Any, pass_on: Callable[..., None], span: ReadableSpan) -> None:
-    files, processors = _Policy.files, chain._span_processors
-    if files is None and (not _is_marked(span) or all(map(_is_ours, processors))):
-        return pass_on(span)
-    stripped = without_content(span)
-    for_the_app = stripped if _is_marked(span) or scope_name(span) == names.SCOPE else span
-    for processor in processors:
-        try:
-            if not _is_ours(processor):
-                processor.on_end(for_the_app)
-            else:
-                processor.on_end(span if files is None or processor is files else stripped)
-        except guarded():  # As the SDK does.
-            logging.getLogger("opentelemetry.sdk.trace").exception("Exception while calling SpanProcessor.on_end.")
-    return None
