@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from otel_handoff._config import load_config
 from otel_handoff._engine.runs import Run
-from otel_handoff._live import losses, providers, setup
+from otel_handoff._live import losses, providers, sdk_patches, setup
 from otel_handoff._live.processor import ConfigSource, HandoffSpanProcessor
 from otel_handoff._live.zero_code.switch import switch_on
 
@@ -45,8 +45,8 @@ def capture(config: ConfigSource = None) -> Iterator[Captured]:
         processor = _processor_like(_in_use(provider), config)
         processor.closer.listeners += [each.runs.append for each in (*_capturing, captured)]
         # The first processor to see a span takes it, so no run is counted twice.
-        providers.add_processor(provider, processor)
-        undo.callback(providers.remove_processor, provider, processor)
+        sdk_patches.add_processor(provider, processor)
+        undo.callback(sdk_patches.remove_processor, provider, processor)
         undo.callback(processor.shutdown)
         undo.callback(switch_on())
         _capturing.append(captured)

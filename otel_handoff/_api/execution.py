@@ -5,8 +5,8 @@ from time import time_ns
 from typing import Any
 
 from opentelemetry import context as context_api
+from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.trace.propagation import _SPAN_KEY
 
 from otel_handoff import _names as names
 from otel_handoff._api.branches import SideBranch, Source, current_branch
@@ -15,14 +15,16 @@ from otel_handoff._api.errors import ContractError, digests_of, write_error
 from otel_handoff._api.payloads import capture, check_bound, scan_input, scan_output
 from otel_handoff._api.switching import pin_variables
 from otel_handoff._api.tracing import tracing
+from otel_handoff._config import config_or_defaults
 from otel_handoff._engine.records import CheckResult, Record, Role, Side, StepKind, Violation
 from otel_handoff._guard import guarded
 from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
-from otel_handoff._live.convert import service_of, set_trusted
+from otel_handoff._live.convert import service_of
 from otel_handoff._live.endings import ending_of
 from otel_handoff._live.losses import failed
-from otel_handoff._live.open_runs import OPEN_SPANS, RUN_KEY, Key, OpenSpan
-from otel_handoff._live.processor import config_or_defaults, newest_processor
+from otel_handoff._live.open_runs import OPEN_SPANS, RUN_KEY, Key, OpenSpan, key_of
+from otel_handoff._live.processor import newest_processor
+from otel_handoff._live.sdk_patches import set_trusted
 from otel_handoff._live.tagger import Tagger, operations_of, tags_alone, write_tags
 from otel_handoff._live.zero_code.parents import beneath_framework
 from otel_handoff._payloads import ABSENT
@@ -30,6 +32,8 @@ from otel_handoff._payloads.models import identity_of
 from otel_handoff._pipeline import Pipeline
 from otel_handoff._pipeline.inspection import Bound
 
+(_SPAN_KEY,) = trace.set_span_in_context(trace.INVALID_SPAN, Context())
+"""The key under which a context holds its span."""
 EXECUTION_KEY = context_api.create_key("handoff-execution")
 
 
@@ -65,7 +69,7 @@ class Execution:
         self.definition = definition
         self.state = definition.name
         self.context = Context({**parent, _SPAN_KEY: span, EXECUTION_KEY: self})
-        key = span.get_span_context()[:2]
+        key = key_of(span.get_span_context())
         node = self.node = OPEN_SPANS.get(key)
         pipeline = self.pipeline = _pipeline_outside_runs() if node is None else node.run.owner.pipeline
         config = pipeline.config
@@ -256,8 +260,8 @@ def _new_record(span: Any, key: Key, node: OpenSpan | None, role: Role, state: s
         trace_id, parent_id, service, version = above.trace_id, above.span_id, above.service, above.version
     else:
         trace_id = key[0].to_bytes(16).hex()
-        service, version = ("", "") if node is None else service_of(span._resource)
-        if (parent := getattr(span, "_parent", None)) is not None:
+        service, version = ("", "") if node is None else service_of(span.resource)
+        if (parent := getattr(span, "parent", None)) is not None:
             parent_id, entry = parent.span_id.to_bytes(8).hex(), parent.is_remote
     span_id, start = key[1].to_bytes(8).hex(), time_ns() if node is None else node.start
     return Record(trace_id, span_id, parent_id, start, 0, role, state, "", kind, "open", service, version, entry)

@@ -9,6 +9,7 @@ from opentelemetry import trace
 from otel_handoff import _names as names
 from otel_handoff._live import providers
 from otel_handoff._live.open_runs import Own
+from otel_handoff._live.sdk_internals import scope_of_tracer
 
 _STOCK_SAMPLER = re.compile(
     r"(?:HandoffSampler|ParentBased|TraceIdRatioBased|Always(?:On|Off)Sampler|(?:root|\w+Sampled):|[{},.\de-])+"
@@ -44,7 +45,7 @@ def _tracing_of(provider: trace.TracerProvider) -> Tracing:
     tracer = provider.get_tracer(names.SCOPE, _version())
     if isinstance(tracer, trace.NoOpTracer):
         return Tracing(provider, None)
-    Own.scope = getattr(tracer, "_instrumentation_scope", None)
+    Own.scope = scope_of_tracer(tracer)
     sampler = getattr(tracer, "sampler", None)
     is_stock = sampler is not None and _STOCK_SAMPLER.fullmatch(sampler.get_description()) is not None
     return Tracing(provider, tracer, not is_stock)

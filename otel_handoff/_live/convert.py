@@ -7,6 +7,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 
+from otel_handoff._live.sdk_internals import attributes_of, has_events, has_links, legacy_scope_of, plain
 from otel_handoff._span import Event, Link, Span, SpanKind, Status
 
 _KINDS: dict[trace.SpanKind, SpanKind] = {
@@ -21,6 +22,10 @@ _STATUSES: dict[trace.StatusCode, Status] = {
     trace.StatusCode.OK: "ok",
     trace.StatusCode.ERROR: "error",
 }
+_PARTS = (
+    *("name", "context", "parent", "kind", "status", "start_time", "end_time"),
+    *("attributes", "events", "links", "resource", "instrumentation_scope"),
+)
 
 
 def trace_hex(trace_id: int) -> str:
@@ -29,27 +34,6 @@ def trace_hex(trace_id: int) -> str:
 
 def span_hex(span_id: int) -> str:
     return span_id.to_bytes(8).hex()
-
-
-def plain(attributes: Any) -> dict[str, Any]:
-    """The SDK's attributes as a dict that the caller must not change. Its own mapping costs a call per key."""
-    inner = getattr(attributes, "_dict", attributes)
-    return inner if isinstance(inner, dict) else dict(inner or ())
-
-
-def set_trusted(span: Any, attributes: dict[str, Any]) -> None:
-    """`span.set_attributes` for values that need no cleaning, which takes the SDK longer than it takes to make a span.
-
-    They are written whatever the limit on the number of attributes, so that they neither evict the app's nor get lost.
-    """
-    try:
-        bounded = span._attributes
-        if bounded.max_value_len is None and bounded.maxlen != 0 and not bounded._immutable:
-            bounded._dict.update(attributes)
-            return
-    except AttributeError:  # It is not the SDK's own span.
-        pass
-    span.set_attributes(attributes)
 
 
 _last_service: tuple[Resource | None, tuple[str, str]] = (None, ("", ""))
@@ -75,15 +59,10 @@ def links_of(span: ReadableSpan) -> Sequence[Link]:
     return [Link(trace_hex(link.context.trace_id), span_hex(link.context.span_id)) for link in span.links]
 
 
-def _holds_any(items: Any) -> bool:
-    """The SDK's bounded list takes a lock and makes a copy, even to show that it is empty."""
-    return bool(getattr(items, "_dq", items))
-
-
 def from_sdk(span: ReadableSpan, end: int | None = None) -> Span:
     """A snapshot of a span, which may still be open."""
     ids, parent, status = span.context, span.parent, span.status
-    events = span.events if _holds_any(span._events) else ()
+    events = span.events if has_events(span) else ()
     return Span(
         trace_id=trace_hex(ids.trace_id),
         span_id=span_hex(ids.span_id),
@@ -91,14 +70,14 @@ def from_sdk(span: ReadableSpan, end: int | None = None) -> Span:
         name=str(span.name),
         start=span.start_time or 0,
         end=(span.end_time or 0) if end is None else end,
-        attributes=dict(plain(span._attributes)),
+        attributes=dict(attributes_of(span)),
         resource=plain(span.resource.attributes),
         scope=scope_name(span),
         kind=_KINDS.get(span.kind, "internal"),
         status=_STATUSES[status.status_code],
         status_message=status.description or "",
         events=[Event(event.name, event.timestamp, plain(event.attributes)) for event in events] if events else (),
-        links=links_of(span) if _holds_any(span._links) else (),
+        links=links_of(span) if has_links(span) else (),
         remote_parent=bool(parent and parent.is_remote),
     )
 
@@ -107,8 +86,9 @@ class SpanCopy(ReadableSpan):
     """An ended span with some parts replaced. It still reports what the SDK's limits dropped from the original."""
 
     def __init__(self, span: ReadableSpan, **changes: Any) -> None:
-        vars(self).update(vars(span))
-        vars(self).update({f"_{name}": value for name, value in changes.items()})
+        """`changes` are arguments of `ReadableSpan`."""
+        parts = {name: getattr(span, name) for name in _PARTS if name not in changes}
+        super().__init__(**parts, **changes, instrumentation_info=legacy_scope_of(span))
         self._dropped = (span.dropped_attributes, span.dropped_events, span.dropped_links)
 
     @property

@@ -13,7 +13,7 @@ from otel_handoff import _names as names
 from otel_handoff._config import Config, config_or_defaults
 from otel_handoff._dialects.content import StripPolicy, strip_attributes, strip_content
 from otel_handoff._guard import guarded
-from otel_handoff._live.convert import SpanCopy, from_sdk, plain
+from otel_handoff._live.convert import SpanCopy, from_sdk
 from otel_handoff._live.losses import lose
 
 _NAMELESS = "(content dropped)"
@@ -67,7 +67,7 @@ def without_content(span: ReadableSpan, policy: StripPolicy | None = None) -> Re
             name=stripped.name,
             attributes=stripped.attributes,
             events=[Event(event.name, event.attributes, event.time) for event in stripped.events],
-            links=[trace.Link(to.context, strip_attributes(plain(to.attributes), policy)) for to in span.links],
+            links=[trace.Link(to.context, strip_attributes(to.attributes or {}, policy)) for to in span.links],
             status=trace.Status(span.status.status_code),
             **_allowed_origin(span, policy),
         )
@@ -77,7 +77,7 @@ def without_content(span: ReadableSpan, policy: StripPolicy | None = None) -> Re
         return SpanCopy(
             span,
             name=_NAMELESS,
-            attributes={key: value for key, value in plain(span.attributes).items() if key in names.ATTRIBUTES},
+            attributes={key: value for key, value in (span.attributes or {}).items() if key in names.ATTRIBUTES},
             events=(),
             links=[trace.Link(link.context) for link in span.links],
             status=trace.Status(span.status.status_code),

@@ -15,13 +15,14 @@ from opentelemetry.sdk.trace.sampling import DEFAULT_ON
 
 from otel_handoff._config import Config, ConfigSource
 from otel_handoff._guard import guarded
-from otel_handoff._live import otlp, providers
+from otel_handoff._live import otlp, sdk_patches
 from otel_handoff._live.delivery import Delivery, DirectoryExporter, within
 from otel_handoff._live.directory import TraceDirectory
 from otel_handoff._live.losses import failed, warn_once
 from otel_handoff._live.metrics import publish
 from otel_handoff._live.processor import HandoffSpanProcessor
 from otel_handoff._live.sampler import HandoffSampler, chosen_by_environment, drops_spans
+from otel_handoff._live.sdk_internals import EndingProcessor, chain_of_provider, is_unset_meter_provider, processors_in
 from otel_handoff._live.tail import TailBuffer
 
 if TYPE_CHECKING:
@@ -73,9 +74,9 @@ class Installation:
     def join(self, provider: TracerProvider) -> None:
         if provider not in self.joined:
             if self._sampler is not None and provider.sampler is DEFAULT_ON:  # It was made before the name was known.
-                providers.set_sampler(provider, self._sampler)
+                sdk_patches.set_sampler(provider, self._sampler)
             self.joined[provider] = _Attachment(self, provider)
-            providers.add_processor(provider, self.joined[provider])
+            sdk_patches.add_processor(provider, self.joined[provider])
             self._configured()
 
     def export_from(self, provider: TracerProvider) -> None:
@@ -102,7 +103,7 @@ class Installation:
         """Close open runs, export what is left, and leave the providers as they were."""
         self.processor.shutdown()
         for provider, attachment in list(self.joined.items()):
-            providers.remove_processor(provider, attachment)
+            sdk_patches.remove_processor(provider, attachment)
         self.undo.close()
         for delivery in self.directories.values():
             delivery.shutdown()
@@ -134,25 +135,25 @@ class Installation:
 _built: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
 
 
-class _Attachment(SpanProcessor):
+class _Attachment(EndingProcessor):
     """The installation's place in one provider. Shutting that provider down leaves the others at work."""
 
     def __init__(self, installation: Installation, provider: TracerProvider) -> None:
         self.exports = False
         self._installation = installation
         self._provider = weakref.ref(provider)
-        self._chain = provider._active_span_processor
+        self._chain = chain_of_provider(provider)
         self._processors: tuple[SpanProcessor, ...] = ()
         self._wired_by_hand = False
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if self._chain._span_processors is not self._processors:
+        if processors_in(self._chain) is not self._processors:
             self._review()
         if not self._wired_by_hand:
             self._installation.processor.on_start(span, parent_context)
 
-    def _on_ending(self, span: Span) -> None:
-        self._installation.processor._on_ending(span)
+    def on_ending(self, span: Span) -> None:
+        self._installation.processor.on_ending(span)
 
     def on_end(self, span: ReadableSpan) -> None:
         installation = self._installation
@@ -184,7 +185,7 @@ class _Attachment(SpanProcessor):
     def _review(self) -> None:
         """At a provider's first span its set-up is complete, which it is not when the package joins it."""
         try:
-            self._processors = self._chain._span_processors
+            self._processors = processors_in(self._chain)
             self._wired_by_hand = any(isinstance(each, HandoffSpanProcessor) for each in self._processors)
             if (provider := self._provider()) is not None:
                 warn_if_sampled(provider)
@@ -202,7 +203,7 @@ def warn_if_sampled(provider: TracerProvider) -> None:
 
 
 def _app_has_meter_provider() -> bool:
-    return type(metrics.get_meter_provider()).__name__ != "_ProxyMeterProvider"
+    return not is_unset_meter_provider(metrics.get_meter_provider())
 
 
 def _add_propagator() -> Callable[[], None]:

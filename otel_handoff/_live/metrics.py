@@ -13,6 +13,7 @@ from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation
 
 from otel_handoff import _names as names
 from otel_handoff._live.counters import CounterStore, Exemplar
+from otel_handoff._live.sdk_internals import behind_proxy, resource_of
 from otel_handoff._names import Metric
 
 EXEMPLAR_SECONDS = 30
@@ -36,7 +37,7 @@ def store_for(provider: MeterProvider | None) -> CounterStore:
     with _stores_lock:
         _stores[:] = [(known, store) for known, store in _stores if known() is not None]
         for known, store in _stores:
-            if known() is provider or getattr(known(), "_real_meter_provider", None) is provider:
+            if provider is known() or provider is behind_proxy(known()):
                 return store
         store = CounterStore()
         _stores.append((weakref.ref(provider), store))
@@ -63,8 +64,7 @@ def publish_gauge(metric: Metric, callback: Gauge) -> None:
 
 def instance_id(provider: MeterProvider | None) -> object:
     """The `service.instance.id` under which a provider exports, if it has one."""
-    provider = getattr(provider, "_real_meter_provider", provider)
-    resource = getattr(getattr(provider, "_sdk_config", None), "resource", None)
+    resource = resource_of(provider)
     return resource.attributes.get("service.instance.id") if resource else None
 
 

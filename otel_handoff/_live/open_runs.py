@@ -2,7 +2,8 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from operator import attrgetter
 from time import monotonic
 from typing import Any
 
@@ -15,7 +16,8 @@ from opentelemetry.sdk.trace import ReadableSpan
 from otel_handoff import _names as names
 from otel_handoff._engine.records import Finding, Record
 from otel_handoff._live.attempt_scope import AttemptScope, Operation
-from otel_handoff._live.convert import links_of, plain, scope_name
+from otel_handoff._live.convert import links_of, scope_name
+from otel_handoff._live.sdk_internals import attributes_of, chain_of_span, has_links
 from otel_handoff._pipeline import Pipeline, Tracker
 
 MAX_TRACKED_SPANS = 500_000
@@ -29,7 +31,8 @@ RUN_KEY = context_api.create_key("handoff-run")
 """Holds the workflow and session of the explicit run, for steps that begin after it has closed."""
 
 Key = tuple[int, int]
-"""A trace id and a span id: the first two items of a span context, which is a tuple."""
+"""A trace id and a span id."""
+key_of: Callable[[trace.SpanContext], Key] = attrgetter("trace_id", "span_id")
 
 
 class OpenRun(Struct, eq=False):
@@ -114,8 +117,7 @@ WHOLE_TRACES: dict[int, OpenRun] = {}
 
 
 def open_span_of(span: trace.Span) -> OpenSpan | None:
-    ids = span.get_span_context()
-    return OPEN_SPANS.get((ids.trace_id, ids.span_id))
+    return OPEN_SPANS.get(key_of(span.get_span_context()))
 
 
 def top_of_open_run(run_id: str) -> trace.Span | None:
@@ -152,24 +154,24 @@ class OpenRuns:
 
     def enter(self, span: Any, key: Key, parent_context: Context | None) -> OpenSpan | None:
         """Place a span that has just started. None if its run has too many open."""
-        start = span._start_time
-        parent_ids = span._parent
+        start = span.start_time
+        parent_ids = span.parent
         parent = run = None
         if parent_ids is not None:
-            parent = OPEN_SPANS.get(parent_ids[:2])
+            parent = OPEN_SPANS.get(key_of(parent_ids))
             if parent is not None and parent.run.owner is self:
                 run = parent.run
             else:
                 parent, run = None, WHOLE_TRACES.get(key[0])
                 if run is not None and run.owner is not self:
                     run = None
-        if run is None and span._links._dq:
+        if run is None and has_links(span):
             run = self._carried_on(span)
         if run is not None and start - run.start > self._max_nanoseconds:
             self.expired.append(self.detach(run))
             run.age = start - run.start
             run = None
-        if run is None or (span._attributes._dict and _declares_run(span)):
+        if run is None or _declares_run(span):
             parent, run = None, self._open(span, key[0], parent_context, first=run is None)
         elif run.open_spans >= self._max_spans:
             run.untracked += 1
@@ -204,11 +206,11 @@ class OpenRuns:
 
     def detach_all(self, chain: object = None) -> list[OpenRun]:
         """With `chain`, only the runs of the provider whose processors that is."""
-        return [self.detach(run) for run in list(self._runs) if chain in (None, run.top._span_processor)]
+        return [self.detach(run) for run in list(self._runs) if chain in (None, chain_of_span(run.top))]
 
     def detach(self, run: OpenRun) -> OpenRun:
         run.closed = True
-        trace_id = run.top._context[0]
+        trace_id = run.top.context.trace_id
         self._runs.pop(run, None)
         if WHOLE_TRACES.get(trace_id) is run:
             WHOLE_TRACES.pop(trace_id, None)
@@ -225,8 +227,8 @@ class OpenRuns:
     def _open(self, span: Any, trace_id: int, parent_context: Context | None, *, first: bool) -> OpenRun:
         while self._runs and (len(self._runs) >= self._max_runs or len(OPEN_SPANS) >= MAX_TRACKED_SPANS):
             self.evicted.append(self.detach(next(iter(self._runs))))
-        run = OpenRun(self, span, True, monotonic() + self._max_seconds, span._start_time)
-        if (parent := span._parent) is not None:
+        run = OpenRun(self, span, True, monotonic() + self._max_seconds, span.start_time)
+        if (parent := span.parent) is not None:
             if not first or _declares_run(span):
                 run.whole_trace = False
             elif not parent.is_remote:
@@ -257,4 +259,4 @@ def inherit(run: OpenRun, context: Mapping[str, Any]) -> None:
 
 
 def _declares_run(span: Any) -> bool:
-    return plain(span._attributes).get(names.KIND) == "run"
+    return attributes_of(span).get(names.KIND) == "run"

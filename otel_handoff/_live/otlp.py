@@ -13,6 +13,8 @@ from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SpanExporter
 from otel_handoff._guard import guarded
 from otel_handoff._live.losses import lose
 from otel_handoff._live.metrics import instance_id
+from otel_handoff._live.sdk_internals import renews_identity
+from otel_handoff._live.sdk_patches import merge_resource
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.metrics import MeterProvider
@@ -42,16 +44,10 @@ def meter_provider(resource: Resource) -> "MeterProvider | None":
         resource=_fresh_identity().merge(resource),
         shutdown_on_exit=False,
     )
-    if hasattr(os, "register_at_fork") and not hasattr(provider, "_handle_fork") and instance_id(provider):
+    if hasattr(os, "register_at_fork") and not renews_identity(provider) and instance_id(provider):
         reference = weakref.ref(provider)
-        os.register_at_fork(after_in_child=lambda: _renew_identity(reference()))
+        os.register_at_fork(after_in_child=lambda: merge_resource(reference(), _fresh_identity()))
     return provider
-
-
-def _renew_identity(provider: "MeterProvider | None") -> None:
-    """The SDK does this itself from 1.44."""
-    if provider is not None:
-        provider._sdk_config.resource = provider._sdk_config.resource.merge(_fresh_identity())
 
 
 def _fresh_identity() -> Resource:

@@ -7,14 +7,13 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from opentelemetry import context as context_api
-from opentelemetry import metrics, trace
+from opentelemetry import metrics
 from opentelemetry.context import Context
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan, Span
 
 from otel_handoff import _names as names
 from otel_handoff._config import Config, ConfigSource, config_or_defaults
@@ -24,8 +23,9 @@ from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
 from otel_handoff._live.counters import CounterStore
 from otel_handoff._live.exporter import strip_as_in
 from otel_handoff._live.metrics import store_for
-from otel_handoff._live.open_runs import OPEN_SPANS, OpenRun, OpenRuns, Own, inherit
+from otel_handoff._live.open_runs import OPEN_SPANS, OpenRun, OpenRuns, Own, inherit, key_of
 from otel_handoff._live.run_closer import Closer
+from otel_handoff._live.sdk_internals import EndingProcessor, chain_of_span, ending_hook_works, vanished
 from otel_handoff._live.tagger import Tagger
 from otel_handoff._live.verdict_span import VERDICT_SCOPE
 from otel_handoff._pipeline import Pipeline
@@ -34,7 +34,7 @@ _LONGEST_SWEEP_SECONDS = 1.0
 _SHORTEST_SWEEP_SECONDS = 0.02
 
 
-class HandoffSpanProcessor(SpanProcessor):
+class HandoffSpanProcessor(EndingProcessor):
     """Tags each step with its predecessor, checks payloads, writes each run's verdict and counts it.
 
     Its place among a provider's processors does not matter. `meter_provider` defaults to the global one, and
@@ -59,6 +59,8 @@ class HandoffSpanProcessor(SpanProcessor):
         losses.count_in(counters, settings.counters)
         if problem:
             losses.lose("bad_config", problem)
+        for loss in vanished():
+            losses.lose("sdk_changed", loss)
         self.tagger = Tagger(self.pipeline, counters, settings.counters)
         self.closer = Closer(self.tagger)
         self.meter_provider = meter_provider
@@ -72,17 +74,16 @@ class HandoffSpanProcessor(SpanProcessor):
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
-            ids: Any = span._context
-            key, scope = ids[:2], span._instrumentation_scope
+            key, scope = key_of(span.context), span.instrumentation_scope
             if key in OPEN_SPANS or self._stopped or scope is VERDICT_SCOPE:
                 return
-            if span._span_processor is not self._chain:
-                self._join(span._span_processor)
+            if (chain := chain_of_span(span)) is not self._chain:
+                self._join(chain)
             runs = self._runs
             with runs.lock:
                 node = runs.enter(span, key, parent_context)
             if node is not None:
-                if node.parent is None and span._parent is not None and node.run.top is span:
+                if node.parent is None and span.parent is not None and node.run.top is span:
                     inherit(node.run, parent_context or context_api.get_current())
                 if scope is not Own.scope:
                     if AttemptScope.in_use:
@@ -96,21 +97,20 @@ class HandoffSpanProcessor(SpanProcessor):
             self._failed("starting a span", error)
 
     def _end(self, span: Span, end: Any, end_time: int | None = None) -> None:
-        """Stands in for `span.end` on SDKs whose `_on_ending` cannot write."""
+        """Stands in for `span.end` on SDKs whose `on_ending` cannot write."""
         if getattr(span.end, "func", None) == self._end:
             del span.end  # It refers to the span. A wrapper that someone else has put over it stays.
         end_time = time.time_ns() if end_time is None else end_time
         self._tag(span, end_time)
         end(end_time)
 
-    def _on_ending(self, span: Span) -> None:
-        if not self._wraps_end and span._instrumentation_scope is not Own.scope:
-            self._tag(span, span._end_time or 0)
+    def on_ending(self, span: Span) -> None:
+        if not self._wraps_end and span.instrumentation_scope is not Own.scope:
+            self._tag(span, span.end_time or 0)
 
     def _tag(self, span: Span, end: int) -> None:
         try:
-            ids: Any = span._context
-            node = OPEN_SPANS.get(ids[:2])
+            node = OPEN_SPANS.get(key_of(span.context))
             if node is not None and not node.end and node.run.owner is self._runs:
                 self.tagger.end_foreign(node, end or 1)
         except guarded() as error:
@@ -118,8 +118,8 @@ class HandoffSpanProcessor(SpanProcessor):
 
     def on_end(self, span: ReadableSpan) -> None:
         try:
-            ids: Any = span._context
-            node = OPEN_SPANS.get(ids[:2])
+            ids = span.context
+            node = OPEN_SPANS.get(key_of(ids))
             runs = self._runs
             if node is None or node.left or node.run.owner is not runs:
                 return
@@ -248,27 +248,6 @@ def _sweep(reference: "weakref.ref[HandoffSpanProcessor]", stop: threading.Event
     while not stop.wait(interval) and (processor := reference()) is not None:
         processor._close_overdue()
         del processor
-
-
-@cache
-def ending_hook_works() -> bool:
-    """Whether a span still takes attributes in `_on_ending`, as it does from SDK 1.46."""
-    recording = []
-
-    class Probe(SpanProcessor):
-        def _on_ending(self, span: Span) -> None:
-            recording.append(span.is_recording())
-
-    class ProbeSpan(Span):
-        pass
-
-    try:
-        span = ProbeSpan("probe", trace.INVALID_SPAN_CONTEXT, resource=Resource.get_empty(), span_processor=Probe())
-        span.start()
-        span.end()
-    except guarded():
-        return False
-    return recording == [True]
 
 
 def _after_fork() -> None:

@@ -92,7 +92,7 @@ class Closer:
 
     def _report(self, run: OpenRun, verdicts: list[Run]) -> bool:
         """Returns whether the run's unsampled spans are to be exported."""
-        sampled = run.top._context.trace_flags.sampled
+        sampled = run.top.context.trace_flags.sampled
         tail = None if sampled else self.tail
         keep = tail is not None and any(verdict.result == "failed" for verdict in verdicts)
         opens = sampled or (keep and tail is not None and tail.for_exemplars)

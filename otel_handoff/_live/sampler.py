@@ -1,11 +1,11 @@
 """A sampler that decides what is exported, while every span is still seen and counted."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import sampling
 from opentelemetry.sdk.trace.sampling import (
     DEFAULT_ON,
     Decision,
@@ -18,6 +18,9 @@ from opentelemetry.util.types import Attributes
 
 from otel_handoff import _names as names
 from otel_handoff._live.losses import lose
+from otel_handoff._live.sdk_patches import name_sampler
+
+_BY_RATIO = re.compile(r"(?:HandoffSampler\{|ParentBased\{root:)*TraceIdRatioBased\{([\d.e-]+)\}")
 
 
 class HandoffSampler(Sampler):
@@ -65,20 +68,14 @@ def chosen_by_environment() -> HandoffSampler | None:
     if os.environ.get("OTEL_TRACES_SAMPLER", "").strip().lower() != "handoff":
         return None
     sampler = from_environment(os.environ.get("OTEL_TRACES_SAMPLER_ARG"))
-    getattr(sampling, "_KNOWN_SAMPLERS", {})["handoff"] = sampler
+    name_sampler("handoff", sampler)
     return sampler
 
 
 def ratio_of(sampler: Sampler | None) -> float:
     """The share of new traces that it exports; 1 unless it is the SDK's sampler by ratio."""
-    while not isinstance(sampler, TraceIdRatioBased):
-        if isinstance(sampler, HandoffSampler):
-            sampler = sampler._sampler
-        elif isinstance(sampler, ParentBased):
-            sampler = sampler._root
-        else:
-            return 1.0
-    return float(sampler.rate)
+    by_ratio = _BY_RATIO.match(sampler.get_description()) if sampler else None
+    return float(by_ratio[1]) if by_ratio else 1.0
 
 
 def drops_spans(sampler: Sampler) -> bool:

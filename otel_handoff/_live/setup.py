@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from otel_handoff._config import ConfigSource, config_or_defaults
 from otel_handoff._guard import guarded
-from otel_handoff._live import providers
+from otel_handoff._live import providers, sdk_patches
 from otel_handoff._live.delivery import within
 from otel_handoff._live.installation import EXIT_SECONDS, Installation, warn_if_sampled
 from otel_handoff._live.losses import failed, lose, warn_once
@@ -82,7 +82,7 @@ def attach_everywhere(config: ConfigSource = None, directory: Directory = None, 
                 installation.join(provider)
             if not _watching:
                 _watching = True
-                installation.undo.callback(providers.on_new_provider(installation.join))
+                installation.undo.callback(sdk_patches.on_new_provider(installation.join))
             if stand_in and providers.is_unset(current) and not providers.stand_ins:
                 provider = installation.build_provider()
                 installation.export_from(provider)

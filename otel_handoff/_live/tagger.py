@@ -12,11 +12,13 @@ from otel_handoff import _names as names
 from otel_handoff._dialects.content import is_content
 from otel_handoff._engine.records import Ending, Record
 from otel_handoff._live.attempt_scope import AttemptScope, Operation
-from otel_handoff._live.convert import from_sdk, set_trusted, span_hex, trace_hex
+from otel_handoff._live.convert import from_sdk, scope_name, span_hex, trace_hex
 from otel_handoff._live.counters import CounterStore, Exemplar
 from otel_handoff._live.endings import ending_of
-from otel_handoff._live.open_runs import OpenRun, OpenSpan
+from otel_handoff._live.open_runs import OpenRun, OpenSpan, key_of
 from otel_handoff._live.sampler import ratio_of
+from otel_handoff._live.sdk_internals import attributes_of, has_events, sampler_of, value_limit
+from otel_handoff._live.sdk_patches import set_trusted
 from otel_handoff._pipeline import Pipeline, Tags, Tracker
 from otel_handoff._span import Span
 
@@ -27,7 +29,7 @@ _ORDER_TAGS = (names.FROM, names.FROM_SPAN_ID, names.BASIS, names.PROVISIONAL)
 
 
 def run_id_of(run: OpenRun) -> str:
-    trace_id, span_id = run.top._context[:2]
+    trace_id, span_id = key_of(run.top.context)
     return trace_hex(trace_id) if run.whole_trace else f"{trace_hex(trace_id)}-{span_hex(span_id)}"
 
 
@@ -140,9 +142,9 @@ class Tagger:
             span.end(record.end)
 
     def matters(self, span: Any) -> bool:
-        if self.pipeline.relevant(span._instrumentation_scope._name, span._attributes._dict):
+        if self.pipeline.relevant(scope_name(span), attributes_of(span)):
             return True
-        return bool(span._events._dq) and any(event.name in _NOTE_EVENTS for event in span.events)
+        return has_events(span) and any(event.name in _NOTE_EVENTS for event in span.events)
 
     def scope_of(self, node: OpenSpan) -> OpenSpan | None:
         """The nearest span above that is the package's or a framework's, else the run's top span."""
@@ -175,8 +177,8 @@ class Tagger:
             node = node.parent
 
     def _track(self, run: OpenRun) -> Tracker:
-        if run.top._sampler is not self._sampling[0]:
-            self._sampling = run.top._sampler, ratio_of(run.top._sampler)
+        if sampler_of(run.top) is not self._sampling[0]:
+            self._sampling = sampler_of(run.top), ratio_of(sampler_of(run.top))
         run.ratio = self._sampling[1]
         run.tracker = self.pipeline.tracker(run_id_of(run), partial(_peek, run))
         return run.tracker
@@ -239,7 +241,7 @@ class Tagger:
 def _without_cut_content(span: Any, end: int) -> Span:
     """The SDK's limit on an attribute's length leaves no marker, but here the limit is known."""
     seen = from_sdk(span, end)
-    if limit := span._attributes.max_value_len:
+    if limit := value_limit(span):
         seen.attributes = {
             key: "[redacted]" if type(value) is str and len(value) >= limit and is_content(key) else value
             for key, value in seen.attributes.items()

@@ -6,8 +6,9 @@ from typing import Any
 
 from opentelemetry.sdk.trace import ReadableSpan
 
-from otel_handoff._live.convert import as_sampled, plain
+from otel_handoff._live.convert import as_sampled
 from otel_handoff._live.open_runs import OpenRun
+from otel_handoff._live.sdk_internals import attributes_of, has_events, plain
 
 _SPAN_BYTES = 3300
 """What the SDK's span takes before its attribute values."""
@@ -27,8 +28,8 @@ class TailBuffer:
         self._lock = threading.RLock()
 
     def hold(self, run: OpenRun, span: ReadableSpan) -> None:
-        size = _SPAN_BYTES + _size(plain(span._attributes))
-        for event in span._events:
+        size = _SPAN_BYTES + _size(attributes_of(span))
+        for event in span.events if has_events(span) else ():
             size += _size(plain(event.attributes))
         with self._lock:
             if size > self._room or run.closed:

@@ -4,22 +4,16 @@ import secrets
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from otel_handoff import _names as names
 from otel_handoff._dialects.tags import verdict_tags
 from otel_handoff._engine.runs import Run
+from otel_handoff._live.sdk_internals import NO_CHAIN, TracerlessSpan, chain_of_span, legacy_scope_of
 
 VERDICT_SCOPE = InstrumentationScope(names.SCOPE)
 """The processor knows its own verdict spans by this very object."""
-
-
-_NOWHERE = SpanProcessor()
-
-
-class _VerdictSpan(Span):
-    """Made without a tracer, since a processor is not told its provider and must not be sampled a second time."""
 
 
 def write_verdict(run: Run, top: Any) -> ReadableSpan | None:
@@ -30,14 +24,15 @@ def write_verdict(run: Run, top: Any) -> ReadableSpan | None:
     attributes, events = tags
     trace_id, flags, state = int(run.trace_id, 16), top.context.trace_flags, top.context.trace_state
     parent_id = int(run.span_id, 16) if run.span_id else top.context.span_id
-    span = _VerdictSpan(
+    # A processor is not told its provider, and a tracer would sample the span a second time.
+    span = TracerlessSpan(
         name=names.VERDICT_SPAN,
         context=trace.SpanContext(trace_id, secrets.randbits(64) or 1, False, flags, state),
         parent=trace.SpanContext(trace_id, parent_id, False, flags, state),
         resource=top.resource,
         attributes=attributes,
-        span_processor=top._span_processor if flags.sampled else _NOWHERE,
-        instrumentation_info=top._instrumentation_info,
+        span_processor=chain_of_span(top) if flags.sampled else NO_CHAIN,
+        instrumentation_info=legacy_scope_of(top),
         instrumentation_scope=VERDICT_SCOPE,
     )
     # At the run's end, not now, or a grace period would stretch the trace.
@@ -45,4 +40,4 @@ def write_verdict(run: Run, top: Any) -> ReadableSpan | None:
     for name, event in events:
         span.add_event(name, event, run.end or None)
     span.end(run.end or None)
-    return span._readable_span()
+    return span

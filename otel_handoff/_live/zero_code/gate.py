@@ -23,8 +23,10 @@ from otel_handoff import _names as names
 from otel_handoff._dialects.content import is_content
 from otel_handoff._guard import guarded
 from otel_handoff._live import providers
-from otel_handoff._live.convert import SpanCopy, plain, scope_name
+from otel_handoff._live.convert import SpanCopy, scope_name
 from otel_handoff._live.exporter import without_content
+from otel_handoff._live.sdk_internals import attributes_of, plain, processors_in
+from otel_handoff._live.sdk_patches import intercept, set_parent
 from otel_handoff._live.zero_code.vendors import is_vendors
 
 MAX_WITHHELD_SPANS = 50_000
@@ -113,8 +115,7 @@ class _GatedTracer(trace.Tracer):
         now = getattr(now, "provider", now)
         if bound[0] is not now or bound[1] is not stand_in:
             tracer: trace.Tracer = _MUTED
-            if (provider := recording_provider()) is not None:
-                close_gate(provider)
+            if (provider := recording_provider()) is not None and close_gate(provider):
                 tracer = provider.get_tracer(*self._scope)
             bound = self._bound = (now, stand_in, tracer)
         return bound[2]
@@ -131,13 +132,9 @@ class _GatedTracer(trace.Tracer):
         return getattr(self._current(), name)
 
 
-def close_gate(provider: TracerProvider) -> None:
-    """It stays for the provider's life: a span that began behind it may end at any time."""
-    chain: Any = provider._active_span_processor
-    with chain._lock:
-        if "_handoff_gate" not in vars(chain):
-            gate = chain._handoff_gate = _Gate(chain)
-            chain.on_start, chain.on_end = gate.on_start, gate.on_end
+def close_gate(provider: TracerProvider) -> bool:
+    """False if the SDK does not allow it. It stays for the provider's life: a span behind it may end at any time."""
+    return intercept(provider, _Gate)
 
 
 def _is_ours(processor: object) -> bool:
@@ -150,7 +147,7 @@ def _is_marked(span: ReadableSpan) -> bool:
 
 
 def _is_model_call(span: ReadableSpan) -> bool:
-    attributes = plain(span._attributes)
+    attributes = attributes_of(span)
     if attributes.get("openinference.span.kind") == "LLM":
         return True
     return "gen_ai.request.model" in attributes and attributes.get("gen_ai.operation.name") != "invoke_agent"
@@ -225,7 +222,7 @@ class _Gate:
 
     def _views(self, span: ReadableSpan) -> list[tuple[SpanProcessor, _View | None]]:
         """Each processor with what it may see; None for the package's own."""
-        processors = self._chain._span_processors
+        processors = processors_in(self._chain)
         if self._sorted[0] is not processors:
             self._sorted = processors, [(each, self._view_for(each, span)) for each in processors]
         return self._sorted[1]
@@ -239,11 +236,11 @@ class _Gate:
 @contextmanager
 def _as_shown(span: Span, parent: trace.SpanContext | None, *, hide_content: bool) -> Iterator[None]:
     """Changes an open span for a moment. Some processors export it as it starts, or file it under its parent."""
-    attributes = plain(span._attributes)
+    attributes, real_parent = attributes_of(span), span.parent  # `intercept` has seen that it is the span's own dict.
     hidden = {key: attributes.pop(key) for key in list(attributes) if is_content(key)} if hide_content else {}
-    span._parent, parent = parent, span._parent
+    set_parent(span, parent)
     try:
         yield
     finally:
-        span._parent = parent
+        set_parent(span, real_parent)
         attributes.update(hidden)

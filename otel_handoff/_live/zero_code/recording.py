@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from otel_handoff._guard import guarded
-from otel_handoff._live import providers, setup
+from otel_handoff._live import sdk_patches, setup
 from otel_handoff._live.delivery import DirectoryExporter
 from otel_handoff._live.directory import TraceDirectory
 from otel_handoff._live.exporter import HandoffSpanExporter
@@ -52,16 +52,16 @@ def _start(directory: str, content: bool, notes: str, **_: object) -> None:
     def join(provider: TracerProvider) -> None:
         if gate.phones_home(provider):
             return
-        if captures:
-            gate.close_gate(provider)
-        providers.add_processor(provider, files)
+        if captures and not gate.close_gate(provider):  # The app's exporters would get the content too.
+            installation.reconfigure(config)
+        sdk_patches.add_processor(provider, files)
 
-    for provider in list(installation.joined):
-        join(provider)
-    providers.on_new_provider(join)
     if captures:
         gate.capture_only_for(files)
         installation.reconfigure(structs.replace(config, capture_content=True))
+    for provider in list(installation.joined):
+        join(provider)
+    sdk_patches.on_new_provider(join)
     switch_on(tell=tell)
     if any(isinstance(provider.get_tracer(__name__), trace.NoOpTracer) for provider in installation.joined):
         tell("problem", "OTEL_SDK_DISABLED switches all tracing off. Unset it for this command.")

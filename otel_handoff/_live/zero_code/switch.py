@@ -5,7 +5,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial, wraps
 from typing import Any, Literal
 
@@ -13,6 +13,8 @@ from opentelemetry.metrics import NoOpMeterProvider
 
 from otel_handoff._guard import guarded
 from otel_handoff._live.losses import failed, warn_once
+from otel_handoff._live.sdk_internals import dependency_conflict, instrumentor_of, no_op_logger_provider
+from otel_handoff._live.sdk_patches import mark_as_off, switch_off
 from otel_handoff._live.zero_code.frameworks import FRAMEWORKS, GENAI_CONTENT, Framework
 from otel_handoff._live.zero_code.gate import GatedProvider
 from otel_handoff._live.zero_code.imports import ImportWatch
@@ -135,7 +137,7 @@ class _Switch:
             return path is not None
         module = importlib.import_module(_module(path))
         instrumentor = getattr(module, path.partition(":")[2])()
-        if (conflict := instrumentor._check_dependency_conflicts()) is not None:
+        if (conflict := dependency_conflict(instrumentor)) is not None:
             raise RuntimeError(conflict)
         unset = GENAI_CONTENT not in os.environ
         with framework.around(undo), _undoing_patches(module, undo), ExitStack() as meanwhile:
@@ -144,16 +146,16 @@ class _Switch:
                 meanwhile.callback(os.environ.pop, GENAI_CONTENT)
             provider = GatedProvider()
             undo.callback(provider.mute)
-            undo.callback(_uninstrument, instrumentor)
+            undo.callback(switch_off, instrumentor)
             instrumentor.instrument(
                 tracer_provider=provider,
                 meter_provider=NoOpMeterProvider(),
-                logger_provider=_no_logs(),
+                logger_provider=no_op_logger_provider(),
                 exclusive_processor=False,  # Or OpenInference takes the app's own trace processors away.
                 skip_dep_check=True,
             )
         # Vendors' set-ups pass over an instrumentor that is on, and their exporters would then lack content.
-        instrumentor._is_instrumented_by_opentelemetry = False
+        mark_as_off(instrumentor)
         return True
 
 
@@ -183,24 +185,13 @@ def _undoing_patches(module: Any, undo: ExitStack) -> Iterator[None]:
         module.wrap_function_wrapper = wrap
 
 
-def _no_logs() -> object:
-    module = "opentelemetry.logs" if _is_installed("opentelemetry.logs") else "opentelemetry._logs"  # Before SDK 1.46.
-    return importlib.import_module(module).NoOpLoggerProvider()
-
-
-def _uninstrument(instrumentor: Any) -> None:
-    with suppress(AttributeError):  # It may have failed halfway on.
-        instrumentor._uninstrument()
-
-
 def _module(path: str) -> str:
     return path.partition(":")[0]
 
 
 def _is_on(path: str) -> bool:
-    # Calling the class would run `__init__` again on its one instance, and reset the app's options.
     kind = getattr(sys.modules.get(_module(path)), path.partition(":")[2], None)
-    return bool(getattr(getattr(kind, "_instance", None), "is_instrumented_by_opentelemetry", False))
+    return bool(getattr(instrumentor_of(kind), "is_instrumented_by_opentelemetry", False))
 
 
 def _is_installed(path: str) -> bool:
