@@ -194,9 +194,7 @@ RELIANCES: Mapping[str, Reliance] = {
     "Span's processors": Reliance(
         _probe_span, ("_span_processor",), "no verdict span is written, and open runs close only at exit"
     ),
-    "Span's parent": Reliance(
-        _probe_span, ("_parent",), "a vendor may see a starting span under a parent that it lacks"
-    ),
+    "Span's parent": Reliance(_probe_span, ("_parent",), "a vendor may be told of a parent that it never gets"),
     "Span's sampler": Reliance(_probe_span, ("_sampler",), "trace files do not say what share was sampled"),
     "Span's old scope": Reliance(_probe_span, ("_instrumentation_info",), "stripped spans lack `instrumentation_info`"),
     "Tracer": Reliance(_probe_tracer, ("_instrumentation_scope",), "decorated steps cost more"),
