@@ -22,6 +22,9 @@ _RUNTIME: dict[str, Ending] = {
     "KeyboardInterrupt": "cancelled",
     "SystemExit": "cancelled",
     "ClientDisconnect": "cancelled",
+    "ClientDisconnected": "cancelled",
+    "RequestAborted": "cancelled",
+    "GreenletExit": "cancelled",
     "WebSocketDisconnect": "cancelled",
 }
 _TIMEOUT = re.compile(r"time[d_ -]{0,2}out|deadline[_ ]?exceeded|^(?:408|504)$", re.IGNORECASE)
@@ -34,7 +37,19 @@ def bare(error_type: str) -> str:
     return error_type.rpartition(".")[2]
 
 
+def _client_left(span: Span, error_type: str) -> bool:
+    """FastAPI gives a request whose client has gone a plain `ConnectionError`, and some servers the status 499.
+
+    One that the app raised itself before its answer began comes with a status of 500.
+    """
+    served = span.kind == "server" or "http.route" in span.attributes
+    status = str(span.attributes.get("http.response.status_code", ""))
+    return served and error_type in ("ConnectionError", "builtins.ConnectionError", "499") and status[:1] != "5"
+
+
 class Endings:
+    """Tells errors from time-outs, pauses, jumps and cancellations, by the name of the exception's type."""
+
     def __init__(self, pause: Iterable[str] = (), jump: Iterable[str] = ()) -> None:
         self._known = dict(_RUNTIME)
         for dialect in dialects().values():
@@ -60,7 +75,9 @@ class Endings:
             error_type = text(raised, "exception.type")
         if error_type in _NO_TYPE:
             error_type = self._named_in(span.status_message)
-        if error_type:
+        if not raised and _client_left(span, error_type):
+            record.ending = "cancelled"
+        elif error_type:
             record.ending = self.of_type(error_type)
         else:
             record.ending = "timeout" if _TIMEOUT.search(message) else "error"

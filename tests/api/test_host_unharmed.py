@@ -195,3 +195,17 @@ def test_code_on_the_apps_threads_uses_the_one_guard():
     files = [path for package in ("_api", "_payloads", "_live") for path in (root / package).rglob("*.py")]
     unguarded = re.compile(r"except Exception\b|suppress\(Exception\)")
     assert [path.name for path in files if unguarded.search(path.read_text())] == ["sitecustomize.py"]
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_a_killed_greenlet_is_cancelled(rig, own):
+    greenlet = pytest.importorskip("greenlet")
+
+    def work():
+        with oh.run("job"), oh.step("wait") if own else rig.agent_span("wait"):
+            main.switch()
+
+    main, worker = greenlet.getcurrent(), greenlet.greenlet(work)
+    worker.switch()
+    worker.throw()
+    assert rig.only_run().result == "cancelled"
