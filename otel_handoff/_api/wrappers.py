@@ -127,7 +127,7 @@ def _wrap_function(func: Function, wrapping: _Wrapping, hides_coroutine: bool) -
             _abort(execution, token, error)
             raise
         restore(token)
-        if hides_coroutine and inspect.iscoroutine(result):
+        if hides_coroutine and type(result) is types.CoroutineType:
             return _carry_on(execution, result)
         _leave(execution, result)
         return result

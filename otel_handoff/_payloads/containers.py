@@ -5,8 +5,8 @@ from itertools import repeat
 from types import MappingProxyType
 from typing import Any, Final, NamedTuple
 
-from otel_handoff._payloads.models import fields_of
-from otel_handoff._payloads.shapes import ANYTHING, Mismatch, Shape, Walk
+from otel_handoff._payloads.models import fields_of, is_a, stored_dict
+from otel_handoff._payloads.shapes import _MAX_NAME, ANYTHING, Mismatch, Shape, Walk
 from otel_handoff._payloads.values import ABSENT, COLLECTIONS
 
 _MAPPINGS: Final = (dict, MappingProxyType)
@@ -18,12 +18,12 @@ class Items(Shape):
     def __init__(self, kind: type, item: Shape) -> None:
         self.kind = kind
         self.item = item
-        self.name = f"{kind.__name__}[{item.name}{', ...' if kind is tuple else ''}]"
+        self.name = f"{kind.__name__}[{item.name}{', ...' if kind is tuple else ''}]"[:_MAX_NAME]
 
     def check(self, value: Any, walk: Walk) -> Mismatch | None:
         if type(value) is not list or self.kind is not list:
-            if not isinstance(value, self.kind):
-                return self.wrong(value)
+            if not (fits := is_a(type(value), self.kind)):
+                return self.wrong(value, walk, fits)
             if type(value) not in COLLECTIONS:
                 return None
         if len(value) <= walk.room and self.item.exact.issuperset(map(type, value)):
@@ -35,14 +35,14 @@ class Items(Shape):
 class Positions(Shape):
     def __init__(self, items: list[Shape]) -> None:
         self.items = items
-        self.name = f"tuple[{', '.join(item.name for item in items)}]"
+        self.name = f"tuple[{', '.join(item.name for item in items)}]"[:_MAX_NAME]
 
     def check(self, value: Any, walk: Walk) -> Mismatch | None:
-        if not isinstance(value, tuple):
-            return self.wrong(value)
-        if len(value) != len(self.items):
+        if not issubclass(type(value), tuple):
+            return self.wrong(value, walk)
+        if (size := tuple.__len__(value)) != len(self.items):
             return Mismatch(f"expected {self.name}, got a tuple of another length")
-        return walk.each(zip(range(len(value)), self.items, value, strict=True), len(value))
+        return walk.each(zip(range(size), self.items, tuple.__iter__(value), strict=True), size)
 
 
 class Pairs(Shape):
@@ -50,20 +50,20 @@ class Pairs(Shape):
         self.kind = kind
         self.key = key
         self.item = item
-        self.name = f"{kind.__name__}[{key.name}, {item.name}]"
+        self.name = f"{kind.__name__}[{key.name}, {item.name}]"[:_MAX_NAME]
 
     def check(self, value: Any, walk: Walk) -> Mismatch | None:
-        if type(value) is not self.kind and not isinstance(value, self.kind):
-            return self.wrong(value)
-        if not isinstance(value, _MAPPINGS):
+        if type(value) is not self.kind and not (fits := is_a(type(value), self.kind)):
+            return self.wrong(value, walk, fits)
+        if (stored := stored_dict(value)) is None:
             return None
-        size = len(value)
-        walk.spend(size)
+        keys, values = dict.keys(stored), dict.values(stored)
+        walk.spend(len(keys))
         mismatch = None
-        if self.item is not ANYTHING and not self.item.exact.issuperset(map(type, value.values())):
-            mismatch = walk.each(zip(repeat("*"), repeat(self.item), value.values()), 0)
-        if mismatch is None and not self.key.exact.issuperset(map(type, value)):
-            mismatch = walk.each(zip(repeat("*"), repeat(self.key), value), 0)
+        if self.item is not ANYTHING and not self.item.exact.issuperset(map(type, values)):
+            mismatch = walk.each(zip(repeat("*"), repeat(self.item), values), 0)
+        if mismatch is None and not self.key.exact.issuperset(map(type, keys)):
+            mismatch = walk.each(zip(repeat("*"), repeat(self.key), keys), 0)
             if mismatch:
                 mismatch.detail = f"as a key, {mismatch.detail}"
                 mismatch.gross = False
@@ -93,6 +93,7 @@ class Fields(Shape):
         """Set if the type of each field's value can settle the matter."""
 
     def check(self, value: Any, walk: Walk) -> Mismatch | None:
+        walk.spend(0, 1 + len(self._fields or ()) // 4)
         if self._leaves is not None and type(value) is dict:
             for name, exact in self._leaves:
                 if type(value.get(name, ABSENT)) not in exact:
@@ -103,19 +104,19 @@ class Fields(Shape):
             self._fields = self._compile_fields()
             if all(field.shape.exact for field in self._fields):
                 self._leaves = [(field.name, field.shape.exact) for field in self._fields]
-        own = False
-        if isinstance(value, _MAPPINGS):
-            values: Any = value
+        own = not self.mapping and type.__subclasscheck__(self.kind, type(value))
+        if issubclass(type(value), _MAPPINGS):
+            if (values := stored_dict(value)) is None:
+                return self.wrong(value, walk, None)
+            own = False
         elif self.mapping or (values := fields_of(value)) is None:
-            return None if not self.mapping and isinstance(value, self.kind) else self.wrong(value)
-        else:
-            own = isinstance(value, self.kind)
+            return None if own else self.wrong(value, walk)
         parts = []
         missing = None
         for name, shape, required, default, alias, converted in self._fields:
-            item = values.get(name, ABSENT)
+            item = dict.get(values, name, ABSENT)
             if item is ABSENT and alias:
-                item = values.get(alias, ABSENT)
+                item = dict.get(values, alias, ABSENT)
             if item is ABSENT:
                 if required and not own and not missing and not (walk.depth == 0 and name in walk.optional):
                     missing = Mismatch("required, but missing")

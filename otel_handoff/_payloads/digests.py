@@ -1,6 +1,6 @@
 """Keyed digests, which tell whether two steps had equal arguments and tell nothing else."""
 
-import hashlib
+import hmac
 import os
 from typing import Any
 
@@ -8,18 +8,13 @@ from otel_handoff._guard import guarded
 from otel_handoff._payloads.values import ABSENT, MAX_BYTES, encode_sorted, survey
 
 _PROCESS_KEY = os.urandom(32)
-_BLOCK = hashlib.sha256().block_size
 
 
 class Digester:
     """HMAC-SHA-256 under `key`, or under a random key that lasts as long as the process and its forks."""
 
     def __init__(self, key: bytes | None = None) -> None:
-        key = key or _PROCESS_KEY
-        block = (hashlib.sha256(key).digest() if len(key) > _BLOCK else key).ljust(_BLOCK, b"\0")
-        # RFC 2104 with both pads hashed once, here: about half the cost of the hmac module for each digest.
-        self._inner = hashlib.sha256(bytes(byte ^ 0x36 for byte in block))
-        self._outer = hashlib.sha256(bytes(byte ^ 0x5C for byte in block))
+        self._keyed = hmac.new(key or _PROCESS_KEY, digestmod="sha256")
         self.key_id = self._hmac(b"\0key id")[:8]
 
     def of(self, value: Any, max_bytes: int = MAX_BYTES) -> str:
@@ -45,8 +40,6 @@ class Digester:
         return self._hmac(b"\0text" + text[:MAX_BYTES].encode("utf-8", "surrogatepass"))[:12]
 
     def _hmac(self, message: bytes) -> str:
-        inner = self._inner.copy()
-        inner.update(message)
-        outer = self._outer.copy()
-        outer.update(inner.digest())
-        return outer.hexdigest()
+        keyed = self._keyed.copy()
+        keyed.update(message)
+        return keyed.hexdigest()

@@ -5,18 +5,21 @@ import enum
 import sys
 import types
 import typing
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from itertools import count
 from typing import Any, Final, ForwardRef, Literal, TypeVar, get_args, get_origin
 
 from otel_handoff._guard import guarded
 from otel_handoff._payloads import containers, shapes
 from otel_handoff._payloads.checked import Checked, Contract
 from otel_handoff._payloads.containers import Field
-from otel_handoff._payloads.models import field_names, is_root_model, pydantic_fields
+from otel_handoff._payloads.models import declared, field_names, is_root_model, is_standard, pydantic_fields
 from otel_handoff._payloads.shapes import ANYTHING, UNSUPPORTED, Shape
 from otel_handoff._payloads.values import ABSENT, MAX_BYTES, MAX_DEPTH
 
 _WRAPPERS: Final = frozenset({"Annotated", "Required", "NotRequired", "ReadOnly", "Final", "ClassVar"})
+MAX_HINT_PARTS: Final = 20_000
+"""Of the hints of one function or contract, with those of the models that they name."""
 _ITERABLE_MODULES: Final = ("builtins", "collections", "collections.abc")
 
 
@@ -40,16 +43,18 @@ class Scope:
         variables: dict[Any, Shape] | None = None,
         known: dict[Any, Shape] | None = None,
         depth: int = 0,
+        parts: Iterator[int] | None = None,
     ) -> None:
         self.namespace = namespace
         self.variables = variables or {}
         self.known = {} if known is None else known
         self.depth = depth
+        self.parts = parts or count()
 
     def compile(self, hint: Any) -> Shape:
         self.depth += 1
         try:
-            return self._compile(hint) if self.depth <= MAX_DEPTH else UNSUPPORTED
+            return self._compile(hint) if self.depth <= MAX_DEPTH and next(self.parts) < MAX_HINT_PARTS else UNSUPPORTED
         except guarded():  # Most often a name that is imported only for the type checker.
             return UNSUPPORTED
         finally:
@@ -79,7 +84,7 @@ class Scope:
         if _special_name(hint) == "LiteralString":
             return shapes.Instance(str)
         origin, arguments = get_origin(hint) or hint, get_args(hint)
-        if _special_name(origin) in _WRAPPERS:
+        if _special_name(origin) in _WRAPPERS or _is_orm_column(origin):
             return self.compile(arguments[0])
         if origin is typing.Union or origin is types.UnionType:
             options = [self.compile(argument) for argument in arguments]
@@ -111,7 +116,7 @@ class Scope:
         names = {parameter.__name__: parameter for parameter in getattr(owner, "__type_params__", ())}
         namespace = {**_module_names(owner.__module__), **names, owner.__name__: owner}
         variables = dict(zip(parameters, map(self.compile, arguments), strict=False))
-        return Scope(namespace, variables, self.known, self.depth)
+        return Scope(namespace, variables, self.known, self.depth, self.parts)
 
     def _class(self, kind: type, arguments: tuple[Any, ...]) -> Shape:
         if issubclass(kind, enum.Enum):
@@ -126,6 +131,8 @@ class Scope:
             return self.known[key]
         if getattr(kind, "_is_protocol", False) or kind.__module__ == "typing":
             return UNSUPPORTED
+        if not is_standard(kind):
+            return shapes.Instance(kind, may_wrap=bool(arguments) or declared(kind, "__get__") is not None)
         if not arguments or kind.__module__ not in _ITERABLE_MODULES or not issubclass(kind, collections.abc.Iterable):
             return shapes.Instance(kind)
         parts = [self.compile(argument) for argument in arguments]
@@ -193,6 +200,11 @@ def _defaults(kind: Any) -> dict[str, Any]:
         for name in field_names(kind) or ()
         if name not in parameters or parameters[name].default is not inspect.Parameter.empty
     }
+
+
+def _is_orm_column(hint: Any) -> bool:
+    """SQLAlchemy's `Mapped[T]`, whose value on an instance is a `T`."""
+    return isinstance(hint, type) and hint.__name__ == "Mapped" and hint.__module__.startswith("sqlalchemy.")
 
 
 def _special_name(hint: Any) -> str:

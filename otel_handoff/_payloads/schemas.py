@@ -10,12 +10,15 @@ import jsonschema_rs
 from otel_handoff._guard import guarded
 from otel_handoff._payloads.checked import PASSED, UNCHECKED, Checked, Contract, path_text
 from otel_handoff._payloads.keywords import check_keywords
-from otel_handoff._payloads.models import is_printable
+from otel_handoff._payloads.models import is_printable, is_proxy
+from otel_handoff._payloads.schema_cost import Cost, CostModel
 from otel_handoff._payloads.values import ABSENT, MAX_BYTES, MAX_DEPTH, Opaque, survey
 
 MAX_SCHEMA_BYTES: Final = 1_048_576
 MAX_BACKTRACKS: Final = 10_000
 """For a `pattern` with look-around or a back-reference. All others run in linear time."""
+MAX_STEPS: Final = 4_000_000
+"""For telling whether a payload is valid, and as many again for telling why not. It grows with the size limit."""
 _MAX_ERRORS: Final = 32
 
 _JSON_TYPES: Final = {
@@ -38,7 +41,8 @@ class SchemaContract(Contract):
         if seen.opaque:
             raise ValueError("the schema holds a value that is not JSON")
         check_keywords(seen.value)
-        self._validator = _validator(seen.value)
+        self._validator, backtracks = _validator(seen.value)
+        self._costs = CostModel(seen, backtracks)
         self._declared = frozenset(key for part in seen.dicts for key in _keys(part))
         self.keys = frozenset(_keys(seen.value)) if seen.dicts else frozenset()
 
@@ -48,19 +52,36 @@ class SchemaContract(Contract):
         seen = survey(value, max_bytes)
         if seen.cut:
             return UNCHECKED
+        budget = MAX_STEPS * max(max_bytes, MAX_BYTES) // MAX_BYTES
         try:
+            cost = None if self._costs.surely_within(seen, budget) else Cost(self._costs, seen.value, budget)
             if self._validator.is_valid(seen.value):
                 return PASSED
-            result = PASSED
-            for error in islice(self._validator.iter_errors(seen.value), _MAX_ERRORS):
+            cost = cost or Cost(self._costs, seen.value, budget)
+            if cost.first_error > budget:
+                left_out = any(key in self.keys and key not in seen.value for key in optional)
+                doubtful = left_out or seen.opaque or self._costs.backtracks or not cost.finite
+                return UNCHECKED if doubtful else _UNEXPLAINED
+            all_listed = cost.all_errors <= budget
+            result = PASSED if all_listed else UNCHECKED
+            for error in self._errors(seen.value, all_listed):
                 if not error.instance_path and getattr(error.kind, "property", None) in optional:
                     continue
                 result = self._explain(error, seen.value)
                 if result is not UNCHECKED:
                     break
             return result
-        except guarded():  # A lone surrogate, or a number that the library cannot hold.
+        except guarded():  # Too costly, a lone surrogate, or a number that the library cannot hold.
             return UNCHECKED
+
+    def _errors(self, value: Any, all_listed: bool) -> Iterator[Any]:
+        if all_listed:
+            yield from islice(self._validator.iter_errors(value), _MAX_ERRORS)
+            return
+        try:
+            self._validator.validate(value)
+        except jsonschema_rs.ValidationError as first:
+            yield first
 
     def _explain(self, error: Any, root: Any) -> Checked:
         error = _likeliest(error)
@@ -82,7 +103,7 @@ class SchemaContract(Contract):
         if isinstance(value, float) and not math.isfinite(value):  # JSON has no such number.
             return UNCHECKED
         if isinstance(value, Opaque):
-            if not scalar or is_printable(value.kind):
+            if not scalar or is_printable(value.kind) or is_proxy(value.kind):
                 return UNCHECKED
         elif rule not in ("Type", "Required", "AdditionalProperties") and not wanted and survey(value).opaque:
             return UNCHECKED
@@ -98,6 +119,7 @@ class SchemaContract(Contract):
         return Checked("violated", path_text(steps), f"breaks the schema's `{keyword}`")
 
 
+_UNEXPLAINED: Final = Checked("violated", "", "breaks the schema; finding where would take too long")
 _KEYWORDS: Final = {
     "Constant": "const",
     "FalseSchema": "false",
@@ -106,15 +128,17 @@ _KEYWORDS: Final = {
 }
 
 
-def _validator(schema: Any) -> Any:
+def _validator(schema: Any) -> tuple[Any, bool]:
+    """The library's validator, and whether its patterns backtrack."""
+
     def build(patterns: Any) -> Any:
         return jsonschema_rs.validator_for(schema, retriever=_refuse, validate_formats=False, pattern_options=patterns)
 
     try:
         try:
-            return build(jsonschema_rs.RegexOptions())
+            return build(jsonschema_rs.RegexOptions()), False
         except jsonschema_rs.ValidationError:
-            return build(jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKS))
+            return build(jsonschema_rs.FancyRegexOptions(backtrack_limit=MAX_BACKTRACKS)), True
     except guarded() as error:
         message = " ".join(str(getattr(error, "message", error)).split())[:300]
         where = path_text(getattr(error, "instance_path", ()))

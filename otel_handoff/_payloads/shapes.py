@@ -7,14 +7,25 @@ from typing import Any, Final
 
 from otel_handoff._guard import guarded
 from otel_handoff._payloads.checked import PASSED, UNCHECKED, Checked, path_text
-from otel_handoff._payloads.models import field_names, is_printable
+from otel_handoff._payloads.models import declared, field_names, is_a, is_printable, is_proxy
 from otel_handoff._payloads.values import ABSENT, COLLECTIONS, MAX_DEPTH, VALUE_BYTES
 
 _SCALARS: Final = (type(None), str, bytes, bytearray, numbers.Number, enum.Enum)
-_WIDER: Final[dict[type, Any]] = {
-    int: numbers.Integral,
-    float: numbers.Real,
-    complex: numbers.Complex,
+_STEPS_PER_VALUE: Final = 4
+_MAX_NAME: Final = 300
+_PLAIN: Final[dict[type, Any]] = {
+    bool: bool,
+    str: str.__str__,
+    int: int.__int__,
+    float: float.__float__,
+    bytes: bytes.__bytes__,
+    type(None): lambda _: None,
+}
+"""For each type of a Literal's values: how to get the plain value out of an instance of a subclass."""
+_WIDER: Final[dict[type, tuple[type, ...]]] = {
+    int: (numbers.Integral,),
+    float: (numbers.Real,),
+    complex: (numbers.Complex,),
     bytes: (bytes, bytearray, memoryview),
 }
 
@@ -32,19 +43,21 @@ class _PastLimit(Exception):
 
 
 class Walk:
-    """One check's budget."""
+    """One check's budget: `room` for the payload's values, and `steps` for the options and fields that are tried."""
 
-    __slots__ = ("depth", "optional", "partial", "room")
+    __slots__ = ("depth", "optional", "partial", "room", "steps")
 
     def __init__(self, max_bytes: int, optional: Collection[str]) -> None:
         self.room = max_bytes // VALUE_BYTES
+        self.steps = self.room * _STEPS_PER_VALUE
         self.depth = 0
         self.partial = False
         self.optional = optional
 
-    def spend(self, values: int) -> None:
+    def spend(self, values: int, steps: int = 0) -> None:
         self.room -= values
-        if self.room < 0 or self.depth >= MAX_DEPTH:
+        self.steps -= steps
+        if self.room < 0 or self.steps < 0 or self.depth >= MAX_DEPTH:
             raise _PastLimit
 
     def each(self, parts: Any, size: int) -> Mismatch | None:
@@ -76,8 +89,12 @@ class Shape:
         walk.partial = True
         return None
 
-    def wrong(self, value: Any) -> Mismatch:
+    def wrong(self, value: Any, walk: Walk, fits: bool | None = False) -> Mismatch | None:
+        """The mismatch for a value of another type. It is unchecked if `fits` is None, or if it is a proxy."""
         kind = type(value)
+        if fits is None or (kind not in ANYTHING.exact and is_proxy(kind)):
+            walk.partial = True
+            return None
         got = _name(kind) if _name(kind) != self.name else f"{kind.__module__}.{kind.__name__}"
         return Mismatch(f"expected {self.name}, got {got}", self.scalar and _is_structure(kind))
 
@@ -87,7 +104,7 @@ class Shape:
         walk = Walk(max_bytes, optional)
         try:
             mismatch = self.check(value, walk)
-        except guarded():  # Past a limit, changed by another thread, or a class that refuses `isinstance`.
+        except guarded():  # Past a limit, or changed by another thread.
             return UNCHECKED
         if mismatch is None:
             return UNCHECKED if walk.partial else PASSED
@@ -108,19 +125,22 @@ ANYTHING: Final = Anything()
 
 
 class Instance(Shape):
-    def __init__(self, kind: type) -> None:
-        self.kind = kind
+    """A class. One that `may_wrap` a type, such as a descriptor, may be the hint for values of any class."""
+
+    def __init__(self, kind: type, may_wrap: bool = False) -> None:
         self.name = _name(kind)
         self.exact = frozenset({kind, int} if kind is float else {kind})
         self.scalar = kind in (str, int, float)
-        self.accepted = _WIDER.get(kind, kind)
+        self.accepted = _WIDER.get(kind, (kind,))
+        # The second is such as EmailStr, whose values are plain text.
+        self.may_wrap = may_wrap or declared(kind, "__get_pydantic_core_schema__") is not None
 
     def check(self, value: Any, walk: Walk) -> Mismatch | None:
-        if isinstance(value, self.accepted) and not (self.scalar and type(value) is bool):
-            return None
-        if hasattr(self.kind, "__get_pydantic_core_schema__"):  # Such as EmailStr, whose values are plain text.
-            return super().check(value, walk)
-        return self.wrong(value)
+        fits: bool | None = False
+        for accepted in self.accepted:
+            if (fits := is_a(type(value), accepted)) and not (self.scalar and type(value) is bool):
+                return None
+        return self.wrong(value, walk, None if self.may_wrap else fits)
 
 
 class Choice(Shape):
@@ -131,31 +151,34 @@ class Choice(Shape):
         self.values = values
         self.exact = frozenset([kind] if kind else [])
         self.scalar = all(isinstance(value, str | int | float | None) for value in values)
+        self._plain = {(type(value), value) for value in values if type(value) in _PLAIN}
+        self._others = {id(value) for value in values if type(value) not in _PLAIN}
+        self._kinds = {type(value) for value in values}
 
     def check(self, value: Any, walk: Walk) -> Mismatch | None:
-        if type(value) in self.exact:
+        if type(value) in self.exact or id(value) in self._others:
             return None
-        same_type = [
-            choice
-            for choice in self.values
-            if isinstance(value, type(choice)) and (type(value) is bool) == (type(choice) is bool)
-        ]
-        if not same_type:
-            return self.wrong(value)
-        return None if value in same_type else Mismatch(f"expected {self.name}, got another {_name(type(value))}")
+        bases = [bool] if type(value) is bool else type(value).__mro__
+        if (base := next((base for base in bases if base in self._kinds), None)) is None:
+            return self.wrong(value, walk)
+        if base not in _PLAIN and not issubclass(base, enum.Enum):
+            return self.wrong(value, walk, None)
+        if base in _PLAIN and (base, _PLAIN[base](value)) in self._plain:
+            return None
+        return Mismatch(f"expected {self.name}, got another {_name(type(value))}")
 
 
 class Either(Shape):
     def __init__(self, options: list[Shape]) -> None:
         self.options = options
-        self.name = " | ".join(option.name for option in options)
+        self.name = " | ".join(option.name for option in options)[:_MAX_NAME]
         self.exact = frozenset().union(*(option.exact for option in options))
         self.scalar = any(option.scalar for option in options)
 
     def check(self, value: Any, walk: Walk) -> Mismatch | None:
         if type(value) in self.exact:
             return None
-        walk.spend(1)
+        walk.spend(1, len(self.options))
         partial, unsure, inner = walk.partial, False, []
         for option in self.options:
             walk.partial = False
@@ -172,9 +195,9 @@ class Either(Shape):
             return None
         if inner:
             return min(inner, key=lambda mismatch: mismatch.gross)
-        mismatch = self.wrong(value)
-        # Where a container would do, the wrong kind of container is no gross mismatch.
-        mismatch.gross &= all(option.scalar or option.name in ("None", "bool") for option in self.options)
+        if mismatch := self.wrong(value, walk):
+            # Where a container would do, the wrong kind of container is no gross mismatch.
+            mismatch.gross &= all(option.scalar or option.name in ("None", "bool") for option in self.options)
         return mismatch
 
 

@@ -3,9 +3,9 @@
 import binascii
 import datetime
 import enum
+import inspect
 import json
 import numbers
-import os
 from collections import deque
 from types import MappingProxyType
 from typing import Any, Final
@@ -13,7 +13,7 @@ from typing import Any, Final
 import msgspec
 
 from otel_handoff._guard import guarded
-from otel_handoff._payloads.models import fields_of, is_printable, is_root_model
+from otel_handoff._payloads.models import declared, fields_of, is_proxy, is_root_model, is_standard, stored_dict
 
 MAX_BYTES: Final = 262_144
 """The default size limit. A payload's size is the length of its text, plus `VALUE_BYTES` for each value in it."""
@@ -122,7 +122,7 @@ def _survey_plain(value: Any, max_bytes: int) -> Survey | None:
         if depth > MAX_DEPTH:
             return None
     try:
-        if sum(map(len, texts)) > room * VALUE_BYTES:
+        if sum(map(str.__len__, texts)) > room * VALUE_BYTES:
             return None
         return Survey(value, texts, dicts, "".join(texts))
     except TypeError:  # A key that is not text.
@@ -158,8 +158,10 @@ class _Copier:
         return result
 
     def _composite(self, value: Any, kind: type) -> Any:
-        if kind is dict or kind is MappingProxyType:
+        if kind is dict:
             return self._mapping(value.items())
+        if kind is MappingProxyType and (shown := stored_dict(value)) is not None:
+            return self._mapping(dict.items(shown))
         if kind is list or kind is tuple:
             return self._collection(value, kind)
         if (fields := fields_of(value)) is not None:
@@ -172,7 +174,8 @@ class _Copier:
             if issubclass(kind, base):
                 return self._collection(value, base)
         if issubclass(kind, bytes | bytearray):
-            return binascii.b2a_base64(value, newline=False).decode() if self._spend(len(value)) else Opaque()
+            size = (bytes if issubclass(kind, bytes) else bytearray).__len__(value)
+            return binascii.b2a_base64(value, newline=False).decode() if self._spend(size) else Opaque()
         if (scalar := _scalar(value, kind)) is not ABSENT:
             return self.copy(scalar)
         self.opaque = True
@@ -212,20 +215,27 @@ def key_text(key: Any) -> str:
 
 
 def _scalar(value: Any, kind: type) -> Any:
-    """What JSON encoders commonly write for a value that stands for text or a number."""
+    """What JSON encoders commonly write for a value that stands for text or a number.
+
+    It is read with the methods of its nearest class from the standard library or NumPy, never with a subclass's.
+    """
     if issubclass(kind, enum.Enum):
-        return ABSENT if value is ABSENT else value._value_
+        return ABSENT if value is ABSENT else object.__getattribute__(value, "_value_")
+    base: Any = next(base for base in kind.__mro__ if is_standard(base) or base.__module__ == "numpy")
     if issubclass(kind, str):
         return str.__str__(value)
-    if issubclass(kind, numbers.Integral):
-        return int(value)
-    if issubclass(kind, numbers.Number) and not issubclass(kind, complex):
+    if inspect.isabstract(base):
+        return ABSENT
+    if issubclass(base, numbers.Integral):
+        return base.__int__(value)
+    if issubclass(base, numbers.Number) and hasattr(base, "__float__") and not issubclass(base, complex):
         # Two long decimals that round to one float must not get one digest.
-        number = float(value)
-        return number if number == value or type(value)(repr(number)) == value else ABSENT
-    if issubclass(kind, datetime.date | datetime.time):
-        return value.isoformat()
+        number = base.__float__(value)
+        is_exact = base.__eq__(value, number) is True or base.__eq__(value, base(repr(number)))
+        return number if is_exact else ABSENT
+    if issubclass(base, datetime.date | datetime.time):
+        return base.isoformat(value)
     # By name, since importing uuid would cost more than the rest of this module.
-    if is_printable(kind) and (issubclass(kind, os.PathLike) or kind.__module__ in ("uuid", "ipaddress")):
-        return str(value)
+    if base.__module__.partition(".")[0] in ("pathlib", "uuid", "ipaddress") and base.__str__ is not object.__str__:
+        return ABSENT if declared(kind, "__getattr__") or is_proxy(kind) else base.__str__(value)
     return ABSENT
