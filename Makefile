@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q
 
-.PHONY: demo test lint test-sdk test-frameworks test-stack test-browser test-node test-postgres test-install bench docs clean
+.PHONY: demo test lint test-sdk test-python test-frameworks test-stack test-browser test-node test-postgres test-install bench docs clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -29,6 +29,9 @@ lint: .venv/dev
 
 test-sdk: .venv/dev
 	scripts/test-sdk-versions
+
+test-python: .venv/dev
+	scripts/test-sdk-versions python
 
 test-frameworks: .venv/dev
 	$(PYTEST) -m frameworks tests/frameworks

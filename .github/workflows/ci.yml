@@ -4,6 +4,9 @@ on:
   push:
     branches: [main]
   pull_request:
+  # Nothing is pinned, so the weekly run meets each new release of the SDK and of Python.
+  schedule:
+    - cron: "17 5 * * 1"
 
 permissions:
   contents: read
@@ -21,6 +24,7 @@ jobs:
           - target: lint
           - target: test
           - target: test-sdk
+          - { target: test-python, micromamba: true }
           - target: test-frameworks
           - target: test-install
           - { target: test-browser, packages: chromium }
