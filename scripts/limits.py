@@ -100,12 +100,12 @@ ROWS = {
         ("runs in a row whose retries run out", "_labels.judge.judging:MAX_MISSES_IN_A_ROW", "", "It stops."),
     ],
     "Shift change": [
-        ("entries of a note", "shift._writer:MAX_ENTRIES", "", "The call raises."),
-        ("a name or key", "shift._values:MAX_NAME_LENGTH", "characters", "The call raises."),
-        ("a text", "shift._values:MAX_TEXT_LENGTH", "characters", "The call raises."),
+        ("entries of a note", "shift._shift:MAX_ENTRIES", "", "The call raises."),
+        ("a name or key", "shift._storable:MAX_NAME_LENGTH", "characters", "The call raises."),
+        ("a text", "shift._storable:MAX_TEXT_LENGTH", "characters", "The call raises."),
         (
             "a value or result, as JSON",
-            "shift._values:MAX_JSON_BYTES",
+            "shift._storable:MAX_JSON_BYTES",
             "bytes",
             "The call raises; a result is not kept.",
         ),

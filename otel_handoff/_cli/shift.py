@@ -77,8 +77,8 @@ def command(context: click.Context, url: str | None) -> None:
 def show(desk: str | None, about: tuple[str, ...], as_json: bool, url: str) -> None:
     """Show a desk, or all of them: the holder, what waits for a person, and the note."""
     from otel_handoff.shift._database import Database
-    from otel_handoff.shift._reading import read_statuses
-    from otel_handoff.shift._terminal import print_status
+    from otel_handoff.shift._queries import read_statuses
+    from otel_handoff.shift._status_screen import print_status
 
     statuses = read_statuses(Database(url)) if desk is None else [_desk(desk, url).status()]
     if about:
@@ -102,7 +102,7 @@ def show(desk: str | None, about: tuple[str, ...], as_json: bool, url: str) -> N
 @_with_database
 def approve(desk: str, keys: tuple[str, ...], by: str | None, url: str) -> None:
     """Let drafts run, each once and with the arguments shown."""
-    from otel_handoff.shift._values import topic
+    from otel_handoff.shift._storable import topic
 
     opened = _desk(desk, url)
     for key in keys:
@@ -171,8 +171,7 @@ def end_probation(desk: str, url: str) -> None:
 def run_drill() -> None:
     """`otel-handoff demo --shift`."""
     require_extra("shift", "sqlalchemy")
-    from otel_handoff.shift._drill.report import print_trials
-    from otel_handoff.shift._drill.trial import run_trial
+    from otel_handoff.shift._drill.trial import print_trials, run_trial
 
     note("Booking a week without the protocol...")
     without = run_trial(protocol=False)

@@ -1,4 +1,10 @@
-"""Hands work from one agent instance to the next without redoing or inventing any."""
+"""Hands work from one agent instance to the next without redoing or inventing any.
+
+A `Desk` is one job's rows in SQLite or PostgreSQL. `take_over` wins its lease (`_lease`) and gives a `Shift`, which
+writes the note and acts through `once`. Every write checks the lease in its own transaction, so a holder that has lost
+the desk changes nothing. `once` (`_once`) stores its intent before it acts and the outcome afterwards, so a kill in
+between leaves the action `unknown`: an `exists` check or a person settles it, and it is never blindly repeated.
+"""
 
 try:
     import sqlalchemy as _sqlalchemy  # noqa: F401
@@ -9,7 +15,8 @@ except ModuleNotFoundError:
     ) from None
 
 from otel_handoff.shift._desk import Desk
-from otel_handoff.shift._errors import (
+from otel_handoff.shift._note import Action, Entry, Escalation, Note, Preference, Quarantine, Status
+from otel_handoff.shift._refusals import (
     DeskUnavailable,
     KeyConflict,
     LeaseHeld,
@@ -21,8 +28,6 @@ from otel_handoff.shift._errors import (
     Rejected,
     ShiftError,
 )
-from otel_handoff.shift._note import Note
-from otel_handoff.shift._records import Action, Entry, Escalation, Preference, Quarantine, Status
 from otel_handoff.shift._shift import AsyncShift, Shift
 
 __all__ = [

@@ -15,8 +15,8 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from otel_handoff._errors import UserError
-from otel_handoff.shift import _schema
-from otel_handoff.shift._errors import DeskUnavailable, NotFound
+from otel_handoff.shift import _stored_format
+from otel_handoff.shift._refusals import DeskUnavailable, NotFound
 
 TIMEOUT_SECONDS = 10
 """How long a connection, a lock or a statement may take."""
@@ -33,7 +33,7 @@ def asked_at() -> float:
 
 
 class Database:
-    """Connects on first use. `str()` of it is safe to print."""
+    """The database that holds desks. It connects on first use, and its `str()` hides the password."""
 
     def __init__(self, url: str) -> None:
         self._url = _parse(url)
@@ -53,9 +53,9 @@ class Database:
         self._backend.create()
         with self._begin(True, TIMEOUT_SECONDS, None) as connection:
             self._backend.lock_schema(connection)
-            if not sa.inspect(connection).has_table(_schema.version.name):
-                _schema.metadata.create_all(connection)
-                connection.execute(sa.insert(_schema.version).values(version=_schema.VERSION))
+            if not sa.inspect(connection).has_table(_stored_format.version.name):
+                _stored_format.metadata.create_all(connection)
+                connection.execute(sa.insert(_stored_format.version).values(version=_stored_format.VERSION))
         self._seen = True
 
     @contextmanager
@@ -68,14 +68,14 @@ class Database:
         the caller began to wait: one that has queued behind a time-out shares it, so that time-outs do not add up.
         """
         with self._begin(write, stall, asked) as connection:
-            if not self._seen and not sa.inspect(connection).has_table(_schema.version.name):
+            if not self._seen and not sa.inspect(connection).has_table(_stored_format.version.name):
                 raise NotFound(f"{self} holds no desk.")
             self._seen = True
             # Checked every time, since a newer release may upgrade the tables under a running holder.
-            found = connection.scalar(sa.select(_schema.version.c.version))
-            if found != _schema.VERSION:
+            found = connection.scalar(sa.select(_stored_format.version.c.version))
+            if found != _stored_format.VERSION:
                 raise DeskUnavailable(
-                    f"{self} has schema version {found}, and this release knows version {_schema.VERSION}. "
+                    f"{self} has schema version {found}, and this release knows version {_stored_format.VERSION}. "
                     "Upgrade otel-handoff."
                 )
             yield connection
@@ -86,12 +86,12 @@ class Database:
     def lock_desk(self, connection: sa.Connection, name: str) -> tuple[sa.Row[Any] | None, float]:
         """The desk's row, and the time once the lock was won."""
         desk = connection.execute(
-            sa.select(_schema.desks).where(_schema.desks.c.name == name).with_for_update()
+            sa.select(_stored_format.desks).where(_stored_format.desks.c.name == name).with_for_update()
         ).first()
         return desk, self.now(connection)
 
     def lock_schema(self, connection: sa.Connection) -> None:
-        """Stands in for the lock on a row that does not exist yet."""
+        """Locks out other creators of tables and desks, since a row that does not exist yet cannot be locked."""
         self._backend.lock_schema(connection)
 
     @contextmanager

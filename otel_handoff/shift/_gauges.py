@@ -12,10 +12,10 @@ from opentelemetry.metrics import Observation
 from otel_handoff import _names
 from otel_handoff._live.metrics import publish_gauge
 from otel_handoff.shift._database import Database
-from otel_handoff.shift._errors import ShiftError
 from otel_handoff.shift._lease import log
-from otel_handoff.shift._reading import read_waiting
-from otel_handoff.shift._records import ItemKind
+from otel_handoff.shift._note import ItemKind
+from otel_handoff.shift._queries import read_waiting
+from otel_handoff.shift._refusals import ShiftError
 
 COLLECT_WAIT_SECONDS = 1.0
 """How long a slow database may hold up each gauge. A later answer is reported at the next collection."""

@@ -1,21 +1,81 @@
-"""What a call of `once` asks for. A caller's mistake is refused here, before anything is recorded."""
+"""What a call of `once` asks for, and whether a stored action is the same one."""
 
 import functools
 import hashlib
 import inspect
 import json
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from otel_handoff.shift import _values
-from otel_handoff.shift._identity import Identity, identify, plain_name, shown_name
+from otel_handoff.shift import _storable
+
+
+class Identity(NamedTuple):
+    """A key belongs to one `title`. An approval also belongs to the `module` and `uses`, which an edit may change."""
+
+    title: str
+    """`send`, `Mailer.send`, or for a framework's tool, `send_email.invoke`."""
+    module: str
+    """Empty for a script, which another process may import under any name."""
+    uses: list[str]
+    """For a lambda or an inner function, whose name says little: the names in its code, and the functions it holds."""
+
+    def is_written_like(self, other: "Identity") -> bool:
+        return self.uses == other.uses and (self.module == other.module or not (self.module and other.module))
+
+
+def identify(action: Callable[..., Any]) -> Identity:
+    function = inspect.unwrap(getattr(action, "__func__", action))
+    module = str(getattr(function, "__module__", None) or "")
+    uses: set[str] = set()
+    if inspect.isfunction(function) and "<" in function.__qualname__ and not inspect.ismethod(action):
+        code = function.__code__
+        held = [*(function.__defaults__ or ()), *(function.__globals__.get(name) for name in code.co_names)]
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # the variable has no value yet
+                held.append(cell.cell_contents)
+        uses = {*code.co_names, *(_title(each) for each in held if _is_function(each) or _tool_name(each))}
+    return Identity(_title(action), "" if module in ("__main__", "__mp_main__") else module, sorted(uses))
+
+
+def plain_name(action: object) -> str:
+    return getattr(action, "__name__", type(action).__name__)
+
+
+def shown_name(action: object) -> str:
+    """The name that a person reads before they approve. All of a framework's tools share a method such as `invoke`."""
+    return _title(action) if _tool_name(getattr(action, "__self__", action)) else plain_name(action)
+
+
+def _title(action: object) -> str:
+    if tool := _tool_name(action):
+        return tool
+    owner = getattr(action, "__self__", None)
+    if owner is None or inspect.ismodule(owner):
+        return str(getattr(action, "__qualname__", plain_name(action))).rpartition("<locals>.")[2]
+    kind = owner if isinstance(owner, type) else type(owner)
+    return f"{_tool_name(owner) or kind.__name__}.{plain_name(action)}"
+
+
+def _is_function(value: object) -> bool:
+    return inspect.isfunction(value) or inspect.ismethod(value) or inspect.isbuiltin(value)
+
+
+def _tool_name(value: object) -> str:
+    """Frameworks give a tool a name and a description. A name alone may be an instance's, which a successor lacks."""
+    name, description = (inspect.getattr_static(value, field, None) for field in ("name", "description"))
+    return name if isinstance(name, str) and isinstance(description, str) else ""
+
 
 ErrorTypes = type[BaseException] | tuple[type[BaseException], ...]
 
 
 class Intent:
+    """The arguments of one `once`, checked and ready to store. A mistake is refused here, with nothing recorded."""
+
     def __init__(
         self,
         key: str,
@@ -27,8 +87,8 @@ class Intent:
         exists: Callable[..., Any] | None,
         not_done: ErrorTypes,
     ) -> None:
-        self.key = _values.name("key", key)
-        self.subject = "" if subject is None else _values.name("subject", subject)
+        self.key = _storable.name("key", key)
+        self.subject = "" if subject is None else _storable.name("subject", subject)
         self.irreversible = irreversible
         self.not_done = not_done if isinstance(not_done, tuple) else (not_done,)
         if not all(isinstance(each, type) and issubclass(each, BaseException) for each in self.not_done):
@@ -41,15 +101,15 @@ class Intent:
         if inspect.isgeneratorfunction(action) or inspect.isasyncgenfunction(action):
             raise TypeError("A generator does its work after it returns, so once() cannot tell when it is done.")
 
-        self.name = _values.text("function's name", shown_name(action))
+        self.name = _storable.text("function's name", shown_name(action))
         self._plain_name = plain_name(action)
         self._identity = identify(action)
         self.act = functools.partial(action, *args, **kwargs)
         self.exists = None if exists is None else _bind_check(exists, args, kwargs)
         named = _by_name(action, args, kwargs)
         try:
-            self.arguments = _values.to_json(named)
-            self._digest = hashlib.sha256(_values.to_json([args, kwargs]).encode()).hexdigest()
+            self.arguments = _storable.to_json(named)
+            self._digest = hashlib.sha256(_storable.to_json([args, kwargs]).encode()).hexdigest()
         except TypeError as error:
             raise TypeError(
                 f"The arguments of {self.name}() cannot be stored and compared: {error}. "

@@ -13,11 +13,10 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from otel_handoff.shift._database import Database, asked_at
-from otel_handoff.shift._errors import DeskUnavailable, LeaseHeld, LeaseLost
-from otel_handoff.shift._note import Note
-from otel_handoff.shift._reading import action_is, is_held, read_note
-from otel_handoff.shift._records import Handover, State
-from otel_handoff.shift._schema import actions, desks
+from otel_handoff.shift._note import Handover, Note, State
+from otel_handoff.shift._queries import action_is, is_held, read_note
+from otel_handoff.shift._refusals import DeskUnavailable, LeaseHeld, LeaseLost
+from otel_handoff.shift._stored_format import actions, desks
 
 MIN_LEASE_SECONDS = 0.1
 MAX_LINKS = 16
@@ -35,6 +34,8 @@ class Fenced(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
+    """How one attempt at an action ended. It is kept in memory until it is saved."""
+
     key: str
     attempt: str
     state: State
@@ -43,6 +44,8 @@ class Outcome:
 
 
 class Lease:
+    """One holder's claim on a desk, which a thread renews. It is valid while the desk's row has its token and id."""
+
     def __init__(self, database: Database, desk: str, holder: str, seconds: float) -> None:
         self.database = database
         self.desk = desk
@@ -62,7 +65,7 @@ class Lease:
         self._renewer = threading.Thread(target=self._keep, name="otel-handoff-lease", daemon=True)
 
     def acquire(self, probation: float) -> tuple[Note, list[str]]:
-        """Returns the inherited note, and the predecessor's spans: its takeover, then the actions that it left."""
+        """Wins the desk, or raises `LeaseHeld`. Returns the inherited note, and the predecessor's spans to link to."""
         self.database.prepare()
         with self.database.transaction(stall=self._seconds) as connection:
             before, now = self.database.lock_desk(connection, self.desk)
@@ -100,7 +103,7 @@ class Lease:
 
     @contextmanager
     def write(self) -> Iterator[Fenced]:
-        """Every write of the holder's goes through here, so that the fence and the write stand or fall together."""
+        """A transaction for the holder's writes. It checks the lease, so the check and the write commit together."""
         self.check_open()
         with self._fenced() as fenced:
             if self._ending:  # the block ended during the wait for the lock
@@ -150,7 +153,7 @@ class Lease:
             self.renew()
 
     def remember(self, outcome: Outcome) -> None:
-        """The next write that reaches the database takes the outcome along."""
+        """Ends an attempt without blocking. The next write that reaches the database saves its outcome."""
         self._unsaved.append(outcome)
         self.under_way.discard(outcome.attempt)
         if self._ending:
@@ -186,6 +189,7 @@ class Lease:
         self._wake.set()
 
     def _keep(self) -> None:
+        """Renews the lease until it is over, and sooner after a failure."""
         reachable = True
         while not self._over:
             self._wake.wait(self._seconds / 3 if reachable else min(self._seconds / 10, 1))
@@ -225,6 +229,6 @@ def abandon_running(connection: sa.Connection, desk: str) -> int:
 
 
 def _elapsed() -> float:
-    """Only measures durations. Linux's monotonic clock stands still while the machine is suspended."""
+    """A clock for durations. Linux's monotonic clock stands still while the machine is suspended."""
     boot_clock = getattr(time, "CLOCK_BOOTTIME", None)
     return time.monotonic() if boot_clock is None else time.clock_gettime(boot_clock)

@@ -1,29 +1,43 @@
-"""What the holder of a desk can do."""
+"""A shift: how it begins and ends, and what the holder of a desk can do meanwhile."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from types import TracebackType
 from typing import Any, Generic, TypeVar
 
-from otel_handoff.shift._escalations import Escalations
+import sqlalchemy as sa
+
+from otel_handoff._errors import UserError
+from otel_handoff.shift import _storable
+from otel_handoff.shift._announcer import Announcer
 from otel_handoff.shift._intent import ErrorTypes, Intent, is_async
 from otel_handoff.shift._lease import Lease
-from otel_handoff.shift._note import Note
+from otel_handoff.shift._note import Handover, Note
 from otel_handoff.shift._once import Once
-from otel_handoff.shift._reading import read_status
-from otel_handoff.shift._worker import Worker
-from otel_handoff.shift._writer import Job, Writer
+from otel_handoff.shift._queries import open_quarantine, quarantine_is, read_status
+from otel_handoff.shift._queue import Worker
+from otel_handoff.shift._refusals import DeskUnavailable, LeaseHeld, LeaseLost
+from otel_handoff.shift._stored_format import entries, quarantines
+
+MAX_ENTRIES = 10_000
+_POLL_SECONDS = 0.25
 
 Written = TypeVar("Written")
+Job = Callable[[], None]
 
 
 class _Holder(ABC, Generic[Written]):
-    def __init__(self, lease: Lease, note: Note, escalations: Escalations, worker: Worker) -> None:
+    """The note's methods. Each checks its arguments at once, and hands `_write` the job to be done."""
+
+    def __init__(self, lease: Lease, note: Note, announcer: Announcer, worker: Worker) -> None:
         self._lease = lease
         self._note = note
         self._worker = worker
-        self._writer = Writer(lease, escalations)
-        self._once = Once(lease, escalations, worker)
+        self._announcer = announcer
+        self._once = Once(lease, announcer, worker)
 
     @property
     def note(self) -> Note:
@@ -37,25 +51,67 @@ class _Holder(ABC, Generic[Written]):
 
     def fact(self, subject: str, text: str, *, evidence: str = "", replace: bool = False) -> Written:
         """Notes something that can be verified. With `replace`, it supersedes the subject's earlier facts."""
-        return self._write(self._writer.statement("fact", subject, text, evidence, replace))
+        return self._entry("fact", _storable.name("subject", subject), text, evidence, replace)
 
     def commitment(self, subject: str, text: str, *, evidence: str = "", replace: bool = False) -> Written:
         """Notes something that was promised, and that a successor must honour."""
-        return self._write(self._writer.statement("commitment", subject, text, evidence, replace))
+        return self._entry("commitment", _storable.name("subject", subject), text, evidence, replace)
 
     def prefer(
         self, text: str, *, confidence: float, observed: int = 1, subject: str | None = None, evidence: str = ""
     ) -> Written:
         """Notes something learned. Noting the same text again updates its confidence and evidence."""
-        return self._write(self._writer.preference(text, confidence, observed, subject, evidence))
+        subject = "" if subject is None else _storable.name("subject", subject)
+        confidence = _storable.number("confidence", confidence, 0, 1)
+        observed = int(_storable.number("observed", observed, 0, 10**15))
+        return self._entry("preference", subject, text, evidence, False, confidence=confidence, observed=observed)
 
     def forget(self, subject: str | None = None, text: str | None = None) -> Written:
         """Drops the facts, commitments and preferences with this subject and text. It lifts no quarantine."""
-        return self._write(self._writer.forget(subject, text))
+        if subject is None and text is None:
+            raise TypeError("forget() needs a subject, a text or both.")
+        delete = sa.delete(entries).where(entries.c.desk == self._lease.desk)
+        if subject is not None:
+            delete = delete.where(entries.c.topic == _storable.topic(_storable.name("subject", subject)))
+        if text is not None:
+            delete = delete.where(entries.c.text == _storable.text("text", text))
+
+        def write() -> None:
+            with self._lease.write() as fenced:
+                fenced.connection.execute(delete)
+
+        return self._write(write)
 
     def quarantine(self, subject: str, reason: str) -> Written:
         """Stops every action on the subject, this shift's too, until a person resolves it."""
-        return self._write(self._writer.quarantine(subject, reason))
+        subject, reason, desk = _storable.name("subject", subject), _storable.text("reason", reason), self._lease.desk
+        row = {"desk": desk, "topic": _storable.topic(subject), "subject": subject, "reason": reason}
+
+        def write() -> None:
+            with self._lease.write() as (connection, now, _):
+                if earlier := open_quarantine(connection, desk, subject):
+                    now = earlier.since  # asking again must not hide how long the question has waited
+                connection.execute(sa.delete(quarantines).where(quarantine_is(desk, subject)))
+                connection.execute(sa.insert(quarantines).values(**row, author=self._lease.holder, since=now))
+            self._announcer.escalate("quarantined", None, subject, reason, now)
+
+        return self._write(write)
+
+    def _entry(self, kind: str, subject: str, text: str, evidence: str, replace: bool, **weight: float) -> Written:
+        text, evidence, desk = _storable.text("text", text), _storable.text("evidence", evidence), self._lease.desk
+        topic = _storable.topic(subject)
+        earlier = sa.delete(entries).where(entries.c.desk == desk, entries.c.topic == topic, entries.c.kind == kind)
+        row = {"desk": desk, "kind": kind, "topic": topic, "subject": subject, "text": text, "evidence": evidence}
+        count = sa.select(sa.func.count()).where(entries.c.desk == desk)
+
+        def write() -> None:
+            with self._lease.write() as (connection, now, _):
+                connection.execute(earlier if replace else earlier.where(entries.c.text == text))
+                if connection.execute(count).scalar_one() >= MAX_ENTRIES:
+                    raise UserError(f"The note of desk {desk!r} is full at {MAX_ENTRIES:,} entries. forget() some.")
+                connection.execute(sa.insert(entries).values(**row, **weight, author=self._lease.holder, written=now))
+
+        return self._write(write)
 
     @abstractmethod
     def _write(self, job: Job) -> Written: ...
@@ -127,3 +183,86 @@ class AsyncShift(_Holder[Awaitable[None]]):
 
     def _write(self, job: Job) -> Awaitable[None]:
         return self._worker.write(job)
+
+
+class Takeover:
+    """What `take_over` returns: wins the lease on entry to a `with` or `async with` block, and releases it on exit."""
+
+    def __init__(self, new_lease: Callable[[], Lease], probation: float, wait: float, announcer: Announcer) -> None:
+        self._new_lease = new_lease
+        self._probation = probation
+        self._wait = wait
+        self._announcer = announcer
+        self._worker = Worker()
+        self._lease: Lease | None = None
+
+    def __enter__(self) -> Shift:
+        deadline = self._deadline()
+        try:
+            while (won := self._attempt(deadline)) is None:
+                time.sleep(_POLL_SECONDS)
+        except BaseException:
+            self._release("error")
+            raise
+        return Shift(*won, self._announcer, self._worker)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._release(_ending(error))
+
+    async def __aenter__(self) -> AsyncShift:
+        deadline = self._deadline()
+        self._announcer.loop = asyncio.get_running_loop()
+        try:
+            while (won := await self._worker.do(self._attempt, deadline)) is None:
+                await asyncio.sleep(_POLL_SECONDS)
+        except BaseException:
+            await self._worker.do(self._release, "error")
+            raise
+        return AsyncShift(*won, self._announcer, self._worker)
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        try:
+            await self._worker.do(self._release_after_writes, error)
+        finally:
+            await self._announcer.drain()
+
+    def _deadline(self) -> float:
+        if self._lease:
+            raise RuntimeError("A takeover can be entered only once. Call take_over() again.")
+        return time.monotonic() + self._wait
+
+    def _attempt(self, deadline: float) -> tuple[Lease, Note] | None:
+        lease = self._new_lease()
+        try:
+            note, predecessor_spans = lease.acquire(self._probation)
+        except LeaseHeld:
+            if time.monotonic() >= deadline:
+                raise
+            return None
+        self._lease = lease
+        if span := self._announcer.takeover(note, lease.holder, lease.token, predecessor_spans):
+            with suppress(DeskUnavailable, LeaseLost):  # it costs only a link; the next write reports the cause
+                lease.publish(span)
+        return lease, note
+
+    def _release_after_writes(self, error: BaseException | None) -> None:
+        try:
+            if error is None:
+                self._worker.raise_unheard()
+        except Exception as failed_write:
+            error = failed_write
+            raise
+        finally:
+            self._release(_ending(error))
+
+    def _release(self, ending: Handover) -> None:
+        if self._lease:
+            self._lease.release(ending)
+
+
+def _ending(error: BaseException | None) -> Handover:
+    return "clean" if error is None or (isinstance(error, SystemExit) and not error.code) else "error"

@@ -20,7 +20,7 @@ from otel_handoff.shift import Desk, LeaseHeld, LeaseLost, NeedsApproval, Outcom
 from tests.shift.helpers import END_LEASE, connect
 
 PACKAGE = os.path.dirname(otel_handoff.shift.__file__)
-PROTOCOL = {os.path.join(PACKAGE, name) for name in ("_once.py", "_call.py", "_lease.py")}
+PROTOCOL = {os.path.join(PACKAGE, name) for name in ("_once.py", "_lease.py")}
 LONG = 600
 
 

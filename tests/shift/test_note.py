@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from otel_handoff.shift import Quarantined, _writer
+from otel_handoff.shift import Quarantined, _shift
 from tests.shift.helpers import sql
 
 
@@ -106,7 +106,7 @@ def test_odd_text_stays_text(desk):
 
 
 def test_bad_entries_are_refused(desk, monkeypatch):
-    monkeypatch.setattr(_writer, "MAX_ENTRIES", 1)
+    monkeypatch.setattr(_shift, "MAX_ENTRIES", 1)
     with desk.take_over("day") as shift:
         shift.fact("a", "1")
         for attempt, message in (

@@ -22,7 +22,7 @@ def name(what: str, value: object) -> str:
         raise TypeError(f"The {what} must be a string, not {type(value).__name__}.")
     if not value.strip() or len(value) > MAX_NAME_LENGTH:
         raise UserError(f"The {what} must have 1 to {MAX_NAME_LENGTH} characters.")
-    if _storable(value) != value:
+    if _repaired(value) != value:
         raise UserError(f"The {what} holds a NUL or half a surrogate pair.")
     return str.__str__(value)
 
@@ -32,7 +32,7 @@ def text(what: str, value: object) -> str:
         raise TypeError(f"The {what} must be a string, not {type(value).__name__}.")
     if len(value) > MAX_TEXT_LENGTH:
         raise UserError(f"The {what} is longer than {MAX_TEXT_LENGTH:,} characters.")
-    return _storable(value)
+    return _repaired(value)
 
 
 def topic(subject: str) -> str:
@@ -74,5 +74,5 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
-def _storable(value: str) -> str:
+def _repaired(value: str) -> str:
     return value.encode(errors="replace").decode().replace("\0", "?")

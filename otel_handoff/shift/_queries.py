@@ -7,21 +7,22 @@ from typing import Any
 import sqlalchemy as sa
 
 from otel_handoff.shift._database import Database
-from otel_handoff.shift._errors import NotFound
-from otel_handoff.shift._note import PENDING_IN_NOTE, Note
-from otel_handoff.shift._records import (
+from otel_handoff.shift._note import (
     PENDING,
+    PENDING_IN_NOTE,
     Action,
     Entry,
     Handover,
     ItemKind,
+    Note,
     Preference,
     Quarantine,
     State,
     Status,
 )
-from otel_handoff.shift._schema import actions, desks, entries, quarantines
-from otel_handoff.shift._values import topic
+from otel_handoff.shift._refusals import NotFound
+from otel_handoff.shift._storable import topic
+from otel_handoff.shift._stored_format import actions, desks, entries, quarantines
 
 FINISHED_IN_NOTE = 50
 

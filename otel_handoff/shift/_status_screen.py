@@ -7,8 +7,7 @@ from datetime import datetime
 from rich.console import Console
 
 from otel_handoff._reports.plain import plain
-from otel_handoff.shift._note import sections, spell_arguments, unlisted
-from otel_handoff.shift._records import PENDING, Status
+from otel_handoff.shift._note import PENDING, Status, sections, spell_arguments, unlisted
 
 _LEFT = {"clean": "handed over cleanly", "error": "stopped on an error", "lapsed": "vanished without handing over"}
 

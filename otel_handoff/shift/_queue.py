@@ -28,8 +28,10 @@ class Write:
 
 
 class Worker:
+    """A shift's one database thread. It keeps the errors of writes that nobody has awaited."""
+
     def __init__(self) -> None:
-        # Its thread starts on first use, and ends when the shift is collected.
+        # Its thread starts on first use, and ends when the garbage collector takes the shift.
         self._executor = ThreadPoolExecutor(1, "otel-handoff-shift")
         self._unheard: dict[object, Exception] = {}
 
@@ -43,7 +45,7 @@ class Worker:
         return self._executor.submit(contextvars.copy_context().run, run)
 
     async def do(self, work: Callable[..., T], *args: Any) -> T:
-        """A cancellation waits for the work to end, so that the caller can always undo it."""
+        """Awaits the work. A cancellation waits for it to end, so that the caller can always undo it."""
         future = asyncio.wrap_future(self.start(work, *args))
         cancelled: asyncio.CancelledError | None = None
         while not future.done():
