@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import Span as SpanMessage
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from otel_handoff._errors import UnreadableInput
-from otel_handoff._readers import fields
-from otel_handoff._readers.otlp_writer import encode_line
-from otel_handoff._span import Event, Link, Span
+from otel_handoff._readers import fields, otlp_writer
+from otel_handoff._span import Attributes, Event, Link, Span
 
 
 def decode_request(body: bytes) -> list[Span]:
@@ -75,36 +75,58 @@ def _value(value: AnyValue) -> Any:
 def encode_request(spans: Iterable[Span]) -> bytes:
     """The body of one export request. Ids must be hex, as they are in spans that came by OTLP."""
     request = TracesData()
-    # The JSON writer already groups the spans and makes every odd value safe.
-    for written in msgspec.json.decode(encode_line(spans))["resourceSpans"]:
-        batch = request.resource_spans.add()
-        _put_pairs(batch.resource.attributes, written["resource"]["attributes"])
-        for written_group in written["scopeSpans"]:
-            group = batch.scope_spans.add(scope=written_group["scope"])
-            for span in written_group["spans"]:
-                _put_span(group.spans, span)
+    batches: dict[str, tuple[Any, dict[str, Any]]] = {}
+    for span in spans:
+        if (key := repr(span.resource)) not in batches:
+            batches[key] = request.resource_spans.add(resource={}), {}
+            put_attributes(batches[key][0].resource.attributes, span.resource)
+        batch, groups = batches[key]
+        if span.scope not in groups:
+            groups[span.scope] = batch.scope_spans.add(scope={"name": span.scope})
+        message = span_head(span)
+        put_attributes(message.attributes, span.attributes)
+        put_events(message, span.events)
+        groups[span.scope].spans.append(message)
     return request.SerializeToString()
 
 
-def _put_span(spans: Any, written: dict[str, Any]) -> None:
-    span = spans.add(
-        trace_id=bytes.fromhex(written["traceId"]),
-        span_id=bytes.fromhex(written["spanId"]),
-        parent_span_id=bytes.fromhex(written["parentSpanId"]),
+def span_head(span: Span) -> SpanMessage:
+    """All of a span but its attributes and events."""
+    written = _safe(otlp_writer.span_head(span))
+    message = SpanMessage(
+        trace_id=bytes.fromhex(span.trace_id),
+        span_id=bytes.fromhex(span.span_id),
+        parent_span_id=bytes.fromhex(span.parent_id),
         name=written["name"],
         kind=written["kind"],
         flags=written.get("flags", 0),
         trace_state=written.get("traceState", ""),
-        start_time_unix_nano=int(written["startTimeUnixNano"]),
-        end_time_unix_nano=int(written["endTimeUnixNano"]),
+        start_time_unix_nano=span.start,
+        end_time_unix_nano=span.end,
         status=written["status"],
     )
-    _put_pairs(span.attributes, written["attributes"])
-    for event in written.get("events", ()):
-        added = span.events.add(name=event["name"], time_unix_nano=int(event["timeUnixNano"]))
-        _put_pairs(added.attributes, event["attributes"])
-    for link in written.get("links", ()):
-        span.links.add(trace_id=bytes.fromhex(link["traceId"]), span_id=bytes.fromhex(link["spanId"]))
+    for link in span.links:
+        message.links.add(trace_id=bytes.fromhex(link.trace_id), span_id=bytes.fromhex(link.span_id))
+    return message
+
+
+def put_events(message: SpanMessage, events: Iterable[Event]) -> None:
+    for event in events:
+        added = message.events.add(name=_safe(event.name), time_unix_nano=event.time)
+        put_attributes(added.attributes, event.attributes)
+
+
+def put_attributes(pairs: Any, attributes: Attributes) -> None:
+    for key, value in attributes.items():
+        if type(value) is str and value.isascii() and key.isascii():
+            pairs.add(key=key).value.string_value = value
+        else:
+            _put_pairs(pairs, _safe(otlp_writer.pairs({key: value})))
+
+
+def _safe(written: Any) -> Any:
+    """The JSON writer has the rules for odd values and for text that is not Unicode."""
+    return msgspec.json.decode(otlp_writer.dumps(written))
 
 
 def _put_pairs(pairs: Any, written: list[dict[str, Any]]) -> None:

@@ -11,7 +11,7 @@ import msgspec
 
 from otel_handoff._guard import guarded
 from otel_handoff._readers.fields import KINDS, RANDOM, REMOTE_KNOWN, REMOTE_PARENT, STATUSES
-from otel_handoff._span import Attributes, Span
+from otel_handoff._span import Attributes, Event, Span
 
 MAX_WRITTEN_NESTING = 24
 """Deeper parts of a value are written as empty. Protobuf parsers refuse a request at about 30."""
@@ -28,7 +28,7 @@ def encode_line(spans: Iterable[Span]) -> bytes:
     by_value: dict[str, dict[str, list[Any]]] = {}
     for span in spans:
         if id(span.resource) not in by_identity:
-            resource = _pairs(span.resource)
+            resource = pairs(span.resource)
             scopes = by_value.setdefault(repr(resource), {})
             if not scopes:
                 batches.append({"resource": {"attributes": resource}, "scopeSpans": scopes})
@@ -36,15 +36,32 @@ def encode_line(spans: Iterable[Span]) -> bytes:
         by_identity[id(span.resource)][1].setdefault(_text(span.scope), []).append(_span(span))
     for batch in batches:
         batch["scopeSpans"] = [{"scope": {"name": name}, "spans": group} for name, group in batch["scopeSpans"].items()]
-    request = {"resourceSpans": batches}
+    return dumps({"resourceSpans": batches}) + b"\n"
+
+
+def dumps(written: object) -> bytes:
+    """As JSON, with any lone surrogate replaced."""
     try:
-        return msgspec.json.encode(request) + b"\n"
+        return msgspec.json.encode(written)
     except UnicodeEncodeError:
-        text = json.dumps(request, ensure_ascii=False, separators=(",", ":"))
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode() + b"\n"
+        text = json.dumps(written, ensure_ascii=False, separators=(",", ":"))
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
 
 
 def _span(span: Span) -> dict[str, Any]:
+    encoded = span_head(span)
+    encoded["attributes"] = pairs(span.attributes)
+    if span.events:
+        encoded["events"] = [event_object(event) for event in span.events]
+    return encoded
+
+
+def event_object(event: Event) -> dict[str, Any]:
+    return {"timeUnixNano": str(event.time), "name": _text(event.name), "attributes": pairs(event.attributes)}
+
+
+def span_head(span: Span) -> dict[str, Any]:
+    """All of a span but its attributes and events."""
     encoded: dict[str, Any] = {
         "traceId": span.trace_id,
         "spanId": span.span_id,
@@ -53,7 +70,6 @@ def _span(span: Span) -> dict[str, Any]:
         "kind": _KIND_NUMBERS[span.kind],
         "startTimeUnixNano": str(span.start),
         "endTimeUnixNano": str(span.end),
-        "attributes": _pairs(span.attributes),
         "status": {"code": _STATUS_NUMBERS[span.status]},
     }
     if span.status_message:
@@ -62,17 +78,12 @@ def _span(span: Span) -> dict[str, Any]:
         encoded["flags"] = (REMOTE_KNOWN | REMOTE_PARENT) * span.remote_parent | RANDOM * span.unsampled
     if span.trace_state:
         encoded["traceState"] = _text(span.trace_state)
-    if span.events:
-        encoded["events"] = [
-            {"timeUnixNano": str(event.time), "name": _text(event.name), "attributes": _pairs(event.attributes)}
-            for event in span.events
-        ]
     if span.links:
         encoded["links"] = [{"traceId": link.trace_id, "spanId": link.span_id} for link in span.links]
     return encoded
 
 
-def _pairs(attributes: Mapping[Any, Any] | None, within: tuple[int, ...] = ()) -> list[dict[str, Any]]:
+def pairs(attributes: Mapping[Any, Any] | None, within: tuple[int, ...] = ()) -> list[dict[str, Any]]:
     return [
         {
             "key": key if type(key) is str else _text(key),
@@ -103,7 +114,7 @@ def _value(value: object, within: tuple[int, ...]) -> dict[str, Any]:
             return {}
         within = (*within, id(value))
         if isinstance(value, Mapping):
-            return {"kvlistValue": {"values": _pairs(value, within)}}
+            return {"kvlistValue": {"values": pairs(value, within)}}
         return {"arrayValue": {"values": [_value(item, within) for item in value]}}
     except guarded():  # the app's own classes may raise anything
         return {}

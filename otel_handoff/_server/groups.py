@@ -5,8 +5,8 @@ from collections.abc import Container, Iterable
 
 from otel_handoff._analysis.stages import RECORDS
 from otel_handoff._engine.records import Record
+from otel_handoff._server.held_spans import Held
 from otel_handoff._server.intake import Arrival
-from otel_handoff._server.wire import Held
 
 # About what Python spends beside the packed bytes.
 _GROUP_BYTES = 1500

@@ -19,10 +19,10 @@ from otel_handoff._errors import UnreadableInput
 from otel_handoff._names import SAMPLING_RATIO
 from otel_handoff._pipeline import Pipeline
 from otel_handoff._readers import otlp_json, otlp_protobuf
-from otel_handoff._server import limits, request_size, sampling, wire
+from otel_handoff._server import held_spans, limits, request_size, sampling
+from otel_handoff._server.held_spans import Held, Holder, Original
 from otel_handoff._server.refusals import Refusal
-from otel_handoff._server.wire import Held, Rest
-from otel_handoff._span import Span
+from otel_handoff._span import Attributes, Span
 
 
 class Request(NamedTuple):
@@ -86,11 +86,11 @@ def read_request(pipeline: Pipeline, plan: Plan, request: Request) -> Batch:
         raise Refusal("unreadable", str(error)[:500]) from None
     if len(spans) > limits.MAX_REQUEST_SPANS:
         raise request_size.too_many()
-    rests: Iterable[Rest] = repeat(Rest())
+    originals: Iterable[Original | None] = repeat(None)
     if plan.forwards:
-        rests = wire.rests_of(body, spans, is_json=request.is_json, strip=pipeline.config.strip_content)
-    is_valid = wire.has_valid_ids if request.is_json else wire.has_valid_sizes
-    usable = [pair for pair in zip(spans, rests, strict=False) if is_valid(pair[0])]
+        originals = held_spans.originals_of(body, spans, is_json=request.is_json)
+    is_valid = held_spans.has_valid_ids if request.is_json else held_spans.has_valid_sizes
+    usable = [pair for pair in zip(spans, originals, strict=False) if is_valid(pair[0])]
     batch = read_spans(pipeline, plan, usable)
     if len(usable) < len(spans):
         batch.rejected, batch.checksum = len(spans) - len(usable), zlib.crc32(body)
@@ -105,14 +105,16 @@ def read_elsewhere(stages: Stages, plan: Plan, request: Request) -> bytes | Exce
         return error
 
 
-def read_spans(pipeline: Pipeline, plan: Plan, spans: Iterable[tuple[Span, Rest]]) -> Batch:
-    batch, resource, service, packed_resource = Batch(), None, "", b""
-    policy = StripPolicy.of(pipeline.config)
-    for span, rest in spans:
+def read_spans(pipeline: Pipeline, plan: Plan, spans: Iterable[tuple[Span, Original | None]]) -> Batch:
+    policy = StripPolicy.of(pipeline.config) if pipeline.config.strip_content else None
+    holder = Holder(plan.stores, plan.forwards, policy) if any(plan) else None
+    batch, resource, service = Batch(), None, ""
+    kept_resource: Attributes = {}
+    for span, original in spans:
         if span.resource is not resource:
             resource = span.resource
             service = str(resource.get("service.name", ""))[:200]
-            packed_resource = wire.pack_resource(strip_resource(resource, policy)) if any(plan) else b""
+            kept_resource = strip_resource(resource, policy) if policy else resource
             if namespace := resource.get("service.namespace"):
                 batch.namespaces[service] = str(namespace)[:200]
             if (share := sampling.share_by_attributes(resource)) < 1:
@@ -132,7 +134,7 @@ def read_spans(pipeline: Pipeline, plan: Plan, spans: Iterable[tuple[Span, Rest]
                 not span.end,
                 bool(record.role != "other" or record.dialect or record.outcomes),
                 bool(record.joins or record.outcomes),
-                _hold(pipeline, span, packed_resource, rest, batch) if any(plan) else None,
+                holder and holder.hold(_stripped(span, policy, batch), kept_resource, original),
             )
         )
     return batch
@@ -146,15 +148,13 @@ def _reduce(pipeline: Pipeline, span: Span, batch: Batch) -> Record:
         return Record(span.trace_id, span.span_id, span.parent_id, span.start, max(span.start, span.end))
 
 
-def _hold(pipeline: Pipeline, span: Span, resource: bytes, rest: Rest, batch: Batch) -> Held:
+def _stripped(span: Span, policy: StripPolicy | None, batch: Batch) -> Span:
     try:
-        config = pipeline.config
-        return Held.of(strip_content(span, StripPolicy.of(config)) if config.strip_content else span, resource, rest)
+        return span if policy is None else strip_content(span, policy)
     except Exception as error:
         batch.losses.append(("content_dropped", _bug("stripping a span of its content", error)))
         tags = {key: value for key, value in span.attributes.items() if key in names.ATTRIBUTES}
-        bare = structs.replace(span, name="(content dropped)", attributes=tags, events=(), status_message="")
-        return Held.of(bare, resource, Rest())
+        return structs.replace(span, name="(content dropped)", attributes=tags, events=(), status_message="")
 
 
 def _bug(doing: str, error: Exception) -> str:

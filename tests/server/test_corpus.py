@@ -5,9 +5,13 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from otel_handoff._analysis import analyze
+from otel_handoff._readers.otlp_protobuf import encode_request
 from otel_handoff._readers.otlp_writer import encode_line
+from otel_handoff._server.intake import Request
 from otel_handoff._server.restore import restore
 from tests.readers.helpers import CORPUS
 from tests.server.helpers import Rig, corpus, matrix_of, shuffled_batches, verdicts
@@ -127,3 +131,23 @@ def test_two_replicas_fed_by_trace_id_add_up_to_one():
     assert all(replica.count("runs") > 100 for replica in replicas)
     assert cells(replicas[0]) + cells(replicas[1]) == cells(one)
     assert replicas[0].counters() + replicas[1].counters() == one.counters()
+
+
+def test_protobuf_is_forwarded_as_json_is_and_no_attribute_twice(served):
+    rig = Rig(forward=True)
+    for batch in shuffled_batches(corpus()):
+        rig.receiver.take(Request(encode_request(batch)), 0)
+    rig.wait()
+    rig.wait(HOUR)
+
+    def said(spans):
+        keyed = ("handoff.input.digest", "handoff.error.digests", "handoff.hints")  # Each receiver has its own key.
+        return {
+            span.span_id: replace(span, attributes={k: v for k, v in span.attributes.items() if k not in keyed})
+            for span in spans
+        }
+
+    assert said(rig.forwarded()) == said(served.forwarded())
+    batches = (batch for body in rig.sent for batch in TracesData.FromString(body).resource_spans)
+    for span in (span for batch in batches for group in batch.scope_spans for span in group.spans):
+        assert len({pair.key for pair in span.attributes}) == len(span.attributes)

@@ -10,6 +10,7 @@ from otel_handoff._readers.otlp_protobuf import encode_request
 from otel_handoff._readers.otlp_writer import encode_line
 from otel_handoff._server.intake import Request
 from otel_handoff._server.restore import restore
+from tests.readers.helpers import read_paths
 from tests.server.helpers import Rig, failures, matrix_of, matrix_of_spans, span, trace, verdicts
 
 SECRET = "the patient's name"
@@ -143,3 +144,26 @@ def test_a_directory_that_cannot_be_written_costs_only_the_files(tmp_path):
     rig.send(trace())
     rig.wait()
     assert (rig.count("runs"), rig.lost()) == (1, {"write_failed": 3})
+
+
+def test_odd_values_are_stored_and_forwarded_as_the_writer_has_them(tmp_path):
+    odd = {"one": 1, "yes": True, "real": 1.0, "list": [1, ["é"]], "map": {"a": None}, "raw": b"\0", "long": "x" * 999}
+    spans = [span(n, 1, 0, "GET /", 0, 5, kind=None, attributes=odd | {"same": [1, True][n - 1]}) for n in (1, 2)]
+    rig = Rig(forward=True, directory=str(tmp_path))
+    rig.receiver.take(Request(encode_line(spans).replace(b"GET", b"\\ud800"), is_json=True), 0)
+    rig.wait()
+    for found in (rig.forwarded(), read_paths(tmp_path)[0]):
+        assert sorted(repr(each.attributes) for each in found) == [repr(each.attributes) for each in spans]
+
+
+@pytest.mark.parametrize("allow_list", [True, False])
+def test_links_and_scopes_are_stripped_too(allow_list):
+    request = TracesData.FromString(encode_request([span(1, 1, 0, "GET /", 0, 5, kind=None, status_message=SECRET)]))
+    group = request.resource_spans[0].scope_spans[0]
+    for attributes in (group.scope.attributes, group.spans[0].links.add(trace_id=b"t" * 16).attributes):
+        attributes.add(key="input.value").value.string_value = SECRET
+        attributes.add(key="ours").value.string_value = "unlisted"
+    rig = Rig({"allow_list": allow_list}, forward=True)
+    rig.receiver.take(Request(request.SerializeToString()), 0)
+    rig.wait()
+    assert (rig.sent[0].count(SECRET.encode()), rig.sent[0].count(b"unlisted")) == (0, 0 if allow_list else 2)
