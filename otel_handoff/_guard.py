@@ -47,9 +47,11 @@ def open_sdk_guards() -> None:
 
 def _from_signal_handler(error: BaseException) -> bool:
     """A handler is known by being installed, or, since it may have removed itself, by the frame that it was given."""
-    installed = {_code_of(signal.getsignal(number)) for number in _SIGNALS}
     entry = error.__traceback__
-    while entry is not None and (inner := entry.tb_next) is not None:
+    if entry is None or entry.tb_next is None:
+        return False
+    installed = {_code_of(signal.getsignal(number)) for number in _SIGNALS}
+    while (inner := entry.tb_next) is not None:
         if inner.tb_frame.f_code in installed or _was_given(inner.tb_frame, entry.tb_frame):
             return True
         entry = inner

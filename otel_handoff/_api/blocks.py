@@ -10,7 +10,7 @@ from opentelemetry.context import Context, attach, get_current
 from otel_handoff._api.definition import Definition, Kind, bad_argument, define, name_of, text
 from otel_handoff._api.execution import EXECUTION_KEY, Execution, begin
 from otel_handoff._api.switching import leave_block, pin_variables
-from otel_handoff._api.wrappers import decorate, is_decorated
+from otel_handoff._api.wrappers import admit, decorate, is_decorated
 from otel_handoff._engine.records import Attempt, OnViolation
 from otel_handoff._guard import guarded
 from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
@@ -59,6 +59,8 @@ class _Scope:
 
 
 class _SpanScope(_Scope):
+    """A block with a span of its own: a run or a step."""
+
     def __init__(self, kind: Kind, name: object, payload: Any, **options: Any) -> None:
         super().__init__()
         self._kind = kind
@@ -83,12 +85,7 @@ class _SpanScope(_Scope):
             return None
         if execution is None:
             return None
-        try:
-            if (violation := execution.check_input(self._input)) is not None:
-                raise violation
-        except BaseException as error:
-            execution.end(error)
-            raise
+        admit(execution, self._input)
         return execution.context
 
     def _end(self, context: Context, error: BaseException | None) -> None:

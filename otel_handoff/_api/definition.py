@@ -10,12 +10,13 @@ from typing import Any, Literal, get_args
 from msgspec import Struct
 
 from otel_handoff import _names as names
-from otel_handoff._engine.records import CheckResult, OnViolation, Role, Side, StepKind, Violation
+from otel_handoff._engine.records import OnViolation, Role, Side, StepKind, Violation
+from otel_handoff._guard import guarded
 from otel_handoff._live.losses import lose
 from otel_handoff._payloads import Checked, Contract, SignatureChecks, compile_contract
+from otel_handoff._payloads.signatures import Result
 
 Kind = Literal["agent", "tool", "step", "run", "handoff", "outcome"]
-Result = tuple[CheckResult | None, tuple[Violation, ...]]
 
 MAX_NAME_LENGTH = 200
 """Of a state, a workflow, a session, an id or a key. Longer ones are cut, and end in a hash of the whole."""
@@ -57,6 +58,8 @@ class ValueChecks:
 
 
 class Definition(Struct):
+    """A decorator's or a block's arguments, checked and compiled. Every execution of it starts from this."""
+
     kind: Kind
     role: Role
     step_kind: StepKind
@@ -94,7 +97,7 @@ def define(
         on_violation = None
     try:
         checks = _checks(func, accepts, returns, on_violation)
-    except ValueError as error:
+    except guarded(ValueError) as error:
         bad_argument(f"{name}: its contracts are ignored: {error}")
         checks = _checks(func, None, None, on_violation)
 

@@ -10,6 +10,7 @@ from otel_handoff import _names as names
 from otel_handoff._api.definition import bad_argument, define, text
 from otel_handoff._api.execution import EXECUTION_KEY, begin
 from otel_handoff._api.tracing import tracing
+from otel_handoff._api.wrappers import admit
 from otel_handoff._engine.records import OnViolation, Outcome, OutcomeResult
 from otel_handoff._guard import guarded
 from otel_handoff._live.losses import failed
@@ -42,10 +43,8 @@ def record_handoff(
         failed("recording a handoff", error)
         return
     if execution is not None:
-        violation = execution.check_input(payload)
-        execution.end(violation)
-        if violation is not None:
-            raise violation
+        admit(execution, payload)
+        execution.end()
 
 
 def record_outcome(

@@ -10,6 +10,7 @@ import gc
 import sys
 from collections import OrderedDict
 from functools import partial
+from typing import Any
 
 from opentelemetry.context import Context, attach, detach, get_current
 
@@ -22,7 +23,8 @@ _pinned: list[contextvars.Context] = []
 if sys.version_info < (3, 12):
     # Both are called with (phase, info). They are built-ins, since a callback written in Python would swallow what a
     # signal handler raised in it. The second only enters a context, which drops the values that variables cache.
-    gc.callbacks.extend([_phases.move_to_end, partial(contextvars.Context().run, slice)])
+    _run: Any = contextvars.Context().run
+    gc.callbacks.extend([partial(_phases.move_to_end), partial(_run, slice)])
 
 
 def pin_variables() -> None:

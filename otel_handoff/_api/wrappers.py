@@ -82,18 +82,21 @@ class _Wrapping:
         return types.coroutine(wrapper) if body.__code__.co_flags & inspect.CO_ITERABLE_COROUTINE else wrapper
 
 
+def admit(execution: Execution, payload: Any, receiver: object = None) -> None:
+    """Checks a step's input. If that raises, for a broken contract or a time limit, the step ends there."""
+    try:
+        if (violation := execution.check_input(payload, receiver)) is not None:
+            raise violation
+    except BaseException as error:
+        execution.end(error)
+        raise
+
+
 def _enter(definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Execution | None:
-    """Raises ContractError, before the function has run, if its input is bad and the contract says so."""
     execution = begin(definition)
     if execution is not None:
-        try:
-            checks: Any = definition.checks
-            receiver = args[0] if checks.receiver and args else None
-            if (violation := execution.check_input(checks.arguments(args, kwargs), receiver)) is not None:
-                raise violation
-        except BaseException as error:
-            execution.end(error)
-            raise
+        checks: Any = definition.checks
+        admit(execution, checks.arguments(args, kwargs), args[0] if checks.receiver and args else None)
     return execution
 
 
@@ -135,6 +138,18 @@ def _wrap_function(func: Function, wrapping: _Wrapping, hides_coroutine: bool) -
     return wrapper
 
 
+async def _await_step(execution: Execution, start: Callable[[], Awaitable[Any]]) -> Any:
+    token = attach(execution.context)
+    try:
+        result = await start()
+    except BaseException as error:
+        _abort(execution, token, error)
+        raise
+    restore(token)
+    _leave(execution, result)
+    return result
+
+
 def _carry_on(execution: Execution, coroutine: Any) -> Any:
     """A coroutine that ends the step. One that is cancelled before it begins runs no code, but is collected."""
 
@@ -144,15 +159,7 @@ def _carry_on(execution: Execution, coroutine: Any) -> Any:
 
     async def finish() -> Any:
         if_dropped.detach()
-        token = attach(execution.context)
-        try:
-            result = await coroutine
-        except BaseException as error:
-            _abort(execution, token, error)
-            raise
-        restore(token)
-        _leave(execution, result)
-        return result
+        return await _await_step(execution, lambda: coroutine)
 
     finishing: Any = finish()
     finishing.__qualname__ = coroutine.__qualname__
@@ -165,15 +172,7 @@ def _wrap_coroutine(func: Function, wrapping: _Wrapping) -> Function:
         execution = _enter(wrapping.definition, args, kwargs)
         if execution is None:
             return await func(*args, **kwargs)
-        token = attach(execution.context)
-        try:
-            result = await func(*args, **kwargs)
-        except BaseException as error:
-            _abort(execution, token, error)
-            raise
-        restore(token)
-        _leave(execution, result)
-        return result
+        return await _await_step(execution, lambda: func(*args, **kwargs))
 
     return wrapper
 

@@ -5,8 +5,8 @@ from typing import Any, Final
 from zlib import crc32
 
 from otel_handoff._engine.records import GarbleSign, Side
+from otel_handoff._payloads.fingerprints import MAX_OBJECTS, fingerprints, may_hold_objects
 from otel_handoff._payloads.json_text import parse_json
-from otel_handoff._payloads.objects import MAX_OBJECTS, fingerprints, may_hold_objects
 from otel_handoff._payloads.prose import Prose
 from otel_handoff._payloads.reprs import ReprReader
 from otel_handoff._payloads.values import ABSENT, survey
@@ -39,6 +39,8 @@ _FENCED_JSON = re.compile(r"```(?:json)?\s*+([\[{].*)```", re.DOTALL)
 
 
 class TextScanner:
+    """Reads one payload's strings, and collects the signs of garbling and the dicts that they spell out."""
+
     def __init__(self, side: Side, foreign: bool, max_bytes: int) -> None:
         self.side = side
         self.foreign = foreign

@@ -2,6 +2,7 @@
 
 import collections.abc
 import enum
+import inspect
 import sys
 import types
 import typing
@@ -10,11 +11,10 @@ from itertools import count
 from typing import Any, Final, ForwardRef, Literal, TypeVar, get_args, get_origin
 
 from otel_handoff._guard import guarded
-from otel_handoff._payloads import containers, shapes
-from otel_handoff._payloads.checked import Checked, Contract
-from otel_handoff._payloads.containers import Field
+from otel_handoff._payloads import shapes
+from otel_handoff._payloads.contracts import Checked, Contract
 from otel_handoff._payloads.models import declared, field_names, is_root_model, is_standard, pydantic_fields
-from otel_handoff._payloads.shapes import ANYTHING, UNSUPPORTED, Shape
+from otel_handoff._payloads.shapes import ANYTHING, UNSUPPORTED, Field, Shape
 from otel_handoff._payloads.values import ABSENT, MAX_BYTES, MAX_DEPTH
 
 _WRAPPERS: Final = frozenset({"Annotated", "Required", "NotRequired", "ReadOnly", "Final", "ClassVar"})
@@ -24,6 +24,8 @@ _ITERABLE_MODULES: Final = ("builtins", "collections", "collections.abc")
 
 
 class TypeContract(Contract):
+    """A type hint as a contract."""
+
     def __init__(self, hint: Any, namespace: Mapping[str, Any] | None = None) -> None:
         self.hint = hint
         self.shape = Scope(namespace or {}).compile(hint)
@@ -127,7 +129,7 @@ class Scope:
             scope = self._inside(kind, getattr(kind, "__parameters__", ()), arguments)
             key = (kind, *scope.variables.values())
             if key not in self.known:
-                self.known[key] = containers.Fields(kind, lambda: scope._fields(kind), mapping=is_typed_dict(kind))
+                self.known[key] = shapes.Fields(kind, lambda: scope._fields(kind), mapping=is_typed_dict(kind))
             return self.known[key]
         if getattr(kind, "_is_protocol", False) or kind.__module__ == "typing":
             return UNSUPPORTED
@@ -138,10 +140,10 @@ class Scope:
         parts = [self.compile(argument) for argument in arguments]
         if kind is tuple and arguments[-1] is not ...:
             unpacked = any(getattr(argument, "__unpacked__", False) for argument in arguments) or UNSUPPORTED in parts
-            return shapes.Instance(tuple) if unpacked else containers.Positions(parts)
+            return shapes.Instance(tuple) if unpacked else shapes.Positions(parts)
         if issubclass(kind, Mapping):
-            return containers.Pairs(kind, parts[0], parts[1] if len(parts) > 1 else ANYTHING)
-        return shapes.Instance(kind) if parts[0] is ANYTHING else containers.Items(kind, parts[0])
+            return shapes.Pairs(kind, parts[0], parts[1] if len(parts) > 1 else ANYTHING)
+        return shapes.Instance(kind) if parts[0] is ANYTHING else shapes.Items(kind, parts[0])
 
     def _fields(self, kind: Any) -> list[Field]:
         if is_typed_dict(kind):
@@ -192,8 +194,6 @@ def annotations_of(kind: type) -> dict[str, Any]:
 
 def _defaults(kind: Any) -> dict[str, Any]:
     """By the name of each field that may be left out."""
-    import inspect
-
     parameters = inspect.signature(kind).parameters
     return {
         name: parameters[name].default if name in parameters else ABSENT

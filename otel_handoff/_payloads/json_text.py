@@ -8,6 +8,7 @@ from typing import Any, Final
 
 import msgspec
 
+from otel_handoff._guard import guarded
 from otel_handoff._payloads.values import ABSENT, MAX_BYTES
 
 MAX_JSON_DEPTH: Final = 1000
@@ -33,7 +34,7 @@ def parse_json(text: str | bytes, max_bytes: int = MAX_BYTES) -> Any:
             # Python's own encoder writes NaN and lone surrogates, which strict JSON forbids.
             lax = isinstance(error, UnicodeError) or "NaN" in text or "Infinity" in text or "\\ud" in text
             return json.loads(text) if lax and text.startswith(("{", "[", '"')) else ABSENT
-    except (ValueError, RecursionError):
+    except guarded(ValueError, RecursionError):
         return ABSENT
 
 

@@ -4,6 +4,7 @@ import datetime
 import re
 from typing import Any, Final
 
+from otel_handoff._guard import guarded
 from otel_handoff._payloads.values import ABSENT, MAX_DEPTH, Opaque, canonical, key_text
 
 MAX_TOKENS: Final = 10_000
@@ -159,6 +160,6 @@ def _constructed(name: str, items: list[Any], fields: dict[str, Any]) -> Any:
             return items[0] if items else []
         if name.endswith(("UUID", "Path", "Address", "OrderedDict", "defaultdict", "Counter")) or name[:3] == "np.":
             return items[-1]
-    except (TypeError, ValueError, IndexError, OverflowError):
+    except guarded(TypeError, ValueError, IndexError, OverflowError):
         pass
     return Opaque()

@@ -2,13 +2,14 @@
 
 from functools import cache
 from typing import TYPE_CHECKING, Any, Final
+from zlib import crc32
 
 from msgspec import Struct
 
 from otel_handoff._engine.records import GarbleSign, Side
 from otel_handoff._guard import guarded
-from otel_handoff._payloads.objects import MAX_OBJECTS, fingerprints, may_hold_objects
-from otel_handoff._payloads.values import ABSENT, MAX_BYTES, survey
+from otel_handoff._payloads.fingerprints import MAX_OBJECTS, fingerprints, may_hold_objects, pack
+from otel_handoff._payloads.values import ABSENT, ATOMS, MAX_BYTES, MAX_DEPTH, VALUE_BYTES, survey
 
 if TYPE_CHECKING:
     from otel_handoff._payloads.garble import TextScanner
@@ -22,12 +23,54 @@ class Scan(Struct, frozen=True, gc=False):
     """False if a part of the payload lay past a limit."""
 
 
+_MAX_VALUES: Final = min(MAX_OBJECTS, 2 * MAX_DEPTH)
+_MAX_TEXT: Final = 32_768
 _CLEAN: Final = Scan()
 _UNSEEN: Final = Scan(complete=False)
 
 
+def glance(value: Any, max_bytes: int, by_name: bool) -> tuple[int, ...] | None:
+    """The objects that `scan` would find, if it would find no sign and miss nothing; otherwise None.
+
+    Most payloads are small, plain JSON with ordinary text. This settles those at half the cost of a scan.
+    """
+    if type(value) is str:
+        return None if len(value) > max_bytes or may_hold_objects(value) else ()
+    texts: list[str] = [*value] if by_name else []
+    values = [*value.values()] if by_name else [value]
+    dicts = []
+    try:
+        for item in values:
+            if (kind := type(item)) is str:
+                if len(item) > _MAX_TEXT:
+                    return None
+                texts.append(item)
+            elif kind is dict:
+                if len(values) + len(item) > _MAX_VALUES:
+                    return None
+                if item:
+                    dicts.append(item)
+                    texts += item
+                    values += item.values()
+            elif kind is list:
+                if len(values) + len(item) > _MAX_VALUES:
+                    return None
+                values += item
+            elif kind not in ATOMS:
+                return None
+        text = "".join(texts)
+        if len(text) + VALUE_BYTES * len(values) > max_bytes or len(text) > _MAX_TEXT or may_hold_objects(text):
+            return None
+        objects: tuple[int, ...] = ()
+        for fields in dicts:
+            objects += (crc32(pack(fields)) or 1,)
+        return objects
+    except guarded():  # A key that is not text, a lone surrogate, a huge integer, or another thread changed it.
+        return None
+
+
 def scan(value: Any, side: Side, *, foreign: bool = False, by_name: bool = False, max_bytes: int = MAX_BYTES) -> Scan:
-    """Never raises.
+    """The signs of garbling in a payload, and the objects that it holds. Never raises.
 
     `foreign` says that the value came from a framework's span, where a string that is wholly a repr is the
     instrumentation's doing. `by_name` says that it is a call's arguments by name, and so no object itself.

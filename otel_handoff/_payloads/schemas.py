@@ -8,10 +8,10 @@ from typing import Any, Final, NoReturn
 import jsonschema_rs
 
 from otel_handoff._guard import guarded
-from otel_handoff._payloads.checked import PASSED, UNCHECKED, Checked, Contract, path_text
-from otel_handoff._payloads.keywords import check_keywords
+from otel_handoff._payloads.contracts import PASSED, UNCHECKED, Checked, Contract, path_text
 from otel_handoff._payloads.models import is_printable, is_proxy
 from otel_handoff._payloads.schema_cost import Cost, CostModel
+from otel_handoff._payloads.schema_keywords import check_keywords
 from otel_handoff._payloads.values import ABSENT, MAX_BYTES, MAX_DEPTH, Opaque, survey
 
 MAX_SCHEMA_BYTES: Final = 1_048_576
@@ -33,6 +33,8 @@ _JSON_TYPES: Final = {
 
 
 class SchemaContract(Contract):
+    """A JSON Schema as a contract. Making one raises ValueError if the schema is invalid."""
+
     def __init__(self, schema: Any) -> None:
         # The library overflows the stack on deep input, and that cannot be caught.
         seen = survey(schema if isinstance(schema, dict | bool) else dict(schema), MAX_SCHEMA_BYTES)

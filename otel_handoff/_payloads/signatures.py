@@ -1,4 +1,4 @@
-"""A decorated function's contracts: those given to the decorator, else its type hints."""
+"""Compiles what a user gives as a contract, and applies it to a decorated function's arguments and result."""
 
 import inspect
 import sys
@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 from otel_handoff._engine.records import CheckResult, OnViolation, Side, Violation
 from otel_handoff._guard import guarded
-from otel_handoff._payloads.checked import UNCHECKED, Checked, Contract
-from otel_handoff._payloads.contracts import compile_contract
+from otel_handoff._payloads.contracts import UNCHECKED, Checked, Contract
 from otel_handoff._payloads.values import MAX_BYTES
 
 if TYPE_CHECKING:
@@ -24,8 +23,24 @@ _UNCHECKED: Final[Result] = ("unchecked", ())
 _EMPTY: Final = inspect.Parameter.empty
 
 
+def compile_contract(source: Any) -> Contract:
+    """A mapping is a JSON Schema, and raises ValueError if it is invalid. Anything else is taken as a type."""
+    if isinstance(source, Contract):
+        return source
+    if isinstance(source, Mapping | bool):
+        from otel_handoff._payloads.schemas import SchemaContract
+
+        return SchemaContract(source)
+    from otel_handoff._payloads.hints import TypeContract
+
+    return TypeContract(source)
+
+
 class SignatureChecks:
-    """Raises ValueError for an invalid schema, and after that never. Hints are read at the first call."""
+    """A decorated function's contracts: those given to the decorator, else its type hints.
+
+    Making one raises ValueError for an invalid schema. Hints are read at the first call.
+    """
 
     def __init__(
         self,
@@ -143,7 +158,7 @@ class SignatureChecks:
         return "violated", (Violation(side, checked.path, checked.detail, on_violation),)
 
     def _read_hints(self) -> dict[str, "Shape"]:
-        from otel_handoff._payloads import containers, shapes
+        from otel_handoff._payloads import shapes
         from otel_handoff._payloads.hints import Scope, TypeContract
 
         namespace = _namespace(self._func)
@@ -161,7 +176,7 @@ class SignatureChecks:
                 self._keywords_hint = shape
             else:
                 hints[parameter.name] = (
-                    containers.Items(tuple, shape) if parameter.kind is parameter.VAR_POSITIONAL else shape
+                    shapes.Items(tuple, shape) if parameter.kind is parameter.VAR_POSITIONAL else shape
                 )
         if self._return_annotation is not _EMPTY and not self._streams:
             shape = scope.compile(self._return_annotation)

@@ -67,7 +67,7 @@ class Survey(msgspec.Struct, gc=False):
 
 
 def survey(value: Any, max_bytes: int = MAX_BYTES) -> Survey:
-    """Never raises. What cannot be read is cut."""
+    """The payload as JSON. Never raises: what cannot be read is cut."""
     if type(value) is Survey:
         return value
     try:
@@ -125,7 +125,7 @@ def _survey_plain(value: Any, max_bytes: int) -> Survey | None:
         if sum(map(str.__len__, texts)) > room * VALUE_BYTES:
             return None
         return Survey(value, texts, dicts, "".join(texts))
-    except TypeError:  # A key that is not text.
+    except guarded(TypeError):  # A key that is not text.
         return None
 
 
