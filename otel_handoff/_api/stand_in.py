@@ -33,7 +33,8 @@ class _StandIn:
             return call
         if name in ("__get__", "__reduce_ex__", "__copy__", "__deepcopy__"):
             return object.__getattribute__(self, name)
-        return getattr(original, name)
+        # `inspect.signature` follows `__wrapped__`, and would otherwise read our own `__call__`.
+        return getattr(original, name, original) if name == "__wrapped__" else getattr(original, name)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return _parts(self)[1](*args, **kwargs)
@@ -49,7 +50,8 @@ class _StandIn:
 
 def stand_in(original: Any, tracer: Tracer, call: Callable[..., Any] | None = None) -> Any:
     made: Any = object.__new__(_class_for(type(original)))  # type: ignore[arg-type]
-    object.__setattr__(made, "_parts", (original, call or tracer(original), tracer))
+    call = call or functools.wraps(original.__call__)(tracer(original))
+    object.__setattr__(made, "_parts", (original, call, tracer))
     return made
 
 

@@ -46,7 +46,7 @@ def is_proxy(kind: type) -> bool:
         declared(kind, "__class__") is not object.__dict__["__class__"]
         or (type(declared(kind, "__getattribute__")) is FunctionType and field_names(kind) is None)
         or kind in weakref.ProxyTypes
-        or any(str(base.__module__).startswith("sqlalchemy.sql.") for base in kind.__mro__)
+        or any(str(base.__module__).startswith(_LAZY_MODULES) for base in kind.__mro__)
     )
 
 
@@ -148,4 +148,5 @@ def _slot(kind: type, name: str) -> Any:
 
 
 _UNSET = object()
+_LAZY_MODULES = ("sqlalchemy.sql.", "django.utils.functional")
 _READERS = ("__getitem__", "get", "values")

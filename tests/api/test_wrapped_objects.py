@@ -94,6 +94,7 @@ def test_a_callable_object_keeps_its_class_methods_and_live_attributes(rig):
     assert isinstance(traced, Retriever)
     assert not isinstance(traced, Iterable)
     assert traced == original and traced in {traced} and repr(traced) == repr(original)
+    assert str(inspect.signature(traced)) == str(inspect.signature(traced.__call__)) == "(query)"
     twin = copy.deepcopy(traced)
     assert (twin("c"), twin.calls, original.calls) == ("c", 1, 0)
     assert states(rig) == ["Retriever"] * 3
@@ -146,6 +147,22 @@ def test_a_generator_based_coroutine_can_still_be_awaited(rig):
 def test_what_cannot_be_wrapped_is_returned_untouched_with_one_warning(rig, caplog, target):
     assert oh.tool(target) is oh.tool("named")(target) is target
     assert len(caplog.records) == 1
+
+
+def test_fastapi_reads_and_awaits_decorated_objects_as_it_does_the_originals(rig):
+    fastapi, httpx = pytest.importorskip("fastapi"), pytest.importorskip("httpx")
+
+    class Limit:
+        async def __call__(self, limit: int = 2):
+            return limit
+
+    app = fastapi.FastAPI()
+    dependencies = [Limit(), Limit().__call__, functools.partial(Limit().__call__), functools.cache(lambda: 7)]
+    a, b, c, d = (fastapi.Depends(oh.tool("dependency")(each)) for each in dependencies)
+    app.get("/")(lambda a=a, b=b, c=c, d=d: [a, b, c, d])
+    client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
+    assert asyncio.run(client.get("/?limit=3")).json() == [3, 3, 3, 7]
+    assert states(rig) == ["dependency"] * 4
 
 
 SENDER = """
