@@ -29,6 +29,8 @@ ROWS = {
     "Payloads": [
         ("size: the text, and 8 bytes a value", "max_payload_bytes", "B", UNCHECKED),
         ("nesting", "_payloads.values:MAX_DEPTH", "levels", UNCHECKED),
+        ("work of a schema check, at the default size", "_payloads.schemas:MAX_STEPS", "steps", UNCHECKED),
+        ("parts of a function's type hints", "_payloads.hints:MAX_HINT_PARTS", "", UNCHECKED),
         ("backtracking in a schema's `pattern`", "_payloads.schemas:MAX_BACKTRACKS", "steps", UNCHECKED),
         ("places examined for garbling", "_payloads.garble:MAX_SUSPECTS", "", UNCHECKED),
     ],
