@@ -9,7 +9,7 @@ and nothing is kept from one span to the next.
 of a tool's definition, and `model_calls` the attributes that hold all three.
 """
 
-from otel_handoff._conversation.chat_messages import Message, ToolCall, ToolResult, read_message, read_reply
+from otel_handoff._conversation.chat_messages import Message, ToolCall, ToolResult, is_message, read_message, read_reply
 from otel_handoff._conversation.history import History
 from otel_handoff._conversation.model_calls import Conversation, Finish, finish_of
 from otel_handoff._conversation.offers import Tool, read_tools
@@ -26,6 +26,7 @@ __all__ = [
     "ToolResult",
     "finish_of",
     "holds_redaction",
+    "is_message",
     "read_message",
     "read_recorded",
     "read_reply",

@@ -70,8 +70,9 @@ _TEXTS = frozenset({"", "text", "input_text", "output_text"})
 _NESTED_CALLS = ("toolUse", "function_call", "functionCall", "tool_call")
 _NESTED_RESULTS = ("toolResult", "function_response", "functionResponse", "tool_call_result")
 _FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
-_PRINTED_OBJECT = re.compile(r"[A-Z]\w{3,63}\(\s{0,9}\w{1,64}=")
-_PRINTED_CALL = re.compile(r"ResponseFunctionToolCall\(arguments='(.*?)', call_id='([^']*)', name='([^']*)'")
+_PRINTED_CALL = re.compile(r"ResponseFunctionToolCall\(arguments='.{0,4000}?', call_id='([^']*)', name='([^']*)'")
+"""One instrumentor of the OpenAI Agents SDK records a call as text, the way that Python prints it."""
+_PRINTED_FINISH = re.compile(r"finish_reason='(\w{1,40})'")
 
 
 def _first(fields: dict[str, Any], *keys: str) -> Any:
@@ -139,7 +140,7 @@ def _add_part(message: Message, texts: list[str], part: Any) -> None:
     elif result := _object(part, *_NESTED_RESULTS):
         message.results += (_result(result),)
     else:
-        message.has_more |= kind != "text"
+        message.has_more = True
 
 
 def _unwrapped(raw: dict[str, Any]) -> tuple[dict[str, Any], str]:
@@ -203,11 +204,10 @@ def _add_assistants_fields(message: Message, fields: dict[str, Any]) -> None:
     message.name = _word(fields, "name", "source") if "call_id" not in fields else ""
     message.has_more |= any(fields.get(key) or extra.get(key) for key in ("refusal", "audio", "images", "parsed"))
     message.finish = _word(fields, *_FINISH_KEYS) or _finish_in(_object(fields, "response_metadata", "meta"))
-    if _PRINTED_OBJECT.match(message.text):  # Some instrumentors print what is not text.
-        printed = _PRINTED_CALL.findall(message.text)
-        message.calls += tuple(ToolCall(call_id, name) for _, call_id, name in printed)
-        if printed:
-            message.text = ""
+    if not message.finish and (found := _PRINTED_FINISH.search(_word(fields, "raw"))):  # Only smolagents has it there.
+        message.finish = found[1]
+    if message.text.startswith("Response") and (printed := _PRINTED_CALL.findall(message.text)):
+        message.text, message.calls = "", tuple(ToolCall(call_id, name) for call_id, name in printed)
 
 
 def _finish_in(fields: dict[str, Any]) -> str:

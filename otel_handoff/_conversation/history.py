@@ -108,7 +108,7 @@ def _opened(value: Any, *, objects: bool = True) -> Any:
     """A member that `_split` left as text: a list is split in turn, and anything else is parsed if `objects` is set."""
     if not isinstance(value, msgspec.Raw):
         return value
-    items = _split(value) if memoryview(value)[:1] == b"[" else ABSENT
+    items = _split(value) if memoryview(value)[0] == ord("[") else ABSENT
     return _parsed(value) if items is ABSENT and objects else items
 
 

@@ -57,6 +57,13 @@ _PROVIDER_ATTRIBUTES = (
     "gen_ai.thread.id",
 )
 
+_OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
+_MAX_TOKENS = re.compile(r'"max_(?:completion_|output_)?tokens": ?(\d{1,9})')
+_NO_TOOL_CHOICE = re.compile(r'"tool_choice": ?"none"')
+_MAX_ITERATIONS = re.compile(r'"max_iter": ?(\d{1,9})')
+_TOOL_NAMES = ("gen_ai.agent.tools", "smolagents.tools_names")
+_PRINTED_TOOL = re.compile(r"""(?:\[|", )"name='([^']{1,64})' description=""")
+
 _T = TypeVar("_T")
 
 
@@ -80,6 +87,14 @@ def finish_of(reason: Any) -> Finish:
         _FINISHES.get(reason.strip('[]"').rpartition(".")[2].lower().replace("-", "_"), "")
         if isinstance(reason, str)
         else ""
+    )
+
+
+def _whole_number(value: Any) -> int:
+    return (
+        int(value)
+        if isinstance(value, int) or (isinstance(value, str) and value.isdecimal() and len(value) < 10)
+        else 0
     )
 
 
@@ -191,8 +206,12 @@ class Conversation:
             choices = (event.attributes for event in reversed(self._span.events) if event.name == "gen_ai.choice")
             if (choice := next(choices, None)) is not None:
                 said, capture = read_recorded(choice.get("message", ABSENT), self._limit)
-                said = said if isinstance(said, list) or said is ABSENT else choice["message"]
-                return read_reply({"content": said, "finish_reason": choice.get("finish_reason")}), capture
+                if capture != "whole":
+                    return None, capture
+                said = said if isinstance(said, list) else choice["message"]
+                return read_reply(
+                    {"role": "assistant", "content": said, "finish_reason": choice.get("finish_reason")}
+                ), capture
         value, capture = read_recorded(raw, self._limit)
         reply = read_reply(value)
         # A whole response has more than the flat attributes: rejected calls, and some ids and arguments.
@@ -200,6 +219,8 @@ class Conversation:
             flat = self._flat("llm.output_messages", "gen_ai.completion")
             if flat is not None:
                 reply = _joined(list(flat), reply if isinstance(value, dict | list) else None)
+        if reply is not None and read_recorded(reply.text[:20], self._limit)[1] == "redacted":
+            return None, "redacted"
         return reply, "whole" if reply is not None else "absent" if capture == "whole" else capture
 
     @property
@@ -221,13 +242,52 @@ class Conversation:
     @_once
     def finish(self) -> Finish:
         """Why it stopped. Most spans say so even with content off."""
-        attributes = self._attributes
-        stated = next((finish_of(attributes[key]) for key in _FINISH_KEYS if key in attributes), "")
-        if stated not in ("", "stop", "error") or (reply := self.reply) is None:
+        stated = finish_of(self._find(_FINISH_KEYS))
+        if stated not in ("", "stop", "error"):
             return stated
         # An instrumentor may write `stop` or `error` for a reason that it does not know.
-        own = finish_of(reply.finish)
-        return own if own not in ("", "stop") else stated or own
+        own = finish_of(self.reply.finish if self.reply is not None else self._find(("finish_reason",)))
+        found = own if own not in ("", "stop") else stated or own
+        if not found and 0 < self.max_tokens <= _whole_number(self._find(_OUTPUT_TOKENS)):
+            return "length"
+        return found
+
+    # How it was set up
+
+    @_once
+    def max_tokens(self) -> int:
+        """The cap on the reply's tokens; zero if none is recorded."""
+        found = self._setting(_MAX_TOKENS)
+        return int(found[1]) if found else _whole_number(self._attributes.get("gen_ai.request.max_tokens"))
+
+    @property
+    def tools_forbidden(self) -> bool:
+        """Whether the model was told to call no tool."""
+        stated = self._find(("ai.prompt.toolChoice", "gen_ai.request.tool_choice"))
+        return stated in ("none", '{"type":"none"}') or self._setting(_NO_TOOL_CHOICE) is not None
+
+    # What an agent's span says of all its turns
+
+    @property
+    def turn_limit(self) -> int:
+        """How many turns the agent may take; zero if its span does not say."""
+        attributes = self._attributes
+        if "task_key" in attributes and (found := _MAX_ITERATIONS.search(str(attributes.get("input.value")))):
+            return int(found[1])
+        return _whole_number(attributes.get("smolagents.max_steps"))
+
+    @property
+    def out_of_turns(self) -> bool:
+        """Whether the framework says that a limit on its turns or tokens ended it."""
+        reason = self._find(("finish_reason", *_FINISH_KEYS))
+        reason = reason[-1] if isinstance(reason, list | tuple) and reason else reason
+        return isinstance(reason, str) and reason.startswith("limit_")
+
+    @_once
+    def transcript(self) -> History:
+        """Every message of a CrewAI agent, whose model calls have no spans. It is empty for any other."""
+        kept = self._attributes.get("output.value") if "crew_key" in self._attributes else None
+        return History.of(kept if isinstance(kept, str) and '"messages"' in kept else ABSENT, self._limit)
 
     # Where these are kept
 
@@ -241,6 +301,10 @@ class Conversation:
                 if (value := event.attributes.get(key)) is not None:
                     return value
         return ABSENT
+
+    def _setting(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        settings = self._find(_SETTINGS)
+        return pattern.search(settings) if isinstance(settings, str) else None
 
     def _flat(self, openinference: str, openllmetry: str) -> History | None:
         attributes = self._attributes
@@ -288,7 +352,12 @@ class Conversation:
             listed = self.history.field("tools", "config", "toolConfig")
         if listed is ABSENT and isinstance(settings := self._find(_SETTINGS), str) and '"tools"' in settings:
             listed = settings
-        yield from read_tools(listed)
+        if listed is not ABSENT:
+            yield from read_tools(listed)
+        elif isinstance(names := read_recorded(self._find(_TOOL_NAMES), self._limit)[0], list | tuple):
+            yield from (Tool(name) for name in names if isinstance(name, str))
+        elif "crew_key" in attributes:
+            yield from map(Tool, _PRINTED_TOOL.findall(str(attributes.get("input.value"))))
 
 
 def _joined(messages: list[Message], response: Message | None) -> Message:
