@@ -159,7 +159,6 @@ def _probe_span(processor: SpanProcessor = NO_CHAIN) -> Span:
     return TracerlessSpan("probe", trace.INVALID_SPAN_CONTEXT, resource=Resource.get_empty(), span_processor=processor)
 
 
-@cache
 def _probe_provider() -> TracerProvider:
     return TracerProvider(sampling.ALWAYS_ON, Resource.get_empty(), shutdown_on_exit=False)
 
@@ -233,6 +232,8 @@ RELIANCES: Mapping[str, Reliance] = {
 @cache
 def vanished() -> list[str]:
     """A sentence for each reliance that the installed OpenTelemetry packages do not meet."""
+    # A provider's hook for a forked child uses a thread pool. If the pool's own hook came later, the child would hang.
+    importlib.import_module("concurrent.futures.thread")
     found = []
     for owner, reliance in RELIANCES.items():
         try:
