@@ -1,4 +1,4 @@
-"""OTLP exporters from the standard OTEL_* variables. With no endpoint there are none."""
+"""The exporters that the standard OTEL_* variables ask for. With no endpoint and no exporter's name there are none."""
 
 import importlib
 import os
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SpanExporter
+from opentelemetry.sdk.trace.export import SpanExporter
 
 from otel_handoff._guard import guarded
 from otel_handoff._live.losses import lose
@@ -23,59 +23,77 @@ Signal = Literal["TRACES", "METRICS"]
 
 _INSTANCE_ID = "service.instance.id"
 _GRPC_PORT = ":4317"
+_OTLP_NAMES = ("otlp", "otlp_proto_http", "otlp_proto_grpc")
+_OTLP_CLASSES = {
+    "TRACES": ("trace_exporter", "OTLPSpanExporter"),
+    "METRICS": ("metric_exporter", "OTLPMetricExporter"),
+}
 
 
 def span_exporters() -> list[SpanExporter]:
-    exporters: list[SpanExporter] = [ConsoleSpanExporter()] if "console" in _chosen("TRACES") else []
-    exporter = _exporter("TRACES", "trace_exporter", "OTLPSpanExporter")
-    return exporters if exporter is None else [*exporters, exporter]
+    return _exporters("TRACES")
 
 
 def meter_provider(resource: Resource) -> "MeterProvider | None":
     """One of the package's own, under an identity that no other process shares. The caller shuts it down."""
-    exporter = _exporter("METRICS", "metric_exporter", "OTLPMetricExporter")
-    if exporter is None:
+    exporters = _exporters("METRICS")
+    if not exporters:
         return None
     from opentelemetry.sdk.metrics import MeterProvider
-    from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+    from opentelemetry.sdk.metrics.export import MetricReader, PeriodicExportingMetricReader
 
-    provider = MeterProvider(
-        metric_readers=[PeriodicExportingMetricReader(exporter)],
-        resource=_fresh_identity().merge(resource),
-        shutdown_on_exit=False,
-    )
+    # The entry point of an exporter that is scraped gives a reader.
+    readers = [each if isinstance(each, MetricReader) else PeriodicExportingMetricReader(each) for each in exporters]
+    provider = MeterProvider(readers, _fresh_identity().merge(resource), shutdown_on_exit=False)
     if hasattr(os, "register_at_fork") and not renews_identity(provider) and instance_id(provider):
         reference = weakref.ref(provider)
         os.register_at_fork(after_in_child=lambda: merge_resource(reference(), _fresh_identity()))
     return provider
 
 
+def named(signal: Signal) -> list[str]:
+    """The names in `OTEL_TRACES_EXPORTER` or `OTEL_METRICS_EXPORTER`."""
+    names = (name.strip(" \t\r\n\"'").lower() for name in os.environ.get(f"OTEL_{signal}_EXPORTER", "").split(","))
+    return list(dict.fromkeys(filter(None, names)))
+
+
 def _fresh_identity() -> Resource:
     return Resource({_INSTANCE_ID: str(uuid.uuid4())})
 
 
-def _exporter(signal: Signal, module: str, name: str) -> Any:
+def _exporters(signal: Signal) -> list[Any]:
+    exporters = {}
+    for name in named(signal) or (["otlp"] if _setting(signal, "ENDPOINT") else []):
+        try:
+            if name != "none":
+                kind = _otlp_class(signal, name) if name in _OTLP_NAMES else _installed_class(signal, name)
+                if kind not in exporters:
+                    exporters[kind] = kind()
+        except guarded() as error:
+            why = error if type(error) is LookupError else f"{type(error).__name__}: {error}"
+            lose("bad_config", f"no {signal.lower()} go to the exporter {name!r} (OTEL_{signal}_EXPORTER): {why}")
+    return list(exporters.values())
+
+
+def _installed_class(signal: Signal, name: str) -> Any:
+    from importlib.metadata import entry_points
+
+    known = {point.name.lower(): point for point in entry_points(group=f"opentelemetry_{signal.lower()}_exporter")}
+    if name not in known:
+        raise LookupError(f"no installed package provides it. These are installed: {', '.join(sorted(known))}.")
+    return known[name].load()
+
+
+def _otlp_class(signal: Signal, name: str) -> Any:
     endpoint = _setting(signal, "ENDPOINT")
-    if not endpoint or not _chosen(signal) & {"otlp", "otlp_proto_http", "otlp_proto_grpc"}:
-        return None
-    try:
-        package = f"opentelemetry.exporter.otlp.proto.{_transport(signal, endpoint)}"
-        return getattr(importlib.import_module(f"{package}.{module}"), name)()
-    except guarded() as error:
-        lose("bad_config", f"no OTLP exporter for {signal.lower()} could be built: {type(error).__name__}: {error}")
-        return None
-
-
-def _transport(signal: Signal, endpoint: str) -> str:
-    protocol = _setting(signal, "PROTOCOL").lower()
-    if protocol:
-        return "grpc" if protocol == "grpc" else "http"
+    if not endpoint:
+        raise LookupError("OTEL_EXPORTER_OTLP_ENDPOINT is not set, and no address is assumed.")
+    transport = _setting(signal, "PROTOCOL").lower() or name.removeprefix("otlp").removeprefix("_proto_")
     address = urlsplit(endpoint).netloc if "://" in endpoint else endpoint
-    return "grpc" if address.endswith(_GRPC_PORT) or "otlp_proto_grpc" in _chosen(signal) else "http"
-
-
-def _chosen(signal: Signal) -> set[str]:
-    return {name.strip().lower() for name in (os.environ.get(f"OTEL_{signal}_EXPORTER") or "otlp").split(",")}
+    by_grpc = transport == "grpc" if transport else address.endswith(_GRPC_PORT)
+    module, kind = _OTLP_CLASSES[signal]
+    package = f"opentelemetry.exporter.otlp.proto.{'grpc' if by_grpc else 'http'}"
+    return getattr(importlib.import_module(f"{package}.{module}"), kind)
 
 
 def _setting(signal: Signal, name: str) -> str:

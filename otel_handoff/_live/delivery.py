@@ -1,20 +1,21 @@
 """The exporters that the package builds, from OTEL_* and for a directory. Whatever they lose is counted."""
 
 import os
+import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Sequence
-from time import monotonic
-from typing import Any
+from collections.abc import Sequence
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
+from otel_handoff import _names as names
 from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.convert import from_sdk
 from otel_handoff._live.directory import TraceDirectory
 from otel_handoff._live.exporter import HandoffSpanExporter
 from otel_handoff._live.losses import lose
+from otel_handoff._live.sdk_internals import attributes_of
 
 MAX_QUEUED_SPANS = 8192
 """For each exporter, unless OTEL_BSP_MAX_QUEUE_SIZE is set."""
@@ -24,6 +25,8 @@ _SPANS_PER_LINE = 64
 
 
 class DirectoryExporter(SpanExporter):
+    """Writes spans to a trace directory, some dozens to a line."""
+
     def __init__(self, directory: TraceDirectory) -> None:
         from otel_handoff._readers.otlp_writer import encode_line
 
@@ -76,11 +79,16 @@ class Delivery(SpanProcessor):
                 lose("export_failed", "the backend is not keeping up, so spans are being dropped.")
                 counting.failed = True
                 return
-            if counting.exporting_thread != threading.get_ident():  # The collector can end a span there.
-                self._batch.force_flush()
+            self._write_now()
         with counting.lock:
             counting.queued += 1
         self._batch.on_end(span)
+        if self._local and _may_end_a_run(span) and _in_pool_worker():
+            self._write_now()
+
+    def _write_now(self) -> None:
+        if self._counting.exporting_thread != threading.get_ident():  # Garbage collection can end a span there.
+            self._batch.force_flush()
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """False if any span has been lost since the last flush."""
@@ -94,7 +102,19 @@ class Delivery(SpanProcessor):
             self._batch.shutdown()  # type: ignore[no-untyped-call]
 
 
+def _may_end_a_run(span: ReadableSpan) -> bool:
+    return span.parent is None or span.parent.is_remote or attributes_of(span).get(names.KIND) in ("run", "verdict")
+
+
+def _in_pool_worker() -> bool:
+    """`with multiprocessing.Pool()` ends its workers by a signal, so nothing of theirs may wait in a queue."""
+    processes = sys.modules.get("multiprocessing.process")
+    return processes is not None and bool(processes.current_process().daemon)
+
+
 class _Counting(SpanExporter):
+    """Strips each batch if asked, exports it, and keeps the count of spans that wait and that were lost."""
+
     def __init__(self, exporter: SpanExporter, strip: bool) -> None:
         self._exporter = exporter
         self._stripping = HandoffSpanExporter(exporter)
@@ -116,32 +136,11 @@ class _Counting(SpanExporter):
         if result is not SpanExportResult.SUCCESS:
             self.failed = True
             if not isinstance(self._exporter, DirectoryExporter):  # That one counts line by line.
-                lose("export_failed", "spans could not be delivered to the OTLP endpoint.", len(spans))
+                lose("export_failed", "spans could not be delivered to a backend.", len(spans))
         return result
 
     def shutdown(self) -> None:
         self._exporter.shutdown()
-
-
-def within(seconds: float, tasks: Iterable[Callable[[], Any]]) -> bool:
-    """Run the tasks side by side and wait at most so long: exporters retry a dead backend for far longer."""
-    results: list[bool] = []
-
-    def attempt(task: Callable[[], Any]) -> None:
-        with ignoring():
-            results.append(task() is not False)
-
-    deadline = monotonic() + seconds
-    threads = [threading.Thread(target=attempt, args=(task,), name="otel-handoff", daemon=True) for task in tasks]
-    for thread in threads:
-        try:
-            thread.start()
-        except RuntimeError:  # Some versions of Python start no thread at exit.
-            thread.run()
-    for thread in threads:
-        if thread.is_alive():
-            thread.join(max(0, deadline - monotonic()))
-    return len(results) == len(threads) and all(results)
 
 
 _deliveries: weakref.WeakSet[Delivery] = weakref.WeakSet()

@@ -4,11 +4,14 @@ import os
 import secrets
 import threading
 import time
-from contextlib import suppress
 from pathlib import Path
+
+from otel_handoff._guard import ignoring
 
 MAX_FILE_BYTES = 64 * 2**20
 _FILES_PER_CAP = 8
+_CHECKS_PER_CAP = 1024
+"""A writer prunes after each such share of the cap. Pruning leaves an eighth free, which is room for 128 writers."""
 _OWN_FILES = "traces-????????T??????Z-*-????????.jsonl"
 
 
@@ -23,6 +26,8 @@ class TraceDirectory:
         self._pid = os.getpid()
         self._file: int | None = None
         self._size = 0
+        self._unchecked = 0
+        """Bytes written since this writer last pruned."""
 
     def write(self, line: bytes) -> None:
         """Append one line, newline included. Raises OSError, and then leaves no part of the line behind."""
@@ -32,18 +37,15 @@ class TraceDirectory:
         with self._lock:
             if self._file is not None and self._must_rotate(self._file, len(line)):
                 self._close()
-            if self._file is not None:
+            is_new = self._file is None
+            if self._file is None:
+                self._begin_file(line)
+            else:
                 self._append(self._file, line)
-                return
-            path = self._new_path(len(line))
-            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
-            self._file, self._size = os.open(path, flags, 0o666), 0
-            try:
-                self._append(self._file, line)
-            except OSError:
-                self._close()
-                path.unlink()
-                raise
+            self._unchecked += len(line)
+            if is_new or self._unchecked > self._max_bytes // _CHECKS_PER_CAP:
+                self._unchecked = 0
+                self._prune()
 
     def close(self) -> None:
         if self._pid == os.getpid():
@@ -67,27 +69,35 @@ class TraceDirectory:
             raise
         self._size += len(line)
 
-    def _new_path(self, first_line: int) -> Path:
+    def _begin_file(self, line: bytes) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
-        self._prune(self._max_bytes - max(self._file_bytes, first_line))
         stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-        return self.path / f"traces-{stamp}-{self._pid}-{secrets.token_hex(4)}.jsonl"
+        path = self.path / f"traces-{stamp}-{self._pid}-{secrets.token_hex(4)}.jsonl"
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
+        self._file, self._size = os.open(path, flags, 0o666), 0
+        try:
+            self._append(self._file, line)
+        except OSError:
+            self._close()
+            path.unlink()
+            raise
 
-    def _prune(self, room: int) -> None:
-        """Remove the oldest files of this class's making until the rest fit. Other processes may do so too."""
+    def _prune(self) -> None:
+        """Remove the oldest files of any writer, but never the newest, until the rest fit with room to spare."""
         files = []
         for path in self.path.glob(_OWN_FILES):
-            with suppress(OSError):
+            with ignoring(OSError):
                 stat = path.stat()
                 files.append((stat.st_mtime_ns, stat.st_size, path))
-        for _, size, path in sorted(files, reverse=True):
+        room = self._max_bytes - self._max_bytes // _FILES_PER_CAP
+        for age, (_, size, path) in enumerate(sorted(files, reverse=True)):
             room -= size
-            if room < 0:
-                with suppress(OSError):
+            if room < 0 and age:
+                with ignoring(OSError):
                     path.unlink()
 
     def _close(self) -> None:
         file, self._file = self._file, None
         if file is not None:
-            with suppress(OSError):
+            with ignoring(OSError):
                 os.close(file)

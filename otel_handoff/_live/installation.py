@@ -4,8 +4,7 @@ import os
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from opentelemetry import metrics
 from opentelemetry.context import Context
@@ -15,8 +14,8 @@ from opentelemetry.sdk.trace.sampling import DEFAULT_ON
 
 from otel_handoff._config import Config, ConfigSource
 from otel_handoff._guard import guarded
-from otel_handoff._live import otlp, sdk_patches
-from otel_handoff._live.delivery import Delivery, DirectoryExporter, within
+from otel_handoff._live import backends, sdk_patches
+from otel_handoff._live.delivery import Delivery, DirectoryExporter
 from otel_handoff._live.directory import TraceDirectory
 from otel_handoff._live.losses import failed, warn_once
 from otel_handoff._live.metrics import publish
@@ -24,6 +23,7 @@ from otel_handoff._live.processor import HandoffSpanProcessor
 from otel_handoff._live.sampler import HandoffSampler, chosen_by_environment, drops_spans
 from otel_handoff._live.sdk_internals import EndingProcessor, chain_of_provider, is_unset_meter_provider, processors_in
 from otel_handoff._live.tail import TailBuffer
+from otel_handoff._live.waiting import flush_within, within
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.metrics import MeterProvider
@@ -33,6 +33,8 @@ EXIT_SECONDS = 5.0
 
 
 class Installation:
+    """All that `instrument()` has set up in this process. `stop` exports what is left and undoes it."""
+
     def __init__(self, config: ConfigSource) -> None:
         self.backends: list[Delivery] = []
         """They serve only providers that the package built. The app's own have their own exporters."""
@@ -80,10 +82,10 @@ class Installation:
             self._configured()
 
     def export_from(self, provider: TracerProvider) -> None:
-        """Send a provider's spans to the OTLP endpoint, if the package built it."""
+        """Send a provider's spans where the OTEL_* variables say, if the package built it."""
         if provider in _built:
             if not self.backends:
-                self.backends = [Delivery(exporter, strip=self._strips) for exporter in otlp.span_exporters()]
+                self.backends = [Delivery(exporter, strip=self._strips) for exporter in backends.span_exporters()]
             self.joined[provider].exports = True
             self._configured()
 
@@ -92,7 +94,7 @@ class Installation:
         if not self._wants_meter_provider or _app_has_meter_provider():
             return
         self._wants_meter_provider = False
-        self.meter_provider = otlp.meter_provider(resource)
+        self.meter_provider = backends.meter_provider(resource)
         if self.meter_provider is not None:
             publish(self.processor.tagger.counters, self.meter_provider, lambda: not _app_has_meter_provider())
 
@@ -168,19 +170,14 @@ class _Attachment(EndingProcessor):
         installation.processor.on_end(span)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        return within(timeout_millis / 1000, self._flushes(timeout_millis))
-
-    def shutdown(self) -> None:
-        self._installation.processor.close_runs(self._chain)
-        within(EXIT_SECONDS, self._flushes(int(EXIT_SECONDS * 1000)))
-
-    def _flushes(self, timeout_millis: int) -> list[Callable[[], Any]]:
         installation = self._installation
         deliveries = installation.deliveries() if self.exports else installation.directories.values()
         # Whoever flushes the global providers cannot know of the package's own meter provider.
-        meters = [installation.meter_provider] if installation.meter_provider is not None else []
-        flushing: list[Any] = [*deliveries, *meters]
-        return [partial(each.force_flush, timeout_millis) for each in flushing]
+        return flush_within(timeout_millis / 1000, [*deliveries, installation.meter_provider])
+
+    def shutdown(self) -> None:
+        self._installation.processor.close_runs(self._chain)
+        self.force_flush(int(EXIT_SECONDS * 1000))
 
     def _review(self) -> None:
         """At a provider's first span its set-up is complete, which it is not when the package joins it."""

@@ -4,20 +4,16 @@ import atexit
 import os
 import sys
 import threading
-from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 from opentelemetry import metrics, trace
-from opentelemetry.sdk.trace import TracerProvider
 
 from otel_handoff._config import ConfigSource, config_or_defaults
-from otel_handoff._guard import guarded
+from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live import providers, sdk_patches
-from otel_handoff._live.delivery import within
 from otel_handoff._live.installation import EXIT_SECONDS, Installation, warn_if_sampled
 from otel_handoff._live.losses import failed, lose, warn_once
 from otel_handoff._live.processor import all_processors, close_all_runs
+from otel_handoff._live.waiting import flush_within
 
 Directory = str | os.PathLike[str] | None
 
@@ -36,7 +32,7 @@ def instrument(
     """Find where agent runs break, from now on. Calling it again is harmless, and it never raises.
 
     It joins the app's tracer provider, or builds one from the OTEL_* variables, and switches on the tracing of the
-    agent frameworks that the app imports. Spans and counters leave the process only if an OTLP endpoint is set.
+    agent frameworks that the app imports. Spans and counters leave the process only if those variables say so.
 
     Args:
         config: A config file's path, or a mapping with its keys. The default is `OTEL_HANDOFF_CONFIG`, else
@@ -109,14 +105,12 @@ def flush(timeout: float = 10.0) -> bool:
     Returns False if something could not be delivered within `timeout` seconds.
     """
     try:
-        installation = _installation
-        tracers: list[Any] = [providers.sdk_provider(trace.get_tracer_provider())]
-        meters: list[Any] = [metrics.get_meter_provider(), *(each.meter_provider for each in all_processors())]
-        if installation is not None:
-            tracers += installation.joined
-        milliseconds = int(timeout * 1000)
-        distinct = {id(each): each for each in (*tracers, *meters) if hasattr(each, "force_flush")}
-        return within(timeout, [partial(each.force_flush, milliseconds) for each in distinct.values()])
+        targets: list[object] = [providers.sdk_provider(trace.get_tracer_provider()), metrics.get_meter_provider()]
+        targets += [each.meter_provider for each in all_processors()]
+        if (installation := _installation) is not None:
+            # The directories too, since a provider's flush may be stuck in one of the app's exporters.
+            return flush_within(timeout, [*targets, *installation.joined, *installation.directories.values()])
+        return flush_within(timeout, targets)
     except guarded() as error:
         failed("flushing", error)
         return False
@@ -139,23 +133,37 @@ def _install(config: ConfigSource, directory: Directory) -> Installation:
     return _installation
 
 
+class _Worker:
+    exiting = False
+
+
 def _at_worker_exit() -> None:
-    close_all_runs()
-    flush(EXIT_SECONDS)
+    if all_processors() and not _Worker.exiting:
+        _Worker.exiting = True
+        close_all_runs()
+        flush(EXIT_SECONDS)
 
 
-def _finalize_worker(_: object) -> None:
-    finalize: Callable[..., object] = sys.modules["multiprocessing.util"].Finalize
-    finalize(None, _at_worker_exit, exitpriority=0)
+def _watch_worker_exit() -> None:
+    """A multiprocessing worker leaves by os._exit, and runs its own finalizers in place of the exit hooks."""
+    if (util := sys.modules.get("multiprocessing.util")) is None:
+        return
+
+    def finalize(_: object = None) -> None:
+        util.Finalize(None, _at_worker_exit, exitpriority=0)
+
+    util.register_after_fork(_Worker, finalize)  # A worker that has yet to begin will first clear its finalizers.
+    if sys.modules["multiprocessing.process"].parent_process() is not None:
+        finalize()
 
 
 def _after_fork() -> None:
     global _lock
-    _lock = threading.RLock()
-    # A multiprocessing worker leaves by os._exit, and runs its own finalizers in place of the exit hooks.
-    if "multiprocessing.util" in sys.modules and all_processors():
-        sys.modules["multiprocessing.util"].register_after_fork(TracerProvider, _finalize_worker)
+    _lock, _Worker.exiting = threading.RLock(), False
+    _watch_worker_exit()
 
 
+with ignoring():
+    _watch_worker_exit()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)

@@ -12,10 +12,10 @@ from prometheus_client.core import CounterMetricFamily
 
 from otel_handoff import _names as names
 from otel_handoff._config import Config
-from otel_handoff._live import losses, otlp
+from otel_handoff._live import backends, losses
 from otel_handoff._live.counters import CounterStore, Labels
-from otel_handoff._live.delivery import within
 from otel_handoff._live.metrics import publish
+from otel_handoff._live.waiting import within
 from otel_handoff._server import limits
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ class Counting:
 
     def _start(self, resource: Resource) -> _Service:
         store = CounterStore(self._config.limits.max_label_values, self._config.states)
-        provider = otlp.meter_provider(resource)
+        provider = backends.meter_provider(resource)
         if provider is not None:
             publish(store, provider)
         name, version, namespace = (

@@ -8,6 +8,7 @@ import otel_handoff as oh
 from otel_handoff import _names as names
 from otel_handoff._live import losses
 from otel_handoff._live.directory import TraceDirectory
+from tests.live.production.helpers import run_app
 
 
 def lines_in(folder):
@@ -31,6 +32,37 @@ def test_old_files_go_and_other_files_stay(tmp_path):
     assert b"%049d\n" % 99 in kept
     assert (tmp_path / "traces-mine.jsonl").exists()
     assert (tmp_path / "notes.jsonl").exists()
+
+
+@pytest.mark.parametrize("line_bytes", [150, 2000])
+def test_the_cap_holds_with_dozens_of_writers(tmp_path, line_bytes):
+    cap = 200_000
+    writers = [TraceDirectory(tmp_path, cap) for _ in range(48)]
+    sizes = []
+    for _ in range(2 * cap // line_bytes // len(writers)):
+        for writer in writers:
+            writer.write(b"x" * (line_bytes - 1) + b"\n")
+        sizes.append(sum(path.stat().st_size for path in tmp_path.iterdir()))
+    for writer in writers:
+        writer.close()
+    assert cap / 2 < sizes[-1] <= max(sizes) <= cap
+
+
+def test_the_cap_holds_with_dozens_of_forked_writers(tmp_path):
+    source = """
+        from otel_handoff._live.directory import TraceDirectory
+        directory = TraceDirectory("traces", 200_000)
+        directory.write(b"parent\\n")
+        for _ in range(36):
+            if not os.fork():
+                for _ in range(10):
+                    directory.write(b"x" * 1999 + b"\\n")
+                    time.sleep(0.01)
+                os._exit(0)
+        assert [os.wait()[1] for _ in range(36)] == [0] * 36
+    """
+    run_app(tmp_path, source)
+    assert 100_000 < len(b"".join(lines_in(tmp_path / "traces"))) <= 200_000
 
 
 def test_a_folder_that_is_removed_comes_back(tmp_path):

@@ -1,5 +1,6 @@
 import signal
 import socket
+import textwrap
 
 import pytest
 
@@ -111,6 +112,63 @@ def test_a_backend_that_hangs_holds_up_neither_the_app_nor_its_exit(tmp_path):
         backend.endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}"
         done = run_app(tmp_path, source, backend, OTEL_BSP_MAX_QUEUE_SIZE="32", OTEL_EXPORTER_OTLP_TIMEOUT="1000")
     assert done.stdout == "False [('export_failed',)]\n"
+
+
+def test_flushes_against_a_backend_that_hangs_share_their_threads_and_still_reach_the_directory(tmp_path):
+    source = OWN_PROVIDERS + textwrap.dedent("""
+        import glob, threading
+        oh.instrument(directory="traces")
+        for _ in range(40):
+            work(False)
+            assert not oh.flush(0.005)
+        print(threading.active_count() < 12, flush=True)
+        work(True)
+        while not any("bad_input" in open(path).read() for path in glob.glob("traces/*")):
+            oh.flush(0.05)
+        os._exit(0)
+    """)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        done = run_app(tmp_path, source, OTEL_EXPORTER_OTLP_ENDPOINT=endpoint, OTEL_EXPORTER_OTLP_TIMEOUT="1000")
+    assert done.stdout == "True\n"
+
+
+@pytest.mark.parametrize(
+    ("method", "pool"),
+    [
+        ("fork", "ProcessPoolExecutor(2, context,"),
+        ("forkserver", "ProcessPoolExecutor(1, context,"),
+        ("fork", "context.Pool(2,"),
+    ],
+)
+def test_pool_workers_that_instrument_themselves_export_their_runs(tmp_path, method, pool):
+    source = f"""
+        import multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+        if __name__ == "__main__":
+            context = multiprocessing.get_context({method!r})
+            with {pool} oh.instrument, (None, "traces")) as pool:
+                list(pool.map(work, [True, False] * 5))
+    """
+    with http_backend() as backend:
+        run_app(tmp_path, source, backend)
+    assert sorted(run.result for run in oh.analyze([tmp_path / "traces"])) == ["failed"] * 5 + ["ok"] * 5
+    if "Executor" in pool:  # `Pool` kills its workers.
+        assert backend.results == {"failed": 5, "ok": 5}
+
+
+def test_an_exporter_is_found_by_its_name_and_one_that_is_not_is_warned_about(tmp_path):
+    (tmp_path / "acme-1.dist-info").mkdir()
+    (tmp_path / "acme-1.dist-info" / "METADATA").write_text("Name: acme\nVersion: 1\n")
+    points = "[opentelemetry_traces_exporter]\nacme = opentelemetry.sdk.trace.export:ConsoleSpanExporter\n"
+    (tmp_path / "acme-1.dist-info" / "entry_points.txt").write_text(points)
+    variables = {"OTEL_TRACES_EXPORTER": "Acme, zipkin,otlp", "OTEL_METRICS_EXPORTER": "console"}
+    done = run_app(tmp_path, "oh.instrument()\nwork(True)", **variables)
+    assert names.VERDICT_SPAN in done.stdout
+    assert names.FAILURES.name in done.stdout
+    zipkin, otlp = done.stderr.splitlines()
+    assert "'zipkin' (OTEL_TRACES_EXPORTER): no installed package" in zipkin
+    assert "OTEL_EXPORTER_OTLP_ENDPOINT is not set" in otlp
 
 
 def test_a_kill_loses_no_trace_that_was_written(tmp_path):
