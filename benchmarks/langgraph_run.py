@@ -92,8 +92,10 @@ def profiled(processor):
     time_as("following open spans", processor, "on_end")
     time_as("copying spans and writing tags", processor, "_tag")
     time_as("reading attributes and JSON", processor.pipeline, "reduce")
-    time_as("checking payloads", processor.pipeline._inspector, "inspect")
-    time_as("finding predecessors", processor.tagger, "end")
+    time_as("checking payloads", processor.pipeline.inspector, "inspect")
+    from otel_handoff._live import tagger
+
+    time_as("finding predecessors", tagger, "end_span")
     time_as("judging and counting", processor.closer, "finish")
     return spent
 

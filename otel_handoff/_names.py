@@ -1,4 +1,4 @@
-"""The one catalogue of attributes, metrics and finding rules. Code, dashboards, alerts and the reference read it."""
+"""The one catalogue of attributes and metrics. Code, dashboards, alerts and the reference read it."""
 
 from typing import Final, NamedTuple
 
@@ -49,6 +49,10 @@ SESSION_ID: Final = _attribute("session.id", "The conversation that the run belo
 COUNTED: Final = _attribute("handoff.counted", "True where a processor counts the run, so that `serve` does not.")
 SAMPLING_RATIO: Final = _attribute("handoff.sampling_ratio", "The share of traces that the app samples, if under 1.")
 CAUSE: Final = _attribute("handoff.cause", "`error`, `timeout`, `bad_input`, `bad_output` or `outcome`.")
+ERROR_TYPE: Final = _attribute(
+    "handoff.error_type", "What failed: the exception's class, the provider's status, or the rule that fired."
+)
+ORIGIN: Final = _attribute("handoff.origin", "Where a fault arose: `model`, `tool`, `agent` or `workflow`.")
 ENDING: Final = _attribute(
     "handoff.ending", "How a span ended, where its status may not show it: `well`, `error`, `timeout`, `paused`, ..."
 )
@@ -60,6 +64,7 @@ PAYLOAD_ABSENT: Final = _attribute(
     "handoff.payload.absent", "What a step had no payload for: `input`, `output`, `both`."
 )
 PAYLOAD_MARKS: Final = _attribute("handoff.payload.marks", "The kinds of garbling seen in a payload, never the text.")
+SIGNS: Final = _attribute("handoff.signs", "What the checks saw in a span's content, as kinds, names and digests.")
 SWITCHED_ON: Final = _attribute(
     "handoff.switched_on", "On a scope whose tracing the package switched on: the app's exporters get no content."
 )
@@ -115,14 +120,17 @@ TRANSITIONS: Final = Metric(
 FAILURES: Final = Metric(
     "handoff.transition.failures",
     "{failure}",
-    (WORKFLOW, FROM, TO, CAUSE),
+    (WORKFLOW, FROM, TO, CAUSE, ERROR_TYPE, ORIGIN),
     "The matrix: one per failed run, with its trace as exemplar.",
 )
 FAULTS: Final = Metric(
     "handoff.transition.faults",
     "{fault}",
-    (WORKFLOW, FROM, TO, CAUSE, RESOLUTION),
+    (WORKFLOW, FROM, TO, CAUSE, RESOLUTION, ERROR_TYPE, ORIGIN),
     "Every fault: healed, absorbed or unresolved.",
+)
+SWALLOWED: Final = Metric(
+    "handoff.transition.swallowed", "{error}", (WORKFLOW, FROM, TO), "Errors with the finding `swallowed_error`."
 )
 PAYLOAD_CHECKS: Final = Metric(
     "handoff.payload.checks", "{check}", (WORKFLOW, TO, PAYLOAD_RESULT), "Steps, by what their payload checks found."
@@ -141,28 +149,25 @@ SHIFT_OLDEST_WAIT: Final = Metric(
     "handoff.shift.oldest_wait", "s", (DESK, ITEM_KIND), "How long the oldest of them has waited.", counter=False
 )
 
-COUNTERS: Final = (RUNS, TRANSITIONS, FAILURES, FAULTS, PAYLOAD_CHECKS, RETRIES, OUTCOMES, FINDINGS, LOST, REFUSALS)
+COUNTERS: Final = (
+    RUNS,
+    TRANSITIONS,
+    FAILURES,
+    FAULTS,
+    SWALLOWED,
+    PAYLOAD_CHECKS,
+    RETRIES,
+    OUTCOMES,
+    FINDINGS,
+    LOST,
+    REFUSALS,
+)
 GAUGES: Final = (SHIFT_WAITING, SHIFT_OLDEST_WAIT)
-
-RULES: Final = {
-    "contract": "A payload breaks its contract.",
-    "garbled": "Text holds a stringified object.",
-    "duplicate_effect": "A side effect ran again after it had succeeded, with no shared idempotency key.",
-    "possible_duplicate": "The same, but the earlier call timed out, never ended or was still running.",
-    "unkeyed_retry": "A side effect was retried after an error with no idempotency key, or a changed one.",
-    "max_attempts": "An operation took more attempts than its state allows.",
-    "invalid_attempt": "A fallback follows no failure, `retry_of` names nothing, or an attempt id is repeated.",
-    "unexpected_transition": "A state handed on to one that is not in its `next`.",
-    "missing_approval": "A state ran before those in its `requires` had ended well.",
-    "loop": "A cycle of states repeats with equal arguments, or past the configured limit.",
-    "blocked_resend": "A desk refused to repeat an action that is finished, or may be.",
-    "escalation": "A desk passed an unclear subject or an unknown outcome to a person.",
-    "probation_hold": "A desk stored a successor's irreversible action as a draft.",
-}
 
 LOST_REASONS: Final = {
     "internal_error": "The package raised an exception inside the app; it is logged once.",
     "bad_config": "The config could not be used, so the defaults apply.",
+    "sdk_changed": "The installed OpenTelemetry lacks a private name that is relied on; the log says what is lost.",
     "bad_argument": "A call into the package had an argument that it could not use.",
     "open_runs": "A run was closed early or not tracked, because too many were open.",
     "run_spans": "A run passed its limit of spans; later ones were counted but not all kept.",

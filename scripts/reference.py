@@ -16,6 +16,7 @@ from otel_handoff._cli import COMMANDS, main
 from otel_handoff._cli.judge import KEY_VARIABLE
 from otel_handoff._cli.shift import URL_VARIABLE
 from otel_handoff._config import ENVIRONMENT, Config, schema
+from otel_handoff._rules import RULES
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference.md"
 
@@ -62,6 +63,8 @@ def config_keys() -> Iterator[tuple[str, str, str]]:
             if meaning := description(field.type):
                 unset = field.default in (None, "", (), msgspec.NODEFAULT)
                 yield code(prefix + field.name), "" if unset else code(json.dumps(field.default)), meaning
+    yield code("rules.RULE"), "", "A rule's level: `fault`, `warn` or `off`."
+    yield code('states."NAME".rules.RULE'), "", "The same, for one state."
     yield code('workstreams."NAME"'), "", "The cells that one piece of work would fix, each as `from -> to`."
 
 
@@ -133,7 +136,11 @@ def render() -> str:
         f"A run that is not `ok`, or has findings, gets a `{names.VERDICT_SPAN}` span.",
         table(["name", "meaning"], ((code(name), meaning) for name, meaning in names.ATTRIBUTES.items())),
         "## Finding rules",
-        table(["rule", "meaning"], ((code(name), meaning) for name, meaning in names.RULES.items())),
+        "`[rules]` in the config changes a level. Only the findings marked here fail `check` unasked.",
+        table(
+            ["rule", "level", "gates", "meaning"],
+            ((code(name), rule.level, "yes" * rule.gates, rule.meaning) for name, rule in RULES.items()),
+        ),
         "## Reasons for a loss",
         table(["reason", "meaning"], ((code(name), meaning) for name, meaning in names.LOST_REASONS.items())),
         "## Config",

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 from otel_handoff._analysis.buckets import Packer, bucket_of
+from otel_handoff._checks.across_runs import link_session, needs_session
 from otel_handoff._config import Config
 from otel_handoff._engine.records import Outcome, Record
 from otel_handoff._engine.runs import Run
-from otel_handoff._engine.sessions import link_session, needs_session
 from otel_handoff._pipeline import Pipeline
 from otel_handoff._readers.documents import Account, decode
 from otel_handoff._readers.file_blocks import Block

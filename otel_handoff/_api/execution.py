@@ -12,12 +12,14 @@ from otel_handoff import _names as names
 from otel_handoff._api.branches import SideBranch, Source, current_branch
 from otel_handoff._api.definition import Definition
 from otel_handoff._api.errors import ContractError, digests_of, write_error
-from otel_handoff._api.payloads import capture, check_bound, scan_input, scan_output
 from otel_handoff._api.switching import pin_variables
 from otel_handoff._api.tracing import tracing
 from otel_handoff._config import config_or_defaults
+from otel_handoff._dialects.base import Payload
+from otel_handoff._engine.blame import holds_for
 from otel_handoff._engine.records import CheckResult, Record, Role, Side, StepKind, Violation
 from otel_handoff._guard import guarded
+from otel_handoff._live import tagger
 from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
 from otel_handoff._live.convert import service_of
 from otel_handoff._live.endings import ending_of
@@ -25,16 +27,15 @@ from otel_handoff._live.losses import failed
 from otel_handoff._live.open_runs import OPEN_SPANS, RUN_KEY, Key, OpenSpan, key_of
 from otel_handoff._live.processor import newest_processor
 from otel_handoff._live.sdk_patches import set_trusted
-from otel_handoff._live.tagger import Tagger, operations_of, tags_alone, write_tags
 from otel_handoff._live.zero_code.parents import beneath_framework
-from otel_handoff._payloads import ABSENT
+from otel_handoff._payloads import ABSENT, Checked, Contract, survey
 from otel_handoff._payloads.models import identity_of
 from otel_handoff._pipeline import Pipeline
-from otel_handoff._pipeline.inspection import Bound
 
 (_SPAN_KEY,) = trace.set_span_in_context(trace.INVALID_SPAN, Context())
 """The key under which a context holds its span."""
 EXECUTION_KEY = context_api.create_key("handoff-execution")
+_TOOL_CONTENT = {"input": "gen_ai.tool.call.arguments", "output": "gen_ai.tool.call.result"}
 
 
 def begin(definition: Definition, parent: Context | None = None) -> "Execution | None":
@@ -63,8 +64,8 @@ class Execution:
         """None for a span that the sampler dropped, and after the end."""
         self._branch: SideBranch | None = None
         self._scope: OpenSpan | None = None
-        self._taken: Any = ABSENT
-        self._contracts: tuple[Bound, ...] = ()
+        self._taken: Payload | None = None
+        self._has_contracts = False
         self.span = span
         self.definition = definition
         self.state = definition.name
@@ -90,7 +91,7 @@ class Execution:
         if role not in ("step", "handoff"):
             return role
         self.state = self.pipeline.state(self.state) or ""
-        self._contracts = self.pipeline.contracts(self.state)
+        self._has_contracts = self.state in self.pipeline.inspector.contracts
         return role if self.state else "other"
 
     def _open(self, role: Role, key: Key, node: OpenSpan | None, parent: Context) -> None:
@@ -115,7 +116,7 @@ class Execution:
             node.record, node.relevant, node.branch = record, role != "other", current_branch()
             scope = node.parent
             if scope is not None and (role == "step" or role == "handoff"):
-                scope = self._scope = scope if scope.relevant else _tagger(node).scope_of(node)
+                scope = self._scope = scope if scope.relevant else tagger.scope_of(node)
                 if scope is not None and scope.branch is not node.branch:
                     self._branch = SideBranch(scope, node.branch, record)
         if role != "step" and record.after:
@@ -130,7 +131,7 @@ class Execution:
 
     def _join_attempt(self, record: Record, block: AttemptScope) -> None:
         node = self.node
-        if not block.declared.operation_id or (node is not None and _tagger(node).inside_step(node, block)):
+        if not block.declared.operation_id or (node is not None and tagger.inside_step(node, block)):
             record.attempt = block.key_only(record.side_effect)
         else:
             self.claim(record, block)
@@ -140,23 +141,28 @@ class Execution:
         if self.node is None:
             record.attempt = block.claim(record, None)
         else:
-            with self.node.run.owner.lock:
-                record.attempt = block.claim(record, operations_of(self.node.run))
+            tagger.claim_attempt(self.node, record, block)
 
     def check_input(self, value: Any, receiver: object = None) -> ContractError | None:
-        """The error to raise, if a broken contract asks for one. Sampling does not change that."""
+        """Call it once, even with `ABSENT`. Gives the error to raise, if a broken contract asks for one."""
         try:
             record, definition = self.record, self.definition
-            if value is ABSENT or (record is None and not (definition.raises or self._contracts)):
-                return None
-            result, violations = definition.checks.check_input(value, self._max_bytes)
-            if record is not None:
-                self._taken = value
-                record.checked = scan_input(value, definition, record, self.pipeline, self._max_bytes)
+            violations: tuple[Violation, ...] = ()
+            if value is not ABSENT and record is not None:
+                by_name, record.checked = definition.by_name, True
+                self._taken = Payload(value, by_name=by_name)
+                # With no arguments, a poll is no loop, and a method's calls may differ in their object.
+                comparable = not by_name or bool(value) or (record.side_effect and not definition.is_method)
+                self.pipeline.inspector.see_input(record, self._taken, foreign=False, comparable=comparable)
                 if receiver is not None and record.digest and (identity := identity_of(receiver)):
                     record.digest = self.pipeline.digester.of_plain([record.digest, identity])
-            if result == "unchecked" or violations or self._contracts or self._captures:
-                return self._settle(value, "input", result, violations)
+            if value is not ABSENT and (record is not None or definition.raises or self._has_contracts):
+                result, violations = definition.checks.check_input(value, self._max_bytes)
+                if result == "unchecked" or violations or self._has_contracts or self._captures:
+                    violations = self._settle(value, "input", result, violations)
+            if self.node is not None and record is not None and record.role == "step":
+                tagger.begin_step(self.node, record)
+            return self._to_raise(violations) if violations else None
         except guarded() as error:
             failed("checking a payload", error)
         return None
@@ -164,48 +170,62 @@ class Execution:
     def check_output(self, value: Any) -> ContractError | None:
         try:
             record, definition = self.record, self.definition
-            if record is None and not (definition.raises or self._contracts):
+            if record is not None:
+                inspector = self.pipeline.inspector
+                record.checked = record.checked or not (record.has_input or record.has_output)
+                inspector.fail_if_shown(
+                    record, inspector.see_output(record, Payload(value), self._taken, foreign=False)
+                )
+            elif not (definition.raises or self._has_contracts):
                 return None
             result, violations = definition.checks.check_output(value, self._max_bytes)
-            if record is not None:
-                so_far = record.checked or not (record.has_input or record.has_output)
-                record.checked = scan_output(value, self._taken, record, self._max_bytes) and so_far
-            if result == "unchecked" or violations or self._contracts or self._captures:
-                return self._settle(value, "output", result, violations)
+            if result == "unchecked" or violations or self._has_contracts or self._captures:
+                return self._to_raise(self._settle(value, "output", result, violations))
         except guarded() as error:
             failed("checking a payload", error)
         return None
 
     def _settle(
         self, value: Any, side: Side, result: CheckResult | None, violations: tuple[Violation, ...]
-    ) -> ContractError | None:
-        results, more = check_bound(value, side, self.definition, self._contracts, self._max_bytes)
+    ) -> tuple[Violation, ...]:
+        """Adds the config's contracts to what the step's own gave, and notes all on the record."""
+
+        def check(contract: Contract) -> Checked:
+            if side == "input":
+                return self.definition.checks.check_arguments(contract, value, self._max_bytes)
+            return contract.check(value, self._max_bytes)
+
+        complete, more = self.pipeline.inspector.apply_contracts(self.state, side, check)
         violations += more
         if (record := self.record) is not None:
             record.violations += violations
-            record.checked &= "unchecked" not in {result, *results}
+            record.checked &= complete and result != "unchecked"
             if self._captures:
-                capture(value, side, self.definition, self.span, self._max_bytes)
-        for violation in violations:
-            if violation.on_violation == "raise" and violation.sender in ("", self._sender()):
+                self._capture(value, side)
+        return violations
+
+    def _capture(self, value: Any, side: Side) -> None:
+        seen = survey(value, self._max_bytes)
+        if not seen.cut and self.definition.kind == "tool":
+            self.span.set_attribute(_TOOL_CONTENT[side], seen.json().decode())
+        elif not seen.cut:
+            self.span.set_attributes({f"{side}.value": seen.json().decode(), f"{side}.mime_type": "application/json"})
+
+    def _to_raise(self, violations: tuple[Violation, ...]) -> ContractError | None:
+        """Sampling does not change this, but a span that nothing tracks has a sender only if it declares one."""
+        raising = [violation for violation in violations if violation.on_violation == "raise"]
+        if not raising or self.pipeline.rules.level("contract", self.state) != "fault":
+            return None
+        sender = tagger.sender(self.node, self.record) if self.node and self.record else self.definition.after
+        for violation in raising:
+            if holds_for(violation, self.state, sender or names.UNKNOWN):
                 return ContractError(self.state, violation.side, violation.path, violation.detail)
         return None
-
-    def _sender(self) -> str:
-        if self.record is not None and self.record.after:
-            return self.record.after
-        scope = self._scope
-        if scope is None:
-            return self.definition.after or names.START
-        enclosing = scope.record.name if scope.record is not None and scope.record.role == "step" else ""
-        if self.definition.role == "handoff":
-            return enclosing or scope.last_state or names.START
-        return scope.last_state or enclosing or names.START
 
     def end(self, error: BaseException | None = None) -> None:
         record, self.record = self.record, None
         # The context refers back to this object, and a task that outlives the step must not keep its input alive.
-        self.context, self._taken = _NO_CONTEXT, ABSENT
+        self.context, self._taken = _NO_CONTEXT, None
         if self.node is not None and self.node.left:
             return  # The provider shut down, and ended the span.
         end = time_ns()
@@ -234,21 +254,18 @@ class Execution:
     def _tag(self, record: Record) -> None:
         node = self.node
         if node is None or node.run.closed:
-            tags, self._branch = tags_alone(self.pipeline, record, node.run if node else None), None
+            tags, self._branch = tagger.tags_alone(self.pipeline, record, node.run if node else None), None
         else:
-            tags, node.branch = node.run.owner.processor.tagger.end(node, record), None
+            tags, node.branch = tagger.end_span(node, record), None
         if tags is None:
             return
-        write_tags(self.span, tags, record.end)
-        if self._scope is not None and record.role == "step":
-            if record.ending == "well":
-                self._scope.last_state = record.name
-            if self._branch is not None:
-                said = tags.attributes
-                source = Source(said[names.FROM], said.get(names.FROM_SPAN_ID, ""), said.get(names.BASIS, "order"))
-                self._branch.ended(record, source)
-                if record.after == names.START and not getattr(self._scope.run.top.parent, "is_remote", False):
-                    self.span.set_attribute(names.PROVISIONAL, False)
+        tagger.write_tags(self.span, tags, record.end)
+        if self._branch is not None and self._scope is not None and record.role == "step":
+            said = tags.attributes
+            source = Source(said[names.FROM], said.get(names.FROM_SPAN_ID, ""), said.get(names.BASIS, "order"))
+            self._branch.ended(record, source)
+            if record.after == names.START and not getattr(self._scope.run.top.parent, "is_remote", False):
+                self.span.set_attribute(names.PROVISIONAL, False)
 
 
 _NO_CONTEXT = Context()
@@ -265,11 +282,6 @@ def _new_record(span: Any, key: Key, node: OpenSpan | None, role: Role, state: s
             parent_id, entry = parent.span_id.to_bytes(8).hex(), parent.is_remote
     span_id, start = key[1].to_bytes(8).hex(), time_ns() if node is None else node.start
     return Record(trace_id, span_id, parent_id, start, 0, role, state, "", kind, "open", service, version, entry)
-
-
-def _tagger(node: OpenSpan) -> Tagger:
-    tagger: Tagger = node.run.owner.processor.tagger
-    return tagger
 
 
 def _pipeline_outside_runs() -> Pipeline:

@@ -15,7 +15,7 @@ from otel_handoff._cli.source import Input
 from otel_handoff._config import split_pair
 from otel_handoff._engine.records import OutcomeResult
 from otel_handoff._errors import UnreadableInput, UserError
-from otel_handoff._reports.gate import FAILED_RUN, INCOMPLETE_RUN, RULES, Gate, Pair, Policy
+from otel_handoff._reports.gate import DEFAULT_RULES, FAILED_RUN, INCOMPLETE_RUN, RULES, Gate, Pair, Policy
 from otel_handoff._reports.gate_output import gate_json, gate_junit, print_gate
 from otel_handoff._reports.plain import counted
 
@@ -100,7 +100,7 @@ def command(
     otel-handoff check --max-failure-rate 5% --max-failure-rate 'research -> writer=1%'
     """
     run_rules = frozenset((FAILED_RUN, INCOMPLETE_RUN))
-    rules = (run_rules | named_rules if preset else named_rules or frozenset(RULES)) - ignored
+    rules = (run_rules | named_rules if preset else named_rules or DEFAULT_RULES) - ignored
     if no_findings:
         rules &= run_rules
     if clash := sorted(named_rules - rules):

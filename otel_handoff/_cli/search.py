@@ -17,9 +17,9 @@ from otel_handoff._config import split_pair
 from otel_handoff._engine.records import OutcomeResult
 from otel_handoff._engine.runs import CAUSES, RESULTS, Run
 from otel_handoff._errors import UserError
-from otel_handoff._names import RULES
 from otel_handoff._reports import run_text
 from otel_handoff._reports.plain import counted
+from otel_handoff._rules import RULES
 
 MAX_STATES_FOR_HINTS = 1000
 

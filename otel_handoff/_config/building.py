@@ -12,6 +12,7 @@ import msgspec.inspect
 from otel_handoff._config.files import json_from, read_json
 from otel_handoff._config.schema import Config, ControlFlow, Handoff, Limits, Loops, Section, State
 from otel_handoff._payloads import compile_contract
+from otel_handoff._rules import RULES, Level
 
 S = TypeVar("S", bound=Section)
 Keys = tuple[str, ...]
@@ -66,12 +67,25 @@ def _section(kind: type[S], data: Any, at: Keys, folder: Path) -> S:
             raise ValueError(_unknown_key(kind, at, key, value))
         if key in ("accepts", "returns") and value is not None:
             values[key] = _schema(value, (*at, key), folder)
+        elif key == "rules":
+            values[key] = _levels(value, (*at, key), folder)
         else:
             values[key] = _value(hints[key], value, (*at, key), folder)
     try:
         return kind(**values)
     except TypeError:
         raise ValueError(f"{key_path(*at)} needs the key {kind.__struct_fields__[0]}") from None
+
+
+def _levels(data: Any, at: Keys, folder: Path) -> dict[str, Level]:
+    for rule, level in _table(data, at).items():
+        if isinstance(level, Mapping):
+            raise ValueError(f"{key_path(*at, rule[:100])}: one state's levels belong under [states.NAME.rules]")
+        if rule not in RULES:
+            raise ValueError(
+                f"unknown rule {key_path(*at, rule[:100])}; the nearest known one is {nearest(rule, RULES)}"
+            )
+    return {rule: _value(Level, level, (*at, rule), folder) for rule, level in data.items()}
 
 
 def _table(data: Any, at: Keys) -> Mapping[str, Any]:

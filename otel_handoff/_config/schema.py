@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 
 from otel_handoff._engine.records import OnViolation, Rules, StateRules
+from otel_handoff._rules import Level
 
 Schema = dict[str, Any] | str
 """A JSON Schema, or the path of a file that holds one. Loading replaces a path with the schema."""
@@ -27,6 +28,8 @@ class State(Section, frozen=True):
     max_attempts: Annotated[int, Meta(ge=1, description="The most attempts that one operation may take.")] | None = None
     next: Annotated[tuple[str, ...] | None, Meta(description="The only states that may follow it.")] = None
     requires: Annotated[tuple[str, ...], Meta(description="States that must have ended well before it.")] = ()
+    rules: dict[str, Level] = {}
+    """Each rule's level for this state, over the overall one."""
 
 
 class Handoff(Section, frozen=True):
@@ -66,6 +69,8 @@ class Config(Section, frozen=True):
     """Keyed by `from -> to`; loading spells each so."""
     workstreams: dict[str, tuple[str, ...]] = {}
     """Each a list of `from -> to`."""
+    rules: dict[str, Level] = {}
+    """Each rule's level, where it is not the catalogue's."""
     control_flow: ControlFlow = field(default_factory=ControlFlow)
     loops: Loops = field(default_factory=Loops)
     limits: Limits = field(default_factory=Limits)
@@ -78,8 +83,7 @@ class Config(Section, frozen=True):
     ] = ()
     propagate: Annotated[bool, Meta(description="Send and accept the calling state across processes.")] = False
 
-    def rules(self) -> Rules:
-        """The part that the engine needs."""
+    def for_engine(self) -> Rules:
         return Rules(
             states={
                 name: StateRules(
@@ -87,12 +91,14 @@ class Config(Section, frozen=True):
                     max_attempts=state.max_attempts,
                     next=None if state.next is None else frozenset(state.next),
                     requires=state.requires,
+                    levels=state.rules,
                 )
                 for name, state in self.states.items()
             },
             max_run_seconds=self.limits.max_run_seconds,
             loop_repeats=self.loops.repeats,
             loop_limit=self.loops.limit,
+            levels=self.rules,
         )
 
 

@@ -3,9 +3,13 @@
 import json
 from typing import Any, cast, get_args
 
+import msgspec
+
 from otel_handoff import _names as names
 from otel_handoff._dialects.base import number, text
+from otel_handoff._engine.faults import is_type_name
 from otel_handoff._engine.records import (
+    FAILED,
     Attempt,
     Basis,
     Ending,
@@ -16,10 +20,12 @@ from otel_handoff._engine.records import (
     OutcomeResult,
     Record,
     Side,
+    Sign,
     Violation,
 )
 from otel_handoff._engine.runs import Run
 from otel_handoff._payloads import parse_json
+from otel_handoff._rules import DESK_RULES, RULES
 from otel_handoff._span import Attributes, Event, Span
 
 TagEvent = tuple[str, dict[str, Any]]
@@ -34,8 +40,6 @@ _ATTEMPT_KEYS = (
 )
 _ANY_ATTEMPT_KEY = frozenset(key for keys in _ATTEMPT_KEYS for key in keys)
 _ANY_TAG = _ANY_ATTEMPT_KEY | {*names.ATTRIBUTES, "handoffFrom", "handoffTo", "sideEffect"} - {names.SESSION_ID}
-_REPORTED_RULES = frozenset({"blocked_resend", "escalation", "probation_hold"})
-"""The engine works out all other findings anew."""
 _FROM_CONTENT = {
     "binding": "target_required",
     "no_result": "no_result",
@@ -44,6 +48,9 @@ _FROM_CONTENT = {
     "resumed": "resumed",
 }
 """The keys of `handoff.hints`, each with the record's field that it keeps."""
+_SIGNS = msgspec.json.Decoder(tuple[Sign, ...])
+MAX_SIGNS = 64
+"""Of one span."""
 _ENDINGS, _BASES = get_args(Ending), get_args(Basis)
 _LABELS: dict[str, OutcomeResult] = {
     **dict.fromkeys(("passed", "pass", "correct", "relevant", "true", "yes", "success", "ok", "good"), "passed"),
@@ -86,6 +93,10 @@ def read_tags(span: Span, record: Record) -> None:
         record.ending = cast(Ending, ending)
     if names.ERROR_DIGESTS in attributes:
         record.error_digests = _strings(attributes[names.ERROR_DIGESTS])
+    if names.ERROR_TYPE in attributes and record.ending in FAILED:
+        record.error_type = text(attributes, names.ERROR_TYPE)
+    if names.SIGNS in attributes:
+        record.signs = _read_signs(attributes[names.SIGNS])
     if names.HINTS in attributes:
         _read_hints(attributes[names.HINTS], record)
     _read_predecessor(attributes, record)
@@ -97,7 +108,7 @@ def read_tags(span: Span, record: Record) -> None:
 
 def _read_stated_cause(cause: Any, record: Record) -> None:
     """The package writes the evidence beside a cause. Code in another language may state the cause alone."""
-    if record.role != "step":
+    if record.role != "step" or record.marks or record.signs:
         return
     if cause in ("error", "timeout"):
         record.ending = cause
@@ -112,6 +123,14 @@ def _strings(value: Any) -> tuple[str, ...]:
     return tuple(str(item)[:200] for item in value[:64]) if isinstance(value, list | tuple) else ()
 
 
+def _read_signs(raw: Any) -> tuple[Sign, ...]:
+    try:  # Some backends give back parsed what was stored as JSON.
+        signs = _SIGNS.decode(raw) if isinstance(raw, str) else msgspec.convert(raw, tuple[Sign, ...])
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return ()
+    return tuple(sign for sign in signs[:MAX_SIGNS] if sign.rule in RULES)
+
+
 def _read_hints(raw: Any, record: Record) -> None:
     hints = parse_json(raw) if isinstance(raw, str) else raw
     if not isinstance(hints, dict):
@@ -119,8 +138,10 @@ def _read_hints(raw: Any, record: Record) -> None:
     for key, field in _FROM_CONTENT.items():
         if isinstance(hints.get(key), bool):
             setattr(record, field, hints[key])
-    if record.role == "handoff":
-        record.name = text(hints, "target") or record.name
+    if record.role in ("step", "handoff") and (target := text(hints, "target")):
+        record.role, record.name = "handoff", target
+    if isinstance(hints.get("evidence"), dict):
+        record.evidence = hints["evidence"]
     record.links = record.links or _strings(hints.get("links"))
     if isinstance(hints.get("dialect"), dict):
         record.hints = {**(record.hints or {}), **hints["dialect"]}
@@ -183,7 +204,7 @@ def read_events(span: Span, record: Record) -> None:
             record.outcomes += (_outcome(event, span),)
         elif event.name == names.FINDING_EVENT and span.name != names.VERDICT_SPAN:
             found = event.attributes
-            if (rule := text(found, names.RULE)) in _REPORTED_RULES:
+            if (rule := text(found, names.RULE)) in DESK_RULES:
                 state = text(found, names.TO) or names.UNKNOWN
                 record.findings += (Finding(rule, state, None, text(found, names.DETAIL), (span.span_id,)),)
 
@@ -204,8 +225,13 @@ def _outcome(event: Event, span: Span) -> Outcome:
 
 def write_evidence(record: Record, attributes: dict[str, Any], events: list[TagEvent]) -> None:
     """Adds what a reader cannot work out from a span whose content is gone."""
-    if record.ending != "well":
+    if record.signs:
+        attributes[names.SIGNS] = msgspec.json.encode(record.signs[:MAX_SIGNS]).decode()
+    # An error that a sign shows is left to the reader, whose config may give its rule another level.
+    if record.ending != "well" and record.error_type not in RULES:
         attributes[names.ENDING] = record.ending
+        if is_type_name(record.error_type):
+            attributes[names.ERROR_TYPE] = record.error_type
         if record.error_digests:
             attributes[names.ERROR_DIGESTS] = record.error_digests
     if record.attempt is not None:
@@ -243,6 +269,8 @@ def _hints(record: Record) -> dict[str, Any]:
         hints["target"] = record.alias or record.name
     if record.role == "note" and record.links:
         hints["links"] = record.links
+    if record.evidence:
+        hints["evidence"] = record.evidence
     if record.hints and record.role in ("note", "turn"):
         hints["dialect"] = record.hints
     return hints
@@ -272,8 +300,8 @@ def step_tags(run: Run) -> dict[str, dict[str, Any]]:
         }
         if senders.get(index, -1) >= 0:
             found[names.FROM_SPAN_ID] = run.steps[senders[index]].span_id
-        if index in causes:
-            found[names.CAUSE] = causes[index]
+        if index in causes or step.ending in FAILED:
+            found[names.CAUSE] = causes.get(index, step.ending)
     return tags
 
 
@@ -293,6 +321,8 @@ def verdict_tags(run: Run) -> tuple[dict[str, Any], list[TagEvent]] | None:
         names.FROM: run.last_success,
         names.TO: run.first_failure,
         names.CAUSE: run.cause,
+        names.ERROR_TYPE: run.error_type,
+        names.ORIGIN: run.origin,
         names.BASIS: run.basis,
         names.FAILURE_MODE: run.failure_mode,
         names.SESSION_ID: run.session,

@@ -1,120 +1,134 @@
-"""Puts each of a run's faults on its pair of states."""
+"""Puts each of a run's faults on its pair of states, and says what failed and why that is the pair."""
 
-from msgspec import Struct
+import re
+from collections.abc import Iterator
 
 from otel_handoff._engine.error_paths import Error
-from otel_handoff._engine.order import History, sender_of
-from otel_handoff._engine.records import Basis, Finding, Outcome
-from otel_handoff._engine.runs import NO_STEP, Cause, Fault, Resolution
-from otel_handoff._engine.silent import Silent, breach
-from otel_handoff._engine.tree import StepNode, Tree
+from otel_handoff._engine.order import sender_at, sender_of
+from otel_handoff._engine.problems import Evidence, Problem
+from otel_handoff._engine.records import Outcome, Record
+from otel_handoff._engine.runs import NO_STEP, Cause, Fault, Origin, Resolution
+from otel_handoff._engine.steps import StepNode
+from otel_handoff._engine.tree import Tree
 from otel_handoff._names import START, UNKNOWN, WORKFLOW_STATE
 
-
-class Located(Struct):
-    """A fault, with what is needed to explain it."""
-
-    fault: Fault
-    basis: Basis | None
-    what: str
-    """What went wrong, as a clause."""
-    reason: str = ""
-    """Why that state is the last success, as a clause."""
-    failure_mode: str = ""
-    node: StepNode | None = None
+_TYPE_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 
 
-class Locator:
-    def __init__(self, tree: Tree, histories: dict[int, History]) -> None:
-        self._tree = tree
-        self._histories = histories
-        self.faults: list[Located] = []
+def is_type_name(text: str) -> bool:
+    """Some instrumentations put a message where the type belongs, and that must not become a label."""
+    return _TYPE_NAME.fullmatch(text) is not None
 
-    def add_steps(self, errors: list[Error], silent: list[Silent]) -> None:
-        raised = {fault.node: fault for fault in reversed(silent) if fault.raised}
-        for error in errors:
-            node = error.node
-            if not error.is_call and node in raised:
-                continue
-            cause: Cause = "timeout" if error.ending == "timeout" else "error"
-            what = "timed out" if cause == "timeout" else "failed"
-            if error.record.error_type:
-                what += f" ({error.record.error_type})"
-            if node.index < 0:
-                self._add_outside(error, cause, what)
-            else:
-                subject = f"A model call of {node.state}" if error.record.role == "model" else node.state
-                self._add(node, cause, error.time, error.resolution, f"{subject} {what}")
 
-        fates = {error.node: error.resolution for error in errors if not error.is_call}
-        seen = set()
-        for fault in silent:
-            node = fault.node
-            if (node, fault.cause) in seen:
-                continue
-            seen.add((node, fault.cause))
-            resolution: Resolution = "healed" if node.healed else "unresolved"
-            if node in raised and raised[node].cause == fault.cause:
-                resolution = fates.get(node, resolution)
-            time = node.start if fault.cause == "bad_input" else node.end
-            self._add(node, fault.cause, time, resolution, f"In {node.state}, {fault.detail}", fault.failure_mode)
+def faults_of(evidence: Evidence) -> list[Fault]:
+    tree, run = evidence.tree, evidence.run
+    problems = [problem for problem in evidence.problems if problem.level == "fault" and problem.error is None]
+    raised = {problem.step: problem.cause for problem in reversed(problems) if problem.raised}
+    fates = {error.node: error for error in evidence.errors if not error.is_call}
+    faults = [_of_error(error, tree) for error in evidence.errors if error.is_call or error.node not in raised]
+    seen = set()
+    for problem in problems:
+        node = problem.step
+        if (key := (node, problem.cause, problem.target, problem.when)) not in seen:  # Two signs of one fault.
+            seen.add(key)
+            resolution = "healed" if node.healed else problem.resolution
+            fault = _of_problem(problem, resolution, tree)
+            if raised.get(node) == problem.cause and node in fates:
+                fault.resolution, fault.rule = fates[node].resolution, fates[node].rule or fault.rule
+            faults.append(fault)
+    for outcome, step in evidence.outcomes:
+        if outcome.result == "failed" and (step is None or (step, "outcome", "", 0) not in seen):
+            seen.add((step or tree.root, "outcome", "", 0))
+            faults.append(_of_outcome(outcome, step, tree, run.end))
+    if tree.handoffs and run.unfinished is None:
+        faults += _of_handoffs(tree, {problem.span_ids for problem in problems if problem.target})
+    return faults
 
-    def add_outcome(self, outcome: Outcome, end: int) -> None:
-        """A failed outcome that names none of the run's steps. It comes last, so that a fault with a place wins."""
+
+def untaken_handoffs(tree: Tree) -> list[tuple[Record, StepNode]]:
+    """The handoffs that no step took up, each with its scope."""
+    taken = {node.announced.handoff.span_id for node in tree.steps if node.announced and node.announced.handoff}
+    return [(handoff, scope) for handoff, scope in tree.handoffs if handoff.name and handoff.span_id not in taken]
+
+
+def _of_error(error: Error, tree: Tree) -> Fault:
+    node, record = error.node, error.record
+    cause: Cause = "timeout" if error.ending == "timeout" else "error"
+    fault = _at(node, cause, error.time, error.resolution, tree)
+    fault.error_type = record.error_type if is_type_name(record.error_type) else cause
+    fault.rule, fault.span_id = error.rule, record.span_id
+    what = ("timed out" if cause == "timeout" else "failed") + (f" ({record.error_type})" if record.error_type else "")
+    if record.role == "model":
+        fault.origin = "model"
+    if node.index < 0:
+        fault.what = f"{'A model call' if record.role == 'model' else 'The run'} {what} outside any step"
+    else:
+        fault.what = f"A model call of {node.state} {what}" if record.role == "model" else f"{node.state} {what}"
+    return fault
+
+
+def _of_problem(problem: Problem, resolution: Resolution, tree: Tree) -> Fault:
+    node = problem.step
+    if problem.target:
+        source = problem.source or (node.state if node.index >= 0 else START)
+        fault = Fault(source, problem.target, problem.cause, resolution, problem.when, node.index, origin=_origin(node))
+        fault.basis, fault.reason = "declared", f"{source} declared that handoff"
+        fault.what = f"In the handoff to {problem.target}, {problem.clause or problem.detail}"
+    else:
+        fault = _at(node, problem.cause, problem.when, resolution, tree)
+        fault.what = f"In {node.state if node.index >= 0 else 'the run'}, {problem.clause or problem.detail}"
+    fault.error_type = fault.rule = problem.rule
+    if problem.call is not None:
+        fault.origin, fault.span_id = "model", problem.call.span_id
+    return fault
+
+
+def _of_outcome(outcome: Outcome, node: StepNode | None, tree: Tree, end: int) -> Fault:
+    if node is not None:
+        fault = _at(node, "outcome", node.end, "healed" if node.healed else "unresolved", tree)
+        fault.what = f"In {node.state}, the outcome {outcome.name} failed"
+    else:  # It comes last, so that a fault with a place wins.
         fault = Fault(UNKNOWN, outcome.state, "outcome", "unresolved", max(end, outcome.time) + 1)
         which = "no step" if outcome.state == UNKNOWN else f"{outcome.state}, which did not run"
-        what = f"The outcome {outcome.name} failed and names {which}, so the run waits for a label"
-        self.faults.append(Located(fault, None, what, failure_mode=outcome.failure_mode))
+        fault.what = f"The outcome {outcome.name} failed and names {which}, so the run waits for a label"
+    fault.error_type, fault.failure_mode = "outcome", outcome.failure_mode
+    return fault
 
-    def add_handoffs(self, *, finished: bool) -> list[Finding]:
-        """Handoffs that no step took up. Returns the findings on their payloads."""
-        tree, findings = self._tree, []
-        taken = {node.handed.span_id for node in tree.steps if node.handed is not None}
-        last_begun = max((node.start for node in tree.steps), default=0)
-        for handoff, scope in tree.handoffs:
-            if handoff.span_id in taken or not handoff.name:
-                continue
-            sender = sender_of(handoff, scope, self._histories)
-            source = handoff.after or (sender.state if sender else START)
-            index = sender.index if sender else NO_STEP
-            for violation in handoff.violations:
-                findings.append(Finding("contract", handoff.name, violation.path, violation.detail, (handoff.span_id,)))
-            if broken := next((v for v in handoff.violations if v.on_violation == "fault"), None):
-                fault = Fault(source, handoff.name, "bad_input", "unresolved", handoff.start, index)
-                what = f"In the handoff to {handoff.name}, {breach(broken)}"
-                self.faults.append(Located(fault, "declared", what, f"{source} declared that handoff"))
-            elif (
-                handoff.target_required and handoff.ending == "well" and finished and sender and sender.ending == "well"
-            ):
-                if last_begun >= sender.end:
-                    continue  # Another step took over: the model asked for two handoffs, or the names differ.
-                fault = Fault(source, handoff.name, "error", "unresolved", sender.end, index)
-                self.faults.append(
-                    Located(fault, "declared", f"{source} handed off to {handoff.name}, which never began")
-                )
-        return findings
 
-    def _add(
-        self, node: StepNode, cause: Cause, time: int, resolution: Resolution, what: str, failure_mode: str = ""
-    ) -> None:
-        history = self._histories.get(node.index)
-        inner = history.last_by(time) if history and cause != "bad_input" else None
-        if inner is not None:
-            fault = Fault(inner.state, node.state, cause, resolution, time, inner.index, node.index)
-            reason = f"{inner.state} was the last step inside it that ended well"
-            self.faults.append(Located(fault, "order", what, reason, failure_mode, node))
-        else:
-            index = node.source_node.index if node.source_node else NO_STEP
-            fault = Fault(node.source, node.state, cause, resolution, time, index, node.index)
-            self.faults.append(Located(fault, node.basis, what, _reason(node), failure_mode, node))
+def _of_handoffs(tree: Tree, at_fault: set[tuple[str, ...]]) -> Iterator[Fault]:
+    """A framework's handoff after which nothing began. `at_fault` holds the span ids of those with another fault."""
+    last_begun = max((node.start for node in tree.steps), default=0)
+    for handoff, scope in untaken_handoffs(tree):
+        sender = sender_at(scope, handoff.start)
+        if not handoff.target_required or sender is None or (handoff.span_id,) in at_fault:
+            continue
+        # If another step took over, the model asked for two handoffs, or the names differ.
+        if handoff.ending == sender.ending == "well" and last_begun < sender.end:
+            source = sender_of(handoff, scope)
+            fault = Fault(source, handoff.name, "error", "unresolved", sender.end, sender.index, basis="declared")
+            fault.error_type, fault.origin, fault.span_id = "target_never_began", "agent", handoff.span_id
+            fault.what = f"{source} handed off to {handoff.name}, which never began"
+            yield fault
 
-    def _add_outside(self, error: Error, cause: Cause, what: str) -> None:
-        history = self._histories.get(NO_STEP)
-        last = history.last_by(error.time) if history else None
-        source, index = (last.state, last.index) if last else (START, NO_STEP)
-        reason = f"{source} was the last top-level step that ended well" if last else "no step had ended well"
-        fault = Fault(source, WORKFLOW_STATE, cause, error.resolution, error.time, index)
-        self.faults.append(Located(fault, "order", f"The run {what} outside any step", reason))
+
+def _origin(node: StepNode) -> Origin:
+    return "workflow" if node.index < 0 else "tool" if node.record.kind == "tool" else "agent"
+
+
+def _at(node: StepNode, cause: Cause, time: int, resolution: Resolution, tree: Tree) -> Fault:
+    """A fault of a step follows its last inner step if there is one, else its predecessor."""
+    fault = Fault(node.source, node.state, cause, resolution, time, NO_STEP, node.index, basis="order")
+    fault.origin, fault.span_id = _origin(node), node.record.span_id
+    if node.index < 0:
+        last = tree.root.last_inside(time)
+        fault.source, fault.target = last.state if last else START, WORKFLOW_STATE
+        fault.reason = f"{last.state} was the last top-level step that ended well" if last else "no step had ended well"
+    elif cause != "bad_input" and (last := node.last_inside(time)) is not None:
+        fault.source, fault.reason = last.state, f"{last.state} was the last step inside it that ended well"
+    else:
+        last, fault.basis, fault.reason = node.source_node, node.basis, _reason(node)
+    fault.source_step = last.index if last else NO_STEP
+    return fault
 
 
 def _reason(node: StepNode) -> str:

@@ -1,88 +1,162 @@
-"""Gives each step its predecessor."""
+"""The one definition of a step's predecessor, and of the transitions that follow from it.
 
-from bisect import bisect_right
-from collections.abc import Container
+A predecessor depends only on what happened before the step began. So `Order` gives the same answer whether it is told
+of a whole run at once, or of each span as it ends. From the weakest evidence to the strongest:
+
+1. the enclosing step, else `(start)`;
+2. the last step of the same scope that had ended well;
+3. a sender that the framework names, or an edge of its graph;
+4. a handoff that announced the step;
+5. a span link;
+6. what is written on the span, such as `after=`.
+
+A retry then takes its first attempt's predecessor, unless its own is declared.
+"""
+
+from bisect import bisect_right, insort
 from operator import attrgetter
 
-from otel_handoff._engine.records import Basis, Record
-from otel_handoff._engine.tree import StepNode, Tree
+from otel_handoff._engine.attempts import Attempts
+from otel_handoff._engine.records import Record
+from otel_handoff._engine.runs import NO_STEP, Transition
+from otel_handoff._engine.steps import LOOK_BACK, Announcement, History, StepNode
+from otel_handoff._engine.tree import Tree
 from otel_handoff._names import START
 
-LOOK_BACK = 32
-"""How many earlier steps are searched for a named predecessor, so that the cost of a step is bounded."""
+MAX_NAMES = 1024
+"""Batches, states and announced targets that a run past its limit of spans remembers, of each."""
+
+_TIME, _START, _END = attrgetter("time"), attrgetter("start"), attrgetter("end")
 
 
-class History:
-    """The steps of one scope that ended well, in order of their end. Each question costs O(log n)."""
+class Order:
+    """Places the steps of one run. Tell it of each step's `begin` in order of start, and of each `end` in order too."""
 
-    __slots__ = ("_differs", "_ends", "_latest_begun", "nodes")
+    __slots__ = ("_tree", "_waiting", "attempts")
 
-    def __init__(self) -> None:
-        self.nodes: list[StepNode] = []
-        self._ends: list[int] = []
-        self._latest_begun: list[int] = []
-        self._differs: list[int] = []  # For each step, the nearest one before it that is in another state.
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._waiting: dict[str, list[Announcement]] = {}
+        self.attempts = Attempts()
 
-    def add(self, node: StepNode) -> None:
-        nodes = self.nodes
-        if nodes:
-            self._ends.append(node.end if node.end > self._ends[-1] else self._ends[-1])
-            self._latest_begun.append(node.begun if node.begun > self._latest_begun[-1] else self._latest_begun[-1])
-            self._differs.append(self._differs[-1] if nodes[-1].state == node.state else len(nodes) - 1)
-        else:
-            self._ends.append(node.end)
-            self._latest_begun.append(node.begun)
-            self._differs.append(-1)
-        nodes.append(node)
+    def begin(self, node: StepNode) -> None:
+        """Settles what depends on who began first. It may be called again when more is known about the step."""
+        if node.batch or node.record.dialect:
+            _join_batch(node)
+        if node.announced is None and (self._waiting or node.record.role == "handoff"):
+            node.announced = self._claim(node)
+        self.attempts.link(node)
 
-    def ended_by(self, time: int) -> int:
-        """How many had ended by then."""
-        return bisect_right(self._ends, time)
+    def place(self, node: StepNode) -> None:
+        """Sets the predecessor of a step that has begun."""
+        record = node.record
+        _place_in_scope(node)
+        if (announced := node.announced) is not None:
+            sender, handoff = announced.sender, announced.handoff
+            if handoff is not None and handoff.after and (sender is None or sender.state != handoff.after):
+                node.source, node.source_node, node.basis = handoff.after, None, "declared"
+            elif sender is not None and sender is not node:
+                _follow(node, sender)
+        if record.links:
+            linked = filter(None, map(self._tree.scope_of.get, record.links))
+            if senders := [sender for sender in linked if sender.scope is not None and sender is not node]:
+                _follow(node, max(senders, key=attrgetter("end", "index")))
+        if record.after and (record.basis == "declared" or node.basis != "declared"):
+            self._take_written(node)
+        if node.source == START and (opening := _opening(self._tree.root.record)):
+            node.source, node.basis = opening, "declared"
+        previous = node.previous
+        if previous is not None and previous.state == node.state and node.basis != "declared":
+            node.source, node.source_node, node.basis = previous.source, previous.source_node, previous.basis
 
-    def last_by(self, time: int) -> StepNode | None:
-        count = self.ended_by(time)
-        return self.nodes[count - 1] if count else None
-
-    def named(self, count: int, states: Container[str], *, current: bool = False) -> StepNode | None:
-        """The latest of the first `count` in one of `states`; if `current`, only one that no other has followed."""
-        for position in range(count - 1, max(count - 1 - LOOK_BACK, -1), -1):
-            if current and position < count - 1 and self._ends[position] <= self._latest_begun[count - 1]:
-                break
-            if self.nodes[position].state in states:
-                return self.nodes[position]
-        return None
-
-    def place(self, node: StepNode, count: int) -> None:
-        """Sets a step's predecessor from the first `count` steps here, else from its scope."""
-        if not count:
+    def end(self, node: StepNode) -> None:
+        if node.ending == "well":
             scope = node.scope
-            if scope is not None and scope.scope is not None:
-                node.source, node.source_node = scope.state, scope
-            return
-        sender = self.named(count, node.record.senders) if node.record.senders else None
-        if sender is None and node.edges:
-            sender = self.named(count, {a for a, b in node.edges if b == node.state}, current=True)
-        if sender is not None:
-            follow(node, sender)
-            return
-        last = self.nodes[count - 1]
-        node.source, node.source_node = last.state, last
-        rival = self._differs[count - 1]
-        if rival >= 0 and self._ends[rival] > self._latest_begun[count - 1]:
-            node.basis = "ambiguous"
+            assert scope is not None
+            if scope.history is None:
+                scope.history = History()
+            scope.history.add(node)
+        for target in node.record.hands_to:
+            self._announce(target, Announcement(node.end, node))
 
-    def forget_all_but(self, count: int) -> None:
-        """Drops the older steps of a very long scope."""
-        kept = self.nodes[-count:]
-        for column in (self.nodes, self._ends, self._latest_begun, self._differs):
-            column.clear()
-        for node in kept:
-            node.source_node = None  # Else the chain of predecessors would keep them all alive.
-            self.add(node)
+    def hand_off(self, handoff: Record, scope: StepNode) -> None:
+        if handoff.name and handoff.ending == "well":
+            self._announce(handoff.name, Announcement(handoff.start, sender_at(scope, handoff.start), handoff))
+
+    def forget(self, scope: StepNode, room: int) -> None:
+        """Bounds what a live run remembers once it is past its limit of `room` spans."""
+        if scope.history is not None and len(scope.history.nodes) > room:
+            scope.history.forget_all_but(LOOK_BACK)
+        del scope.calls[1:-LOOK_BACK]
+        for table in (scope.batches, scope.latest, self._waiting):
+            if table and len(table) > MAX_NAMES:
+                table.clear()
+        if len(self.attempts) > room:
+            self.attempts = Attempts()
+
+    def _announce(self, target: str, announcement: Announcement) -> None:
+        insort(self._waiting.setdefault(folded(target), []), announcement, key=_TIME)
+
+    def _claim(self, node: StepNode) -> Announcement | None:
+        """The latest announcement of this state so far. It and the earlier ones are used up."""
+        assert node.scope is not None
+        if node.record.role == "handoff":
+            return Announcement(node.start, sender_at(node.scope, node.start))
+        target = folded(node.state)
+        waiting = self._waiting.get(target, [])
+        if not (count := bisect_right(waiting, node.start, key=_TIME)):
+            return None
+        latest = waiting[count - 1]
+        del waiting[:count]
+        if not waiting:
+            del self._waiting[target]
+        return latest
+
+    def _take_written(self, node: StepNode) -> None:
+        record = node.record
+        sender = self._tree.scope_of.get(record.after_span_id)
+        if sender is not None and sender.state == record.after:
+            node.source_node = sender
+        elif record.after != node.source:
+            node.source_node = None
+        node.source, node.basis = record.after, record.basis
 
 
-def follow(node: StepNode, sender: StepNode, basis: Basis = "declared") -> None:
-    node.source, node.source_node, node.basis = sender.state, sender, basis
+def place_all(tree: Tree) -> Order:
+    """Places the steps of a whole run."""
+    order = Order(tree)
+    for node in tree.steps:
+        if node.batch or node.record.dialect:
+            _join_batch(node)
+    for node in sorted(tree.steps, key=_END):
+        order.end(node)
+    for handoff, scope in tree.handoffs:
+        order.hand_off(handoff, scope)
+    for node in tree.steps:
+        order.begin(node)
+        order.place(node)
+    return order
+
+
+def sender_at(scope: StepNode, time: int) -> StepNode | None:
+    """Who makes a handoff or a remote call in this scope: the step itself, or in glue code the last to end well."""
+    return scope if scope.scope is not None else scope.last_inside(time)
+
+
+def sender_of(handoff: Record, scope: StepNode) -> str:
+    sender = sender_at(scope, handoff.start)
+    return handoff.after or (sender.state if sender else START)
+
+
+def transitions_of(node: StepNode, *, failed_by_itself: bool = False) -> tuple[Transition, ...]:
+    """The transition into a step, and the one back from its last inner step if it went on after that."""
+    sender = node.source_node
+    entry = Transition(node.source, node.state, sender.index if sender else NO_STEP, node.index)
+    if node.history is not None and (node.ending == "well" or failed_by_itself):
+        inner = node.history.last_by(node.end)
+        if inner is not None:
+            return entry, Transition(inner.state, node.state, inner.index, node.index)
+    return (entry,)
 
 
 def folded(name: str) -> str:
@@ -90,7 +164,35 @@ def folded(name: str) -> str:
     return name.casefold().replace(" ", "_").replace("-", "_")
 
 
-def requested_together(tool: Record, scope: Record, last_call: Record | None) -> bool:
+def _follow(node: StepNode, sender: StepNode) -> None:
+    node.source, node.source_node, node.basis = sender.state, sender, "declared"
+
+
+def _opening(top: Record) -> str:
+    """The state from which the run carries on, if it says so."""
+    if top.role not in ("run", "container"):
+        return ""
+    return top.hands_to[0] if top.hands_to else top.after
+
+
+def _join_batch(node: StepNode) -> None:
+    scope = node.scope
+    assert scope is not None
+    if not node.batch and (scope.calls or node.record.requests) and scope.scope is not None:
+        count = bisect_right(scope.calls, node.start, key=_START)
+        recent = scope.calls[max(count - LOOK_BACK, 0) : count]
+        last_call = max((call for call in reversed(recent) if call.end <= node.start), key=_END, default=None)
+        if _was_requested(node.record, scope.record, last_call):
+            node.batch = f"call {last_call.span_id if last_call else ''}"
+    if node.batch:
+        scope.batches = scope.batches or {}
+        first = scope.batches.setdefault(node.batch, node)
+        if node.start < first.start:
+            first = scope.batches[node.batch] = node
+        node.begun = first.start
+
+
+def _was_requested(tool: Record, scope: Record, last_call: Record | None) -> bool:
     """Whether a model call of the scope asked for this tool, and not the app's code."""
     if tool.requests:
         return True
@@ -99,113 +201,26 @@ def requested_together(tool: Record, scope: Record, last_call: Record | None) ->
     return scope.kind == "agent" and last_call.requests is not False
 
 
-def place_steps(tree: Tree) -> dict[int, History]:
-    """Sets every step's predecessor. Returns each scope's history, by the scope's index."""
-    histories = {scope.index: _place_in(scope) for scope in (tree.root, *tree.steps) if scope.steps}
-    opening = _opening(tree)
-    announced = _Announcements(tree, histories)
-    for node in tree.steps:
-        record = node.record
-        if announced.waiting:
-            announced.claim(node)
-        if record.links:
-            linked = [tree.scope_of[span_id] for span_id in record.links if span_id in tree.scope_of]
-            if senders := [sender for sender in linked if sender.scope is not None and sender is not node]:
-                follow(node, max(senders, key=attrgetter("end", "index")))
-        if record.after and (record.basis == "declared" or node.basis != "declared"):
-            _settle(node, tree)
-        if opening and node.source == START:
-            node.source, node.basis = opening, "declared"
-    return histories
-
-
-def _opening(tree: Tree) -> str:
-    """The state from which the run carries on, if it says so."""
-    top = tree.root.record
-    if top.role not in ("run", "container"):
-        return ""
-    return top.hands_to[0] if top.hands_to else top.after
-
-
-def _place_in(scope: StepNode) -> History:
-    steps = scope.steps
-    if scope.calls and scope.scope is not None:
-        _batch_by_model_call(scope)
-    batches: dict[str, StepNode] = {}
-    for node in steps:
-        if node.batch:
-            node.begun = batches.setdefault(node.batch, node).start
-
-    history = History()
-    for node in sorted((node for node in steps if node.ending == "well"), key=attrgetter("end")):
-        history.add(node)
-    ended = history.nodes
-    for node in steps:
-        first = batches[node.batch] if node.batch else node
-        count = history.ended_by(node.begun)
+def _place_in_scope(node: StepNode) -> None:
+    scope = node.scope
+    assert scope is not None
+    node.basis = "order"
+    history, count = scope.history, 0
+    if history is not None:
+        ended, count = history.nodes, history.ended_by(node.begun)
+        first = scope.batches.get(node.batch, node) if scope.batches else node
         while count and ended[count - 1].index >= first.index:  # Coarse clocks give steps of no length.
             count -= 1
-        history.place(node, count)
-    return history
-
-
-def _batch_by_model_call(scope: StepNode) -> None:
-    calls = sorted(scope.calls, key=attrgetter("end"))
-    ends = [call.end for call in calls]
-    for node in scope.steps:
-        count = bisect_right(ends, node.start)
-        if not node.batch and requested_together(node.record, scope.record, calls[count - 1] if count else None):
-            node.batch = f"call {count}"
-
-
-def _settle(node: StepNode, tree: Tree) -> None:
-    """Takes the predecessor that was written on the span."""
-    record = node.record
-    if record.after != node.source or record.after_span_id:
-        sender = tree.scope_of.get(record.after_span_id)
-        if sender is not None and sender.state == record.after:
-            node.source_node = sender
-        elif record.after != node.source:
-            node.source_node = None
-    node.source, node.basis = record.after, record.basis
-
-
-class _Announcements:
-    """Handoffs that wait for their target. Steps must claim them in order of start."""
-
-    def __init__(self, tree: Tree, histories: dict[int, History]) -> None:
-        self.waiting: list[tuple[int, str, StepNode | None, Record | None]] = []
-        for handoff, scope in tree.handoffs:
-            if handoff.name and handoff.ending == "well":
-                self.waiting.append((handoff.start, handoff.name, sender_of(handoff, scope, histories), handoff))
-        for node in tree.steps:
-            if node.record.hands_to:
-                self.waiting += [(node.end, target, node, None) for target in node.record.hands_to]
-        self.waiting.sort(key=lambda entry: entry[0])
-        self._position = 0
-        self._due: dict[str, tuple[StepNode | None, Record | None]] = {}
-
-    def claim(self, node: StepNode) -> None:
-        while self._position < len(self.waiting) and self.waiting[self._position][0] <= node.start:
-            _, target, sender, handoff = self.waiting[self._position]
-            self._due[folded(target)] = (sender, handoff)
-            self._position += 1
-        if (due := self._due.pop(folded(node.state), None)) is not None:
-            accept(node, *due)
-
-
-def accept(node: StepNode, sender: StepNode | None, handoff: Record | None) -> None:
-    """Makes a step the target of a handoff."""
-    node.handed = handoff
-    if handoff is not None and handoff.after and (sender is None or sender.state != handoff.after):
-        node.source, node.source_node, node.basis = handoff.after, None, "declared"
-    elif sender is not None and sender is not node:
-        follow(node, sender)
-
-
-def sender_of(handoff: Record, scope: StepNode, histories: dict[int, History]) -> StepNode | None:
-    """The step that holds a handoff, else the last one that ended well before it."""
-    if scope.scope is not None:
-        return scope
-    history = histories.get(scope.index)
-    return history.last_by(handoff.start) if history else None
+    if history is None or not count:
+        node.source, node.source_node = (START, None) if scope.scope is None else (scope.state, scope)
+        return
+    sender = history.named(count, node.record.senders) if node.record.senders else None
+    if sender is None and node.edges:
+        sender = history.named(count, {a for a, b in node.edges if b == node.state}, current=True)
+    if sender is not None:
+        _follow(node, sender)
+        return
+    last = node.source_node = history.nodes[count - 1]
+    node.source = last.state
+    if history.has_rival(count):
+        node.basis = "ambiguous"

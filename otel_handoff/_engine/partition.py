@@ -90,10 +90,14 @@ def _split_by_run(whole: Part, further: set[str], prefix: str) -> list[Part]:
     return list(parts.values())
 
 
+def outlives_runs(root: Record, rules: Rules) -> bool:
+    return root.role in ("other", "run") and root.end - root.start >= rules.max_run_seconds * 1e9
+
+
 def _split_by_age(part: Part, rules: Rules) -> list[Part]:
     """Under a root that lives for hours, such as a websocket's, each top-level step or container is a run."""
     root = part.tops[0]
-    if root.role not in ("other", "run") or root.end - root.start < rules.max_run_seconds * 1e9:
+    if not outlives_runs(root, rules):
         return [part]
     pieces = []
     pending = list(part.children.get(root.span_id, ()))

@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from otel_handoff._rules import RULES, Level
+
 Role = Literal["step", "model", "turn", "container", "run", "handoff", "note", "other"]
 """A `note` is a span that only carries an outcome, a finding or a verdict. `other` only holds the tree together."""
 
@@ -42,7 +44,23 @@ class GarbleSign(Struct, frozen=True, array_like=True, gc=False):
     """For a dict's or a model's repr: its fingerprint. It counts only if the run has passed that object around."""
 
 
+class Sign(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """What a check saw in a span's content. It is exported as a tag, so it must hold nothing of that content."""
+
+    rule: str
+    kind: str = ""
+    """In the check's own words, such as `output` or `length`."""
+    values: tuple[str, ...] = ()
+    """Keyed digests, and names of states or tools."""
+    fails: bool = False
+    """Where the rule is a fault, the span ends in an error, as if it had raised. `values` then digest its message."""
+    needs_error: bool = False
+    """It can only matter after an error, so a live run that has had none leaves it out."""
+
+
 class Attempt(Struct, frozen=True, array_like=True, gc=False):
+    """Which try at which operation a step is, as its author declared."""
+
     operation_id: str = ""
     attempt_id: str = ""
     number: int = 0
@@ -52,6 +70,8 @@ class Attempt(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Outcome(Struct, frozen=True, array_like=True, gc=False):
+    """Somebody's word on whether a run or a step behaved rightly."""
+
     name: str
     result: OutcomeResult
     time: int
@@ -63,6 +83,8 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Finding(Struct, frozen=True, gc=False):
+    """A broken rule, as a run reports it."""
+
     rule: str
     state: str
     path: str | None = None
@@ -148,6 +170,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     """At least one check ran to its end, and no contract had to be left unchecked."""
     violations: tuple[Violation, ...] = ()
     marks: tuple[GarbleSign, ...] = ()
+    signs: tuple[Sign, ...] = ()
     objects: tuple[int, ...] = ()
     """Fingerprints of the objects in its payloads."""
     input: Any = None
@@ -160,28 +183,38 @@ class Record(Struct, omit_defaults=True, gc=False):
     tokens: int = 0
     dialect: str = ""
     """Empty for the package's own spans."""
+    derived: bool = False
+    """A step with no span of its own: a dialect has made it from a model's messages."""
+    evidence: dict[str, Any] | None = None
+    """Names and flags that the dialect read from content, for its repair of the tree. They outlast stripping."""
     hints: dict[str, Any] | None = None
     """Private to the dialect, for its repair of the tree."""
 
 
 class StateRules(Struct, frozen=True):
+    """What the config says about one state."""
+
     side_effect: bool = False
     max_attempts: int | None = None
     next: frozenset[str] | None = None
     requires: tuple[str, ...] = ()
+    levels: Mapping[str, Level] = {}
 
 
 class Rules(Struct, frozen=True):
+    """The part of the config that can change a verdict."""
+
     states: Mapping[str, StateRules] = {}
     max_run_seconds: float = 3600
     loop_repeats: int = 5
     loop_limit: int | None = None
+    levels: Mapping[str, Level] = {}
+
+    def level(self, rule: str, state: str, usual: Level | None = None) -> Level:
+        """The state's setting, else the overall one, else `usual`, else the catalogue's."""
+        own = self.states.get(state)
+        return (own and own.levels.get(rule)) or self.levels.get(rule) or usual or RULES[rule].level
 
     @property
     def shortest_loop(self) -> int:
         return self.loop_repeats if self.loop_limit is None else min(self.loop_repeats, self.loop_limit)
-
-    @property
-    def has_policy(self) -> bool:
-        """Whether a run whose steps all ended well can still break a rule."""
-        return any(state.next is not None or state.requires for state in self.states.values())

@@ -18,6 +18,7 @@ from otel_handoff._engine.records import (
 Result = Literal["ok", "recovered", "failed", "paused", "cancelled", "incomplete"]
 Cause = Literal["error", "timeout", "bad_input", "bad_output", "outcome"]
 Resolution = Literal["healed", "absorbed", "unresolved"]
+Origin = Literal["model", "tool", "agent", "workflow"]
 Source = Literal["derived", "judge", "human"]
 
 RESULTS: tuple[Result, ...] = ("ok", "recovered", "failed", "paused", "cancelled", "incomplete")
@@ -51,9 +52,13 @@ class Step(Struct, array_like=True, gc=False):
     input: Any = None
     output: Any = None
     """Payloads, only where a command asked to keep them."""
+    derived: bool = False
+    """It has no span of its own, and is known from a model's messages."""
 
 
 class Transition(Struct, array_like=True, gc=False):
+    """A step and its predecessor: one more in the denominator of their cell."""
+
     source: str
     target: str
     source_step: int = NO_STEP
@@ -62,6 +67,8 @@ class Transition(Struct, array_like=True, gc=False):
 
 
 class Fault(Struct, array_like=True, gc=False):
+    """Something that went wrong, on the pair `source -> target`."""
+
     source: str
     target: str
     cause: Cause
@@ -69,6 +76,19 @@ class Fault(Struct, array_like=True, gc=False):
     time: int
     source_step: int = NO_STEP
     target_step: int = NO_STEP
+    error_type: str = ""
+    """The exception's class, the provider's status, or the rule that fired; failing those, the cause."""
+    origin: Origin = "workflow"
+    rule: str = ""
+    """The rule that it breaks, if any."""
+    span_id: str = ""
+    """The span that shows it: the step's, or its model call's."""
+    basis: Basis | None = None
+    what: str = ""
+    """What went wrong, as a clause."""
+    reason: str = ""
+    """Why `source` is the last success, as a clause."""
+    failure_mode: str = ""
 
 
 class Run(Struct, kw_only=True, gc=False):
@@ -84,6 +104,8 @@ class Run(Struct, kw_only=True, gc=False):
     last_success: str | None = None
     first_failure: str | None = None
     cause: Cause | None = None
+    error_type: str | None = None
+    origin: Origin | None = None
     basis: Basis | None = None
     source: Source = "derived"
     failure_mode: str | None = None
@@ -99,6 +121,8 @@ class Run(Struct, kw_only=True, gc=False):
     """The run's top span."""
     ending: Ending = "well"
     """How that span ended; `open` if it never did, or is missing."""
+    unfinished: tuple[Result, str] | None = None
+    """If it is paused, cancelled or incomplete: that result and its reason, which stand unless it also failed."""
     resumed: bool = False
     counted: bool = False
     """A processor in the app has counted this run, or a part of it."""

@@ -1,72 +1,65 @@
-"""Turns a run's records into a tree of steps, with everything else hung on the step that it belongs to."""
+"""Turns a run's records into a tree of steps, with everything else hung on the step that it belongs to.
 
-from __future__ import annotations
+`grow` does that for a whole run. The live tracker does it span by span, with the same `step_at`, `inside` and `hang`.
+"""
 
+from bisect import insort
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Literal
 
 from msgspec import Struct, structs
 
 from otel_handoff._engine.partition import Children, Part
-from otel_handoff._engine.records import FAILED, Basis, Ending, Record
-from otel_handoff._engine.runs import NO_STEP
-from otel_handoff._names import START, WORKFLOW_STATE
+from otel_handoff._engine.records import FAILED, Ending, Record, Rules
+from otel_handoff._engine.steps import Edges, StepNode
+from otel_handoff._names import WORKFLOW_STATE
 
-Edges = tuple[tuple[str, str], ...]
-
-
-class StepNode(Struct, eq=False):
-    """A step. The run's root, and a top-level container that failed, are nodes in the state `(workflow)`."""
-
-    record: Record
-    state: str
-    start: int
-    end: int
-    ending: Ending
-    scope: StepNode | None = None
-    """The enclosing step, or the root."""
-    outer: StepNode | None = None
-    """Where an error would go next: the scope, or a failed container in between."""
-    batch: str = ""
-    edges: Edges = ()
-    index: int = NO_STEP
-    steps: list[StepNode] = []
-    calls: list[Record] = []
-    """Its own model calls."""
-    last_turn: Record | None = None
-    caught: Record | None = None
-    """A nested span of the same name whose error this step caught."""
-    tokens: int = 0
-
-    begun: int = 0
-    """Its start, or that of the earliest step that it is parallel with."""
-    source: str = START
-    source_node: StepNode | None = None
-    basis: Basis = "order"
-    handed: Record | None = None
-    """The handoff that announced it."""
-
-    previous: StepNode | None = None
-    """The attempt before this one."""
-    attempt_kind: Literal["", "retry", "fallback"] = ""
-    healed: bool = False
-    excused: bool = False
-    """A passed outcome names it."""
+_START = attrgetter("start")
 
 
 class Tree(Struct):
+    """One run's steps."""
+
     root: StepNode
+    rules: Rules
     steps: list[StepNode] = []
     """In order of start; a scope comes before its steps."""
-    failed_containers: list[StepNode] = []
-    containers: list[Record] = []
-    """The top-level ones, outermost first."""
-    handoffs: list[tuple[Record, StepNode]] = []
-    """Each with its scope."""
     records: list[Record] = []
     scope_of: dict[str, StepNode] = {}
     """By span id: the step that a span is, or lies in; else the root."""
+    containers: list[Record] = []
+    """The top-level ones, outermost first."""
+    failed_containers: list[StepNode] = []
+    handoffs: list[tuple[Record, StepNode]] = []
+    """Each with its scope."""
+    sightings: dict[str, tuple[int, int, StepNode | None]] | None = None
+    """For each sign of garbling: when it was first seen, a tie-breaker, and in which step."""
+
+
+class Place(Struct, frozen=True):
+    """What a span's ancestors say about it."""
+
+    scope: StepNode
+    outer: StepNode
+    """Where its error would go."""
+    batch: str = ""
+    edges: Edges = ()
+    in_call: bool = False
+    """A model call holds it."""
+
+
+def root_ending(top: Record, *, rooted: bool) -> Ending:
+    """How a run itself ended. `rooted` says that its top span begins a run, whatever lies above it."""
+    if top.parent_id and not (rooted or top.entry):
+        return "open"
+    if top.role in ("step", "container", "model") and top.ending in FAILED:
+        return "well"  # The error is that span's own, and is counted there.
+    return top.ending
+
+
+def is_step(record: Record) -> bool:
+    """A handoff whose contract raised counts too: it stands for its target, which it kept from beginning."""
+    return record.role == "step" or (record.role == "handoff" and bool(record.violations) and record.ending in FAILED)
 
 
 def same_name(one: Record, other: Record) -> bool:
@@ -74,64 +67,96 @@ def same_name(one: Record, other: Record) -> bool:
     return (one.alias or one.name) == (other.alias or other.name) and bool(one.dialect or other.dialect)
 
 
-def grow(part: Part) -> Tree:
+def step_at(record: Record, place: Place) -> StepNode | None:
+    """The node for a step's span. None if the span is a part of the step around it, and is to be `merge`d."""
+    scope = place.scope
+    if record.name == scope.state and scope.scope is not None and same_name(record, scope.record):
+        return None
+    start, batch = record.start, record.batch or place.batch
+    return StepNode(
+        record, record.name, start, record.end, record.ending, scope, place.outer, batch, place.edges, start
+    )
+
+
+def inside(record: Record, place: Place) -> Place:
+    """The place of the children of a span that is no step."""
+    if record.role == "model" and not place.in_call:
+        # Some frameworks run the tools inside the call that asked for them.
+        return structs.replace(place, batch=place.batch or record.span_id, in_call=True)
+    if record.role == "turn" and record.batch:
+        return structs.replace(place, batch=record.batch)
+    if record.role == "container" and record.edges:
+        return structs.replace(place, edges=record.edges)
+    return place
+
+
+def hang(record: Record, place: Place) -> None:
+    """Gives a model call or a turn to its step."""
+    scope = place.scope
+    if record.role == "model" and not place.in_call:
+        insort(scope.calls, record, key=_START)
+        if place.outer is not scope:
+            insort(place.outer.calls, record, key=_START)
+    elif record.role == "turn" and (scope.last_turn is None or record.start >= scope.last_turn.start):
+        scope.last_turn = record
+
+
+def enlist(tree: Tree, node: StepNode) -> None:
+    """Adds the step that began next."""
+    assert node.scope is not None
+    node.index = len(tree.steps)
+    tree.steps.append(node)
+    node.scope.steps.append(node)
+    if node.outer is not node.scope and node.outer is not None:
+        node.outer.steps.append(node)
+
+
+def grow(part: Part, rules: Rules) -> Tree:
     top = next((record for record in part.tops if record.role != "note"), part.tops[0])
-    root = StepNode(top, WORKFLOW_STATE, top.start, top.end, _root_ending(top, part.rooted))
-    tree = Tree(root)
-    children, records, scope_of = part.children, tree.records, tree.scope_of
-
-    # Each entry: a record, its scope, where its errors go, its batch and graph, and whether a model call holds it.
-    pending: list[tuple[Record, StepNode, StepNode, str, Edges, bool]] = [
-        (record, root, root, "", (), False) for record in reversed(part.tops)
-    ]
+    root = StepNode(top, WORKFLOW_STATE, top.start, top.end, root_ending(top, rooted=part.rooted))
+    tree = Tree(root, rules)
+    children, nodes = part.children, []
+    at_top = Place(root, root)
+    pending = [(record, at_top) for record in reversed(part.tops)]
     while pending:
-        record, scope, outer, batch, edges, in_call = pending.pop()
-        records.append(record)
-        role = record.role
-        if role == "handoff" and record.violations and record.ending in FAILED:
-            role = "step"  # Its contract raised: the target was stopped at the door.
-        if role == "step":
-            if scope is not root and record.name == scope.state and same_name(record, scope.record):
-                _merge(scope, record)
+        record, place = pending.pop()
+        tree.records.append(record)
+        if is_step(record):
+            if (node := step_at(record, place)) is None:
+                merge(place.scope, record)
             elif not (record.kind == "tool" and record.dialect and _wraps_attempts(record, children)):
-                node = StepNode(record, record.name, record.start, record.end, record.ending, scope, outer)
-                node.batch, node.edges, node.tokens = record.batch or batch, edges, record.tokens
-                tree.steps.append(node)
-                scope = outer = node
-                batch, edges, in_call = "", (), False
-        elif role == "model":
-            if not in_call:
-                scope.calls.append(record)
-                batch = batch or record.span_id  # Some frameworks run the tools inside the call that asked for them.
-            in_call = True
-        elif role == "turn":
-            batch = record.batch or batch
-            if scope.last_turn is None or record.start >= scope.last_turn.start:
-                scope.last_turn = record
-        elif role == "handoff":
-            tree.handoffs.append((record, scope))
-        elif role == "container":
-            edges = record.edges or edges
-            if scope is root:
-                tree.containers.append(record)
-                if outer is root and record.ending in FAILED:
-                    outer = StepNode(record, WORKFLOW_STATE, record.start, record.end, record.ending, root, root)
-                    outer.begun = record.start
-                    tree.failed_containers.append(outer)
-        scope_of[record.span_id] = scope
+                nodes.append(node)
+                place = Place(node, node)
+        elif record.role == "handoff":
+            tree.handoffs.append((record, place.scope))
+        elif record.role != "other":
+            hang(record, place)
+            place = inside(record, place)
+            if record.role == "container" and place.scope is root:
+                place = _add_container(tree, record, place)
+        tree.scope_of[record.span_id] = place.scope
         if below := children.get(record.span_id):
-            pending += [(child, scope, outer, batch, edges, in_call) for child in reversed(below)]
+            pending += [(child, place) for child in reversed(below)]
 
-    _put_in_order(tree)
+    for node in nodes:  # Scopes come first here. Another host's clock may put a step before its scope.
+        if node.scope is not None and node.start < node.scope.begun:
+            node.begun = node.scope.begun
+    for node in sorted(nodes, key=attrgetter("begun")):
+        node.begun = node.start
+        enlist(tree, node)
+        if node.last_turn is not None:
+            end_with_last_turn(node)
     return tree
 
 
-def _root_ending(top: Record, rooted: bool) -> Ending:
-    if top.parent_id and not (rooted or top.entry):
-        return "open"
-    if top.role in ("step", "container", "model") and top.ending in FAILED:
-        return "well"  # The error is that span's own, and is counted there.
-    return top.ending
+def _add_container(tree: Tree, record: Record, place: Place) -> Place:
+    tree.containers.append(record)
+    root = tree.root
+    if place.outer is not root or record.ending not in FAILED:
+        return place
+    failed = StepNode(record, WORKFLOW_STATE, record.start, record.end, record.ending, root, root, begun=record.start)
+    tree.failed_containers.append(failed)
+    return structs.replace(place, outer=failed)
 
 
 def _wraps_attempts(tool: Record, children: Children) -> bool:
@@ -140,7 +165,7 @@ def _wraps_attempts(tool: Record, children: Children) -> bool:
     return len(inner) > 1 and sum(r.role == "step" and not r.dialect and same_name(r, tool) for r in inner) > 1
 
 
-def _merge(node: StepNode, inner: Record) -> None:
+def merge(node: StepNode, inner: Record) -> None:
     """Folds a directly nested span of the same name into its step."""
     outer = node.record
     merged = structs.replace(
@@ -154,9 +179,11 @@ def _merge(node: StepNode, inner: Record) -> None:
         checked=inner.checked or outer.checked,
         violations=tuple(dict.fromkeys(outer.violations + inner.violations)),
         marks=outer.marks + inner.marks,
+        signs=tuple(dict.fromkeys(outer.signs + inner.signs)),
         hands_to=outer.hands_to + inner.hands_to,
         input=inner.input if outer.input is None else outer.input,
         output=inner.output if outer.output is None else outer.output,
+        tokens=outer.tokens or inner.tokens,
     )
     if inner.after and inner.basis == "declared" and inner.after != node.state and not outer.after:
         merged.after, merged.after_span_id, merged.basis = inner.after, inner.after_span_id, inner.basis
@@ -171,24 +198,21 @@ def _merge(node: StepNode, inner: Record) -> None:
     elif inner.ending == "paused":
         node.ending = "paused"
     node.record = merged
-    node.tokens = node.tokens or inner.tokens
 
 
-def _put_in_order(tree: Tree) -> None:
-    for node in tree.steps:  # Scopes come first here. Another host's clock may put a step before its scope.
-        scope = node.scope
-        node.begun = node.start if scope is None or node.start >= scope.begun else scope.begun
-    tree.steps.sort(key=attrgetter("begun"))
-    for index, node in enumerate(tree.steps):
-        node.index = index
-        node.begun = node.start
-        assert node.scope is not None
-        node.scope.steps.append(node)
-        turn = node.last_turn
-        if turn is not None and turn.ending in FAILED and node.ending in ("well", "open") and node.caught is None:
-            node.ending, node.end = turn.ending, max(node.end, turn.end)
-            node.record = structs.replace(
-                node.record, error_type=turn.error_type, error_text=turn.error_text, error_digests=turn.error_digests
-            )
-        if len(node.calls) > 1:
-            node.calls.sort(key=attrgetter("start"))
+def end_with_last_turn(node: StepNode) -> None:
+    """A step whose last turn failed has failed, even if its own span shows nothing."""
+    turn = node.last_turn
+    if turn is not None and turn.ending in FAILED and node.ending in ("well", "open") and node.caught is None:
+        node.ending, node.end = turn.ending, max(node.end, turn.end)
+        node.record = structs.replace(
+            node.record, error_type=turn.error_type, error_text=turn.error_text, error_digests=turn.error_digests
+        )
+
+
+def release(tree: Tree) -> None:
+    """Cuts the cycles between scopes and their steps, so that a judged run is freed with no garbage collection."""
+    for node in (tree.root, *tree.failed_containers, *tree.steps):
+        if node.steps:
+            node.steps.clear()
+            node.history = node.batches = node.latest = None

@@ -1,8 +1,10 @@
 """Tells a run that is paused, cancelled or incomplete from one that finished."""
 
+from otel_handoff._engine.error_paths import well_until
 from otel_handoff._engine.records import Record
 from otel_handoff._engine.runs import Result
-from otel_handoff._engine.tree import StepNode, Tree
+from otel_handoff._engine.steps import StepNode
+from otel_handoff._engine.tree import Tree
 
 
 def unfinished(tree: Tree, error_times: list[int]) -> tuple[Result, str] | None:
@@ -13,6 +15,7 @@ def unfinished(tree: Tree, error_times: list[int]) -> tuple[Result, str] | None:
         if record.ending in ("paused", "cancelled") and (record.role != "other" or record is tree.root.record)
     ]
     last_success = {node.state: node.begun for node in tree.steps if node.ending == "well"}
+    until = well_until(tree, with_root=False)
     first_error = min(error_times, default=None)
     # A declared run that cancels the loser of a race, or gives up on a step and goes on, is not itself cancelled.
     declared_well = tree.root.record.role == "run" and tree.root.ending == "well"
@@ -23,9 +26,7 @@ def unfinished(tree: Tree, error_times: list[int]) -> tuple[Result, str] | None:
             return "paused", f"The run is paused{_place(scope)}."
     for record, scope in reversed(stopped):
         explained = first_error is not None and first_error <= record.end
-        if record.ending == "cancelled" and not (
-            explained or _was_outlived(record, scope) or record.start < carried_on
-        ):
+        if record.ending == "cancelled" and not (explained or until[scope] >= record.end or record.start < carried_on):
             return "cancelled", f"The run was cancelled{_place(scope)}, with no fault to explain it."
     if tree.root.ending == "open":
         return "incomplete", "The run's root span never ended, or is missing."
@@ -40,11 +41,3 @@ def _was_resumed(record: Record, scope: StepNode, tree: Tree, last_success: dict
     if scope is tree.root:
         return max(last_success.values(), default=-1) >= record.end
     return last_success.get(scope.state, -1) >= record.end and scope.begun < record.end
-
-
-def _was_outlived(record: Record, scope: StepNode | None) -> bool:
-    while scope is not None and scope.scope is not None:
-        if scope.ending == "well" and scope.end >= record.end:
-            return True
-        scope = scope.scope
-    return False

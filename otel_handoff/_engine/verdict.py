@@ -1,19 +1,19 @@
-"""Judges one run: its result, its pair and its findings."""
+"""The engine's entry: judges each run of a trace, and gives its result, its pair and its findings."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from otel_handoff._engine.attempts import link_attempts
-from otel_handoff._engine.effects import check_effects
+from otel_handoff._engine.blame import confirm_marks, note_garbling, payload_of
 from otel_handoff._engine.error_paths import assign_timeouts, own_errors
-from otel_handoff._engine.faults import Located, Locator
-from otel_handoff._engine.loops import LoopWatch
-from otel_handoff._engine.order import History, place_steps
-from otel_handoff._engine.partition import Part
-from otel_handoff._engine.policy import check_policy
-from otel_handoff._engine.records import FAILED, Finding, Outcome, OutcomeResult, Rules
-from otel_handoff._engine.runs import NO_STEP, Run, Step, Transition
-from otel_handoff._engine.silent import Silent, attach_outcomes, check_payloads, payload_of
-from otel_handoff._engine.tree import StepNode, Tree
+from otel_handoff._engine.faults import faults_of
+from otel_handoff._engine.order import Order, place_all, transitions_of
+from otel_handoff._engine.outcomes import attach_outcomes
+from otel_handoff._engine.partition import partition
+from otel_handoff._engine.problems import Evidence, Problem, Rulebook, has_evidence, payload_result
+from otel_handoff._engine.records import FAILED, Finding, Outcome, OutcomeResult, Record, Rules
+from otel_handoff._engine.runs import NO_STEP, Cause, Fault, Run, Step, Transition
+from otel_handoff._engine.steps import StepNode
+from otel_handoff._engine.tree import Tree, grow, release
 from otel_handoff._engine.unfinished import unfinished
 from otel_handoff._names import UNKNOWN
 
@@ -21,55 +21,74 @@ ALL_WELL = "Every step ended well, and no fault was found."
 _WORST_FIRST: tuple[OutcomeResult, ...] = ("failed", "unknown", "passed", "skipped")
 
 
-def judge(part: Part, tree: Tree, rules: Rules, late: Mapping[str, Sequence[Outcome]], *, whole: bool) -> Run:
-    """`whole` is false where earlier turns of the run's session cannot be seen."""
-    run = _describe(part, tree)
-    troubled = any(record.ending != "well" for record in tree.records) or tree.root.ending != "well"
-    if troubled:
-        assign_timeouts(tree)
-    histories = place_steps(tree)
+class Judged(NamedTuple):
+    runs: list[Run]
+    orphans: int
+    """Lone tool spans, which are no run."""
 
-    silent, run.findings = check_payloads(tree)
-    violated = {finding.span_ids[0] for finding in run.findings}
-    outcomes = attach_outcomes(tree, run.run_id, late.get(run.run_id, ()))
-    failures = [(outcome, node) for outcome, node in outcomes if outcome.result == "failed"]
-    for outcome, node in failures:
-        if node is not None:
-            silent.append(Silent(node, "outcome", f"the outcome {outcome.name} failed", False, outcome.failure_mode))
-    run.findings += link_attempts(tree, {fault.node.index for fault in silent})
 
-    locator = Locator(tree, histories)
-    errors = own_errors(tree) if troubled else []
-    locator.add_steps(errors, silent)
-    for outcome, node in failures:
-        if node is None:
-            locator.add_outcome(outcome, run.end)
-    stop = unfinished(tree, [error.time for error in errors]) if troubled else None
-    if tree.handoffs:
-        run.findings += locator.add_handoffs(finished=stop is None)
+def judge_trace(records: list[Record], book: Rulebook, late: Mapping[str, Sequence[Outcome]], *, whole: bool) -> Judged:
+    """`records` must be distinct and in order. `late` holds outcomes from other traces, by run id."""
+    runs, orphans = [], 0
+    for part in partition(records, book.rules):
+        tree = grow(part, book.rules)
+        if is_run(tree):
+            confirm_marks(tree.records)
+            assign_timeouts(tree)
+            runs.append(judge(part.run_id, tree, place_all(tree), book, late.get(part.run_id, ()), whole=whole))
+        else:
+            orphans += len(tree.root.steps)
+    return Judged(runs, orphans)
 
-    if stop is not None:
-        run.result, run.why = stop
-    if locator.faults:
-        _decide(run, locator.faults)
+
+def is_run(tree: Tree) -> bool:
+    root, top = tree.root, tree.root.record
+    if tree.containers or top.role == "run" or any(node.record.kind != "tool" for node in tree.steps):
+        return True
+    if root.calls and (root.steps or top.ending in FAILED):
+        return True
+    served = top.entry and bool(top.parent_id)
+    return not (served or all(node.record.entry or not node.record.parent_id for node in root.steps))
+
+
+def judge(run_id: str, tree: Tree, order: Order, book: Rulebook, late: Sequence[Outcome], *, whole: bool) -> Run:
+    """A run whose steps have been placed. `whole` is false where earlier turns of its session cannot be seen."""
+    run, troubled, has_outcomes = _describe(run_id, tree)
+    order.attempts.heal(tree)
+    outcomes = attach_outcomes(tree, run_id, late) if has_outcomes or late else []
     if outcomes:
         run.outcomes = [outcome for outcome, _ in outcomes]
         run.behavior = min((outcome.result for outcome in run.outcomes), key=_WORST_FIRST.index)
+    errors = own_errors(tree) if troubled else []
+    if troubled:
+        run.unfinished = unfinished(tree, [error.time for error in errors])
 
-    run.steps = [_step(node, violated) for node in tree.steps]
-    run.tokens = _tokens(tree)
-    run.transitions = _transitions(tree, histories, run, {error.node for error in errors})
-    refused = {node.index for _, node in failures if node is not None}
-    run.findings += _findings(tree, run, histories.values(), rules, refused, whole=whole)
+    evidence = Evidence(tree, run, order.attempts, errors, outcomes, whole, [])
+    _add_steps(evidence, book)
+    problems = evidence.problems
+    for check in book.run_checks:
+        if found := check(evidence):
+            book.keep(found, problems)
+    if problems or troubled or outcomes or tree.handoffs:
+        for problem in problems:
+            if problem.error is not None:
+                problem.error.rule = problem.error.rule or problem.rule
+                if problem.level == "fault":
+                    problem.error.resolution = "unresolved"
+        run.findings = [problem.finding() for problem in problems]
+        run.faults = faults_of(evidence)
+        decide(run)
+    release(tree)
     return run
 
 
-def _describe(part: Part, tree: Tree) -> Run:
-    top, records = tree.root.record, tree.records
+def _describe(run_id: str, tree: Tree) -> tuple[Run, bool, bool]:
+    """The run with no verdict yet; whether any span did not end well; and whether any holds an outcome."""
+    top = tree.root.record
     run = Run(
-        run_id=part.run_id,
+        run_id=run_id,
         trace_id=top.trace_id,
-        workflow=top.name if top.role == "run" else "",
+        workflow="",
         result="ok",
         why=ALL_WELL,
         service=top.service,
@@ -79,54 +98,55 @@ def _describe(part: Part, tree: Tree) -> Run:
         span_id=top.span_id,
         ending="open" if tree.root.ending == "open" else top.ending,
     )
-    tagged = ""
-    for record in records:
+    tagged, troubled, has_outcomes = "", tree.root.ending != "well", False
+    for record in tree.records:
         if record.end > run.end and record.role != "note":
             run.end = record.end
         if record.session and run.session is None:
             run.session = record.session
+        if record.ending != "well":
+            troubled = True
+        if record.outcomes:
+            has_outcomes = True
+        if record.resumed:
+            run.resumed = True
+        if record.counted:
+            run.counted = True
         tagged = tagged or record.workflow
-        run.resumed = run.resumed or record.resumed
-        run.counted = run.counted or record.counted
-    if not run.workflow:
-        named = next((container.name for container in tree.containers if container.name), "")
-        run.workflow = named or tagged or top.service or UNKNOWN
-    return run
+    named = next((container.name for container in tree.containers if container.name), "") if tree.containers else ""
+    run.workflow = (top.name if top.role == "run" else "") or named or tagged or top.service or UNKNOWN
+    return run, troubled, has_outcomes
 
 
-def _decide(run: Run, located: list[Located]) -> None:
-    # At equal times, the step that began later is the inner one, and an output comes before the input it becomes.
-    located.sort(key=lambda one: (one.fault.time, one.fault.cause == "bad_input", _depth_rank(one)))
-    run.faults = [one.fault for one in located]
-    left = [one for one in located if one.fault.resolution == "unresolved"]
-    if not left and run.result != "ok":
-        return
-    first = (left or located)[0]
-    fault = run.fault = first.fault
-    run.result = "failed" if left else "recovered"
-    run.last_success, run.first_failure, run.cause, run.basis = fault.source, fault.target, fault.cause, first.basis
-    run.failure_mode = first.failure_mode or None
-    if any(one.fault.cause in ("error", "timeout") for one in left):
-        run.execution = "error"
-    if left:
-        fate = ", the earliest fault that was not healed or absorbed" if len(located) > 1 and first.reason else ""
-    else:
-        fate = ", but a later attempt ended well" if fault.resolution == "healed" else ", but the run absorbed that"
-    run.why = first.what + fate + (f"; {first.reason}." if first.reason else ".")
+def _add_steps(evidence: Evidence, book: Rulebook) -> None:
+    """Checks each step, and gives the run its steps, transitions and tokens."""
+    tree, run = evidence.tree, evidence.run
+    found: dict[StepNode, list[Problem]] = {node: [] for node in tree.steps if has_evidence(node)}
+    for node in found:
+        note_garbling(node, tree)
+    for node in found:
+        found[node] = book.check_step(node, tree)
+        evidence.problems += found[node]
+
+    top = tree.root.record
+    if top.after and top.hands_to and top.role in ("run", "container"):
+        run.transitions.append(Transition(top.after, top.hands_to[0]))
+    failed = {error.node for error in evidence.errors}
+    calls = sum(call.tokens for call in tree.root.calls) if tree.root.calls else 0
+    for node in tree.steps:
+        step = _step(node, found.get(node, ()))
+        if node.calls:
+            step.input, step.output = payload_of(node, "input").input, payload_of(node, "output").output
+            tokens = sum(call.tokens for call in node.calls)
+            step.tokens, calls = tokens or step.tokens, calls + tokens
+        run.steps.append(step)
+        run.transitions += transitions_of(node, failed_by_itself=node in failed)
+    # Agents and containers often repeat the sum of their model calls, so they count only where those are silent.
+    run.tokens = calls or sum([node.record.tokens for node in tree.root.steps]) or top.tokens
 
 
-def _depth_rank(one: Located) -> int:
-    step = one.fault.target_step
-    return step if one.fault.cause == "bad_input" else -step
-
-
-def _step(node: StepNode, violated: set[str]) -> Step:
-    record = taken = given = node.record
-    checked, tokens = record.checked, node.tokens
-    if node.calls:
-        taken, given = payload_of(node, "input"), payload_of(node, "output")
-        checked = checked or (taken is not record and taken.checked) or (given is not record and given.checked)
-        tokens = sum(call.tokens for call in node.calls) or tokens
+def _step(node: StepNode, problems: Sequence[Problem]) -> Step:
+    record = node.record
     assert node.scope is not None
     return Step(
         node.state,
@@ -138,58 +158,60 @@ def _step(node: StepNode, violated: set[str]) -> Step:
         node.ending,
         node.source,
         node.basis,
-        "violated" if record.span_id in violated else "passed" if checked else "unchecked",
+        payload_result(node, problems),
         record.error_type if node.ending in FAILED else "",
-        record.side_effect and not any(v.on_violation == "raise" and v.side == "input" for v in record.violations),
+        record.side_effect and not any(p.raised and p.cause == "bad_input" for p in problems),
         record.digest,
         record.attempt,
         node.attempt_kind,
-        tokens,
-        taken.input,
-        given.output,
+        record.tokens,
+        record.input,
+        record.output,
+        record.derived,
     )
 
 
-def _tokens(tree: Tree) -> int:
-    """Agents and containers often repeat the sum of their model calls, so they count only where those are silent."""
-    calls = sum(call.tokens for node in (tree.root, *tree.steps) for call in node.calls)
-    return calls or sum(node.tokens for node in tree.root.steps) or tree.root.record.tokens
+def decide(run: Run) -> None:
+    """Sets the result and the pair from the run's faults."""
+    # At equal times, the step that began later is the inner one, and an output comes before the input it becomes.
+    run.faults.sort(key=lambda f: (f.time, *((1, f.target_step) if f.cause == "bad_input" else (0, -f.target_step))))
+    pairs = {(transition.source, transition.target) for transition in run.transitions} if run.faults else set()
+    for fault in run.faults:  # So that failures never exceed transitions.
+        if (fault.source, fault.target) not in pairs and fault.source != UNKNOWN:
+            pairs.add((fault.source, fault.target))
+            run.transitions.append(Transition(fault.source, fault.target, fault.source_step, fault.target_step))
+
+    left = [fault for fault in run.faults if fault.resolution == "unresolved"]
+    run.execution = "error" if any(fault.cause in ("error", "timeout") for fault in left) else "ok"
+    if not left and (run.unfinished or not run.faults):
+        run.result, run.why = run.unfinished or ("ok", ALL_WELL)
+        run.fault = run.last_success = run.first_failure = run.cause = run.basis = None
+        run.error_type = run.origin = run.failure_mode = None
+        return
+    fault = run.fault = (left or run.faults)[0]
+    run.result = "failed" if left else "recovered"
+    run.last_success, run.first_failure, run.cause, run.basis = fault.source, fault.target, fault.cause, fault.basis
+    run.error_type, run.origin, run.failure_mode = fault.error_type, fault.origin, fault.failure_mode or None
+    if left:
+        fate = ", the earliest fault that was not healed or absorbed" if len(run.faults) > 1 and fault.reason else ""
+    else:
+        fate = ", but a later attempt ended well" if fault.resolution == "healed" else ", but the run absorbed that"
+    run.why = fault.what + fate + (f"; {fault.reason}." if fault.reason else ".")
 
 
-def _transitions(tree: Tree, histories: dict[int, History], run: Run, failed_alone: set[StepNode]) -> list[Transition]:
-    transitions = []
-    top = tree.root.record
-    if top.role in ("run", "container") and top.after and top.hands_to:
-        transitions.append(Transition(top.after, top.hands_to[0]))
-    for node in tree.steps:
-        sender = node.source_node
-        transitions.append(Transition(node.source, node.state, sender.index if sender else NO_STEP, node.index))
-        if node.steps and (node.ending == "well" or node in failed_alone):
-            inner = histories[node.index].last_by(node.end)
-            if inner is not None:
-                transitions.append(Transition(inner.state, node.state, inner.index, node.index))
-    if run.faults:
-        pairs = {(transition.source, transition.target) for transition in transitions}
-        for fault in run.faults:
-            if (fault.source, fault.target) not in pairs and fault.source != UNKNOWN:
-                pairs.add((fault.source, fault.target))
-                transitions.append(Transition(fault.source, fault.target, fault.source_step, fault.target_step))
-    return transitions
-
-
-def _findings(
-    tree: Tree, run: Run, histories: Iterable[History], rules: Rules, refused: set[int], *, whole: bool
-) -> list[Finding]:
-    findings = [finding for record in tree.records for finding in record.findings]
-    if any(step.side_effect for step in run.steps):
-        previous = [run.steps[node.previous.index] if node.previous else None for node in tree.steps]
-        findings += check_effects(run.steps, previous)
-    if rules.states:
-        top = tree.root.record
-        continues = run.session or run.resumed or top.after or (top.entry and top.parent_id)
-        findings += check_policy(tree, rules, refused, check_approvals=whole or not continues)
-    for history in histories:
-        if len(history.nodes) >= rules.shortest_loop:
-            watch = LoopWatch(rules)
-            findings += filter(None, map(watch.see, history.nodes))
-    return findings
+def amend(run: Run, finding: Finding, rules: Rules, cause: Cause = "bad_output") -> None:
+    """Adds a finding to a run that has been judged, with a fault if its level asks for one."""
+    level = rules.level(finding.rule, finding.state)
+    if level != "off":
+        run.findings.append(finding)
+    if level == "fault":
+        span_id = finding.span_ids[-1]
+        index = next((i for i, step in enumerate(run.steps) if step.span_id == span_id), NO_STEP)
+        fault = Fault(UNKNOWN, finding.state, cause, "unresolved", run.end, NO_STEP, index, finding.rule, "agent")
+        fault.rule, fault.span_id, fault.what = finding.rule, span_id, f"In {finding.state}, {finding.detail}"
+        if index != NO_STEP:
+            step = run.steps[index]
+            fault.source, fault.time, fault.basis = step.predecessor, step.end, step.basis
+            fault.origin = "tool" if step.kind == "tool" else "agent"
+        run.faults.append(fault)
+        decide(run)

@@ -8,19 +8,18 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from otel_handoff import _names as names
-from otel_handoff._engine.counts import counts
+from otel_handoff._engine.counts import Count, Labels, counts, loss_count
 from otel_handoff._engine.runs import Run
 from otel_handoff._names import Metric
 
 MAX_SERIES = 1900
 """Per counter. The SDK strips every label from series past 2,000, so ours overflow first."""
 MAX_LABEL_LENGTH = 200
+MAX_ERROR_TYPES = 50
 
 _PSEUDO_STATES = frozenset({names.START, names.WORKFLOW_STATE, names.UNKNOWN, names.OTHER})
-_OPEN_LABELS = frozenset({names.WORKFLOW, names.FROM, names.TO})
-_WITH_EXEMPLAR = frozenset({names.FAILURES.name, names.FAULTS.name, names.FINDINGS.name})
-
-Labels = tuple[str, ...]
+_OPEN_LABELS = frozenset({names.WORKFLOW, names.FROM, names.TO, names.ERROR_TYPE})
+_WITH_EXEMPLAR = frozenset({names.FAILURES.name, names.FAULTS.name, names.SWALLOWED.name, names.FINDINGS.name})
 
 
 class Exemplar(NamedTuple):
@@ -42,7 +41,7 @@ class CounterStore:
 
     def __init__(self, max_label_values: int = 200, states: Iterable[str] = ()) -> None:
         self._states: set[str] = set()
-        self._workflows: set[str] = set()
+        self._others: dict[str, set[str]] = {names.WORKFLOW: set(), names.ERROR_TYPE: set()}
         self._reserved = _PSEUDO_STATES
         self.configure(max_label_values, states)
         self._reset()
@@ -53,69 +52,61 @@ class CounterStore:
         self._max_label_values = max_label_values
         self._reserved = self._reserved.union(states)
 
-    def add_run(self, run: Run, *, exemplar: bool = True, skip_loops: bool = False) -> None:
-        """Count a closed run. Pass `exemplar=False` if no backend gets its trace."""
-        example = Exemplar(run.trace_id, run.span_id, time.time()) if exemplar else None
+    def add(self, added: Iterable[Count], exemplar: Exemplar | None = None) -> None:
+        """`added` comes from `_engine.counts`. Give no exemplar if no backend gets the trace."""
         with self._lock:
-            for metric, labels, n in counts(run, skip_loops=skip_loops):
-                self._add(metric, labels, n, example)
+            tables = self._values
+            for metric, labels, n in added:
+                values = tables[metric.name]
+                try:
+                    values[labels] += n
+                except KeyError:
+                    labels = self._admit(metric, labels, n)
+                    values[labels] = values.get(labels, 0) + n
+                if exemplar is not None and metric.name in _WITH_EXEMPLAR:
+                    self._exemplars[metric.name][labels] = exemplar
 
-    def add_healthy(self, workflow: str, transitions: list[Labels], checks: list[Labels]) -> None:
-        """Count a run that is `ok` with no findings, of which no `Run` was made."""
-        with self._lock:
-            for metric, counted in (
-                (names.RUNS, [(workflow, "ok")]),
-                (names.TRANSITIONS, transitions),
-                (names.PAYLOAD_CHECKS, checks),
-            ):
-                values = self._values[metric.name]
-                for labels in counted:
-                    try:
-                        values[labels] += 1
-                    except KeyError:
-                        self._add(metric, labels, 1, None)
-
-    def add(self, metric: Metric, labels: Labels, n: int = 1, exemplar: Exemplar | None = None) -> None:
-        with self._lock:
-            self._add(metric, labels, n, exemplar)
+    def add_run(self, run: Run, *, exemplar: bool = True) -> None:
+        """Counts a closed run, less its loops: those are counted when they are first seen."""
+        example = (
+            Exemplar(run.trace_id, run.span_id, time.time()) if exemplar and (run.faults or run.findings) else None
+        )
+        self.add(counts(run, counted_early=("loop",)), example)
 
     def lose(self, reason: str, n: int = 1) -> None:
-        self.add(names.LOST, (reason,), n)
+        self.add([loss_count(reason, n)])
 
     def series(self, metric: Metric) -> list[Series]:
         with self._lock:
             values, exemplars = self._values[metric.name].copy(), self._exemplars[metric.name].copy()
         return [Series(labels, value, exemplars.get(labels)) for labels, value in values.items()]
 
-    def _add(self, metric: Metric, labels: Labels, n: int, exemplar: Exemplar | None) -> None:
-        values = self._values[metric.name]
-        if labels not in values:
-            labels = self._admit(metric, labels, n)
-        values[labels] = values.get(labels, 0) + n
-        if exemplar is not None and metric.name in _WITH_EXEMPLAR:
-            self._exemplars[metric.name][labels] = exemplar
-
     def _admit(self, metric: Metric, labels: Labels, n: int) -> Labels:
         values = self._values[metric.name]
         pairs = list(zip(metric.labels, labels, strict=True))
         capped = tuple(self._capped(label, value) if label in _OPEN_LABELS else value for label, value in pairs)
+        if len(values) >= MAX_SERIES // 2 and capped not in values and names.ERROR_TYPE in metric.labels:
+            # The pair matters more than the kind of error, so the last series go to pairs alone.
+            position = metric.labels.index(names.ERROR_TYPE)
+            capped = (*capped[:position], names.OTHER, *capped[position + 1 :])
         if len(values) >= MAX_SERIES and capped not in values:
             capped = tuple(names.OTHER if label in _OPEN_LABELS else value for label, value in pairs)
         if capped != labels:
-            self._add(names.LOST, ("label_overflow",), n, None)
+            self.lose("label_overflow", n)
         return capped
 
     def _capped(self, label: str, value: str) -> str:
-        known = self._workflows if label == names.WORKFLOW else self._states
+        known = self._others.get(label, self._states)
         if value in known or value in self._reserved:
             return value
-        if len(known) >= self._max_label_values or len(value) > MAX_LABEL_LENGTH or not _encodable(value):
+        most = MAX_ERROR_TYPES if label == names.ERROR_TYPE else self._max_label_values
+        if len(known) >= most or len(value) > MAX_LABEL_LENGTH or not _encodable(value):
             return names.OTHER
         known.add(value)
         return value
 
     def _reset(self) -> None:
-        # Re-entrant, because the collector can finish a generator's step while this thread holds the lock.
+        # Re-entrant, because the garbage collector can finish a generator's step while this thread holds the lock.
         self._lock = threading.RLock()
         self._values: dict[str, dict[Labels, int]] = {metric.name: {} for metric in names.COUNTERS}
         self._exemplars: dict[str, dict[Labels, Exemplar]] = {metric.name: {} for metric in names.COUNTERS}

@@ -96,7 +96,7 @@ class Installation:
         self._wants_meter_provider = False
         self.meter_provider = backends.meter_provider(resource)
         if self.meter_provider is not None:
-            publish(self.processor.tagger.counters, self.meter_provider, lambda: not _app_has_meter_provider())
+            publish(self.processor.counters, self.meter_provider, lambda: not _app_has_meter_provider())
 
     def deliveries(self) -> list[Delivery]:
         return [*self.directories.values(), *self.backends]

@@ -4,6 +4,7 @@ import logging
 import traceback
 
 from otel_handoff import _names as names
+from otel_handoff._engine.counts import finding_count
 from otel_handoff._guard import guarded, ignoring, open_sdk_guards
 from otel_handoff._live.counters import CounterStore
 from otel_handoff._live.metrics import store_for
@@ -39,7 +40,7 @@ def count_finding(workflow: str, state: str, rule: str) -> None:
     """Count a finding that belongs to no run. Never raises."""
     try:
         if _State.counting:
-            current_store().add(names.FINDINGS, (workflow, state, rule))
+            current_store().add([finding_count(workflow, state, rule)])
     except guarded() as error:
         failed("counting a finding", error)
 

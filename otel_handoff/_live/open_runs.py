@@ -15,10 +15,13 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from otel_handoff import _names as names
 from otel_handoff._engine.records import Finding, Record
+from otel_handoff._engine.runs import Run
 from otel_handoff._live.attempt_scope import AttemptScope, Operation
 from otel_handoff._live.convert import links_of, scope_name
+from otel_handoff._live.counters import CounterStore
 from otel_handoff._live.sdk_internals import attributes_of, chain_of_span, has_links
-from otel_handoff._pipeline import Pipeline, Tracker
+from otel_handoff._live.tracker import Tracker
+from otel_handoff._pipeline import Pipeline
 
 MAX_TRACKED_SPANS = 500_000
 """In all the open runs of one process."""
@@ -36,7 +39,7 @@ key_of: Callable[[trace.SpanContext], Key] = attrgetter("trace_id", "span_id")
 
 
 class OpenRun(Struct, eq=False):
-    """It may turn out to be no run at all, so it stays cheap until one of its spans matters."""
+    """Spans being recorded. They may turn out to be no run, so this stays cheap until one of them matters."""
 
     owner: "OpenRuns"
     top: Any
@@ -77,6 +80,8 @@ class OpenRun(Struct, eq=False):
 
 
 class OpenSpan(Struct, eq=False):
+    """A span of an open run. It stays after its end, since a task may yet begin below it."""
+
     run: OpenRun
     key: Key
     parent: "OpenSpan | None"
@@ -99,8 +104,6 @@ class OpenSpan(Struct, eq=False):
     """The task or thread of an own step or run."""
     forks: dict[object, Any] | None = None
     """The predecessor that the tasks of each recent `gather` or task group share."""
-    last_state: str = ""
-    """The inner step that last ended well."""
     last_foreign_end: int = 0
     """When a framework's inner step last ended."""
 
@@ -132,12 +135,19 @@ def top_of_open_run(run_id: str) -> trace.Span | None:
 
 
 class OpenRuns:
-    """Call each method under `lock`. A run that is returned has been detached, and is the caller's to finish."""
+    """One processor's open runs, and what they share.
 
-    def __init__(self, pipeline: Pipeline, processor: Any) -> None:
+    Call each method under `lock`. A run that is returned has been detached, and is the caller's to finish.
+    """
+
+    def __init__(self, pipeline: Pipeline, counters: CounterStore) -> None:
         limits = pipeline.config.limits
-        self.processor = processor
-        # Re-entrant, because the collector can finish a generator's step while this thread holds the lock.
+        self.counters = counters
+        self.counting = pipeline.config.counters
+        """False where `serve` counts the runs. Losses are counted here in any case."""
+        self.workflows: OrderedDict[str, str] = OrderedDict()
+        """Those of recent runs by their id, for outcomes that come late."""
+        # Re-entrant, because the garbage collector can finish a generator's step while this thread holds the lock.
         self.lock = threading.RLock()
         self.expired: list[OpenRun] = []
         """Detached at their age limit while a span was entering."""
@@ -195,6 +205,12 @@ class OpenRuns:
             del run.nodes[node.key]
             OPEN_SPANS.pop(node.key, None)
         return None
+
+    def remember(self, verdict: Run) -> None:
+        """It needs no lock."""
+        self.workflows[verdict.run_id] = verdict.workflow
+        if len(self.workflows) > MAX_REMEMBERED_RUNS:
+            self.workflows.popitem(last=False)
 
     def overdue(self) -> list[OpenRun]:
         now = monotonic()

@@ -24,9 +24,9 @@ from otel_handoff._live.counters import CounterStore
 from otel_handoff._live.exporter import strip_as_in
 from otel_handoff._live.metrics import store_for
 from otel_handoff._live.open_runs import OPEN_SPANS, OpenRun, OpenRuns, Own, inherit, key_of
-from otel_handoff._live.run_closer import Closer
+from otel_handoff._live.run_closer import RunCloser
 from otel_handoff._live.sdk_internals import EndingProcessor, chain_of_span, ending_hook_works, vanished
-from otel_handoff._live.tagger import Tagger
+from otel_handoff._live.tagger import abandon, end_foreign
 from otel_handoff._live.verdict_span import VERDICT_SCOPE
 from otel_handoff._pipeline import Pipeline
 
@@ -61,10 +61,10 @@ class HandoffSpanProcessor(EndingProcessor):
             losses.lose("bad_config", problem)
         for loss in vanished():
             losses.lose("sdk_changed", loss)
-        self.tagger = Tagger(self.pipeline, counters, settings.counters)
-        self.closer = Closer(self.tagger)
+        self.counters = counters
+        self.closer = RunCloser()
         self.meter_provider = meter_provider
-        self._runs = OpenRuns(self.pipeline, self)
+        self._runs = OpenRuns(self.pipeline, counters)
         self._wraps_end = not ending_hook_works()
         self._sweeper: threading.Event | None = None
         self._chain: object = None
@@ -112,7 +112,7 @@ class HandoffSpanProcessor(EndingProcessor):
         try:
             node = OPEN_SPANS.get(key_of(span.context))
             if node is not None and not node.end and node.run.owner is self._runs:
-                self.tagger.end_foreign(node, end or 1)
+                end_foreign(node, end or 1)
         except guarded() as error:
             self._failed("tagging a span", error)
 
@@ -163,7 +163,7 @@ class HandoffSpanProcessor(EndingProcessor):
                 own = [node for node in run.nodes.values() if node.record is not None]
                 self.closer.finish(run)
                 for node in reversed(own) if for_good else ():
-                    self.tagger.abandon(node)
+                    abandon(node)
         except guarded() as error:
             self._failed("closing open runs", error)
 
@@ -203,13 +203,13 @@ class HandoffSpanProcessor(EndingProcessor):
             expired, evicted, runs.expired, runs.evicted = runs.expired, runs.evicted, [], []
         self._finish(expired)
         if early := self._finish(evicted):
-            losses.lose("open_runs", names.LOST_REASONS["open_runs"], early, self.tagger.counters)
+            losses.lose("open_runs", names.LOST_REASONS["open_runs"], early, self.counters)
 
     def _finish(self, runs: Iterable[OpenRun]) -> int:
         return sum(self.closer.finish(run) for run in runs)
 
     def _failed(self, doing: str, error: Exception) -> None:
-        losses.failed(doing, error, self.tagger.counters)
+        losses.failed(doing, error, self.counters)
 
     def _after_fork(self) -> None:
         """The parent counts the runs that were open. Its sweeping thread does not exist here."""

@@ -11,6 +11,7 @@ from opentelemetry.propagators.textmap import CarrierT
 from otel_handoff._guard import guarded
 from otel_handoff._live.losses import failed, lose
 from otel_handoff._live.open_runs import CALLER_KEY, open_span_of
+from otel_handoff._live.tagger import calling_state
 
 HEADER = "handoff-from"
 MAX_CALLER_LENGTH = 128
@@ -38,7 +39,7 @@ class HandoffPropagator(textmap.TextMapPropagator):
     ) -> None:
         try:
             node = open_span_of(trace.get_current_span(context))
-            state = node.run.owner.processor.tagger.calling_state(node) if node else ""
+            state = calling_state(node) if node else ""
             if _acceptable(state):
                 setter.set(carrier, HEADER, quote(state))
         except guarded() as error:

@@ -1,6 +1,10 @@
-"""The path that all three feeders share: span -> record -> runs."""
+"""The path that a live process, a reader of files and the receiver all share: span -> record -> runs.
 
-from otel_handoff._pipeline.pipeline import Judged, Pipeline
-from otel_handoff._pipeline.tracker import Tags, Tracker
+`Pipeline.reduce` has a dialect read a span, has the `Inspector` check its content, and applies the config's names.
+`Pipeline.judge` lets the dialects mend a trace's tree, and hands it to the engine with the checks.
+"""
 
-__all__ = ["Judged", "Pipeline", "Tags", "Tracker"]
+from otel_handoff._engine.verdict import Judged
+from otel_handoff._pipeline.pipeline import Pipeline
+
+__all__ = ["Judged", "Pipeline"]

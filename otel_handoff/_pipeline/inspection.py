@@ -1,32 +1,38 @@
-"""Checks a span's content, and leaves only what was found on its record."""
+"""Looks at payloads, and leaves only what was found on their record: digests, signs and broken contracts.
 
-from collections.abc import Iterator
+Decorated code hands over Python values, and a framework's span hands over what its instrumentation wrote down. Both
+go through `see_input`, `see_output` and `apply_contracts`.
+"""
+
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from msgspec import structs
 
+from otel_handoff import _names as names
+from otel_handoff._checks import checks
+from otel_handoff._checks.check import Tools
 from otel_handoff._config import Config, split_pair
-from otel_handoff._dialects.base import Content, Payload, fail, field, holds_redaction
-from otel_handoff._engine.records import Attempt, GarbleSign, OnViolation, Record, Side, Violation
+from otel_handoff._dialects.base import Content, Payload, field, holds_redaction
+from otel_handoff._engine.records import Attempt, OnViolation, Record, Rules, Side, Violation
 from otel_handoff._payloads import (
     ABSENT,
     Checked,
     Contract,
     Digester,
-    Survey,
     compile_contract,
+    glance,
     parse_json,
     scan,
     survey,
 )
+from otel_handoff._span import Span
 
 _KEY_ARGUMENTS = ("idempotency_key", "idempotencyKey")
 _REPR_OPENINGS = ("{'", "[{'", "['", "('")
 
 
-class Bound(NamedTuple):
-    """One of the config's contracts."""
-
+class ConfigContract(NamedTuple):
     side: Side
     contract: Contract
     on_violation: OnViolation
@@ -34,118 +40,181 @@ class Bound(NamedTuple):
     """Set if it holds only after this state."""
 
 
-def bind_contracts(config: Config) -> dict[str, tuple[Bound, ...]]:
-    bound: dict[str, tuple[Bound, ...]] = {}
+def _compile_contracts(config: Config) -> dict[str, list[ConfigContract]]:
+    found: dict[str, list[ConfigContract]] = {}
     for name, state in config.states.items():
         sides: tuple[tuple[Side, Any], ...] = (("input", state.accepts), ("output", state.returns))
-        if found := [Bound(side, compile_contract(s), state.on_violation) for side, s in sides if s is not None]:
-            bound[name] = tuple(found)
+        for side, schema in sides:
+            if schema is not None:
+                found.setdefault(name, []).append(ConfigContract(side, compile_contract(schema), state.on_violation))
     for pair, handoff in config.handoffs.items():
         sender, name = split_pair(pair)
-        bound[name] = (
-            *bound.get(name, ()),
-            Bound("input", compile_contract(handoff.accepts), handoff.on_violation, sender),
-        )
-    return bound
-
-
-def own_words(marks: tuple[GarbleSign, ...], taken: Survey, given: Survey, *, foreign: bool) -> tuple[GarbleSign, ...]:
-    """An output's marks, less the reprs in text that the step was handed and only passed on."""
-    if not any(mark.object for mark in marks):
-        return marks
-    handed = set(taken.texts)
-    written = scan([text for text in given.texts if text not in handed], "output", foreign=foreign).marks
-    return tuple(mark for mark in marks if not mark.object or mark in written)
-
-
-def passed_around(taken: tuple[int, ...], given: tuple[int, ...], marks: tuple[GarbleSign, ...]) -> tuple[int, ...]:
-    """A step's objects. Printing an object does not pass it around."""
-    printed = {mark.object for mark in marks if mark.side == "output"}
-    return taken + (tuple(item for item in given if item not in printed) if printed else given)
-
-
-def without_key(arguments: Any, record: Record, digester: Digester) -> dict[str, Any] | None:
-    """If an idempotency key is among a side effect's arguments: notes a digest of it, and gives the others."""
-    name = next((name for name in _KEY_ARGUMENTS if name in arguments), None) if isinstance(arguments, dict) else None
-    if name is None:
-        return None
-    attempt = record.attempt or Attempt()
-    if not attempt.idempotency_key and isinstance(key := arguments[name], str | int) and key != "":
-        record.attempt = structs.replace(attempt, idempotency_key=f"digest:{digester.of_text(str(key))}")
-    return {**arguments, name: None}
+        contract = ConfigContract("input", compile_contract(handoff.accepts), handoff.on_violation, sender)
+        found.setdefault(name, []).append(contract)
+    return found
 
 
 class Inspector:
-    def __init__(self, config: Config, digester: Digester, *, keep_content: bool) -> None:
-        self.contracts = bind_contracts(config)
+    def __init__(self, config: Config, rules: Rules, digester: Digester, *, keep_content: bool) -> None:
+        self.contracts = _compile_contracts(config)
+        """The config's, by state."""
+        self._rules = rules
         self._limit = config.limits.max_payload_bytes
         self._digester = digester
         self._keep = keep_content
+        self._tools = Tools(config, digester, self._limit)
+        self._input_checks = [check.payload for check in checks() if check.payload and "input" in check.sides]
+        self._output_checks = [check.payload for check in checks() if check.payload and "output" in check.sides]
+        self._span_checks = [check.span for check in checks() if check.span]
 
-    def inspect(self, record: Record, content: Content, *, already_checked: bool) -> None:
-        """`already_checked` says that a live process saw the payloads, and that its tags are on the record."""
+    def inspect(self, span: Span, record: Record, content: Content) -> None:
+        """For a span that was not made here. What a live process has tagged on it is already on the record."""
         taken, given = content.input, content.output
         if self._keep:
             record.input, record.output = (None if side is None else side.value for side in (taken, given))
-        if already_checked:  # What the live process took for absent was cut short.
-            taken, given = taken if record.has_input else None, given if record.has_output else None
-        if given is not None and record.kind == "tool" and is_error_envelope(given.value):
-            fail(record, "tool_error")
-        if taken is None and given is None:
-            return
-        seen = survey(taken.value, self._limit) if taken is not None else None
-        if seen is not None and record.role == "step" and seen.value != "" and not holds_redaction(seen.text):
-            # In place of a live process's digest, whose key this reader may not share with another process.
-            arguments = without_key(seen.value, record, self._digester) if record.side_effect else None
-            record.digest = self._digester.of(arguments or seen, self._limit) or record.digest
-        if not already_checked:
-            record.has_input, record.has_output = taken is not None, given is not None
-            self._scan(record, taken, given, seen)
-        if self.contracts:
-            self._check(record, Content(taken, given))
-
-    def _scan(self, record: Record, taken: Payload | None, given: Payload | None, seen: Survey | None) -> None:
-        marks: tuple[GarbleSign, ...] = ()
-        objects: tuple[int, ...] = ()
-        complete = True
+        # A live process saw the same, but for what the SDK cut short, and its digests are under its own key.
+        live = structs.replace(record) if names.PAYLOAD_RESULT in span.attributes else None
+        if live is not None:
+            taken, given = taken if live.has_input else None, given if live.has_output else None
+        signs, record.signs = record.signs, ()
+        if taken is not None or given is not None:
+            record.checked = True
         if taken is not None:
-            seen = seen if taken.text is ABSENT else survey(taken.text, self._limit)
-            found = scan(seen, "input", foreign=True, by_name=record.kind == "tool", max_bytes=self._limit)
-            marks, objects, complete = found.marks, found.objects, found.complete
-            if isinstance(taken.value, str) and taken.value.startswith(_REPR_OPENINGS):
-                marks += tuple(mark for mark in scan(taken.value, "input").marks if mark.object)
+            self.see_input(record, taken, foreign=True, comparable=record.role == "step" and taken.value != "")
         if given is not None:
-            written = survey(given.value if given.text is ABSENT else given.text, self._limit)
-            found = scan(written, "output", foreign=True, max_bytes=self._limit)
-            marks += own_words(found.marks, seen, written, foreign=True) if found.marks and seen else found.marks
-            objects, complete = passed_around(objects, found.objects, marks), complete and found.complete
-        record.marks, record.objects, record.checked = marks, objects, complete
+            self.see_output(record, given, taken, foreign=True)
+        if names.SIGNS in span.attributes:
+            record.signs = signs
+        else:
+            for check in self._span_checks:
+                record.signs += tuple(check(span, record, Content(taken, given), self._tools))
+        if live is not None:
+            record.marks, record.objects, record.checked = live.marks, (), live.checked
+        if self.contracts and (taken is not None or given is not None):
+            self._check_written(record, taken, given)
+        if record.ending == "well":
+            self.fail_if_shown(record, ABSENT if given is None else given.value)
 
-    def _check(self, record: Record, content: Content) -> None:
+    def see_input(self, record: Record, payload: Payload, *, foreign: bool, comparable: bool) -> None:
+        """Scans an input and, if it is `comparable`, digests it. `record.checked` turns false if a part is missed."""
+        record.has_input = True
+        value, limit = payload.value, self._limit
+        objects = None if foreign or record.side_effect else glance(value, limit, payload.by_name)
+        if objects is not None:
+            record.objects = objects
+            if comparable:
+                record.digest = self._digester.of_plain(value)
+        else:
+            seen = survey(value, limit)
+            written = seen if payload.text is ABSENT else payload.text
+            by_name = record.kind == "tool" if foreign else payload.by_name
+            found = scan(written, "input", foreign=foreign, by_name=by_name, max_bytes=limit)
+            record.marks, record.objects, value = found.marks, found.objects, seen.value
+            record.checked &= found.complete
+            if foreign and isinstance(value, str) and value.startswith(_REPR_OPENINGS):
+                record.marks += tuple(mark for mark in scan(value, "input").marks if mark.object)
+            if comparable and not (foreign and holds_redaction(seen.text)):
+                others = self._without_key(value, record) if record.side_effect else None
+                record.digest = (
+                    self._digester.of(seen if others is None or seen.cut else others, limit) or record.digest
+                )
+        for check in self._input_checks:
+            if signs := check(value, "input", record, self._tools):
+                record.signs += tuple(signs)
+
+    def see_output(self, record: Record, payload: Payload, taken: Payload | None, *, foreign: bool) -> Any:
+        """Scans an output, and returns it as plain data. `taken` is the same span's input."""
+        record.has_output = True
+        value, limit = payload.value, self._limit
+        objects = None if foreign else glance(value, limit, False)
+        if objects is None:
+            seen = survey(value if payload.text is ABSENT else payload.text, limit)
+            found = scan(seen, "output", foreign=foreign, max_bytes=limit)
+            marks, objects, value = found.marks, found.objects, value if foreign else seen.value
+            record.checked &= found.complete
+            if taken is not None and any(
+                mark.object for mark in marks
+            ):  # A repr that it only passed on is not its own.
+                handed = set(survey(taken.value if taken.text is ABSENT else taken.text, limit).texts)
+                own = scan([text for text in seen.texts if text not in handed], "output", foreign=foreign).marks
+                marks = tuple(mark for mark in marks if not mark.object or mark in own)
+            if marks:  # Printing an object does not pass it around.
+                record.marks += marks
+                printed = {mark.object for mark in record.marks if mark.side == "output"}
+                objects = tuple(item for item in objects if item not in printed)
+        record.objects += objects
+        for check in self._output_checks:
+            if signs := check(value, "output", record, self._tools):
+                record.signs += tuple(signs)
+        return value
+
+    def fail_if_shown(self, record: Record, output: Any) -> None:
+        """Ends a span in an error that only its content shows."""
+        if record.kind == "tool" and (field(output, "isError") is True or field(output, "is_error") is True):
+            record.ending, record.error_type = "error", "tool_error"
+            return
+        for sign in record.signs:
+            if sign.fails and self._rules.level(sign.rule, record.name) == "fault":
+                record.ending, record.error_type, record.error_digests = "error", sign.rule, sign.values
+                return
+
+    def apply_contracts(
+        self, state: str, side: Side, check: Callable[[Contract], Checked]
+    ) -> tuple[bool, tuple[Violation, ...]]:
+        """Whether all of a state's contracts in the config could be checked, and those that are broken."""
+        complete, violations = True, []
+        for its_side, contract, on_violation, sender in self.contracts.get(state, ()):
+            if its_side == side:
+                checked = check(contract)
+                complete = complete and checked.result != "unchecked"
+                if checked.result == "violated":
+                    violations.append(Violation(side, checked.path, checked.detail, on_violation, sender))
+        return complete, tuple(violations)
+
+    def _check_written(self, record: Record, taken: Payload | None, given: Payload | None) -> None:
         # A model call's or a carrier's payload may turn out to be any state's.
-        states = [record.name] if record.role in ("step", "handoff") else list(self.contracts)
-        for state in states if record.role != "container" else ():
-            for side, contract, mode, sender in self.contracts.get(state, ()):
-                payload = content.input if side == "input" else content.output
-                checked = self._apply(contract, payload) if payload is not None else None
-                if checked is not None and checked.result == "violated":
+        is_own = record.role in ("step", "handoff")
+        sides: tuple[tuple[Side, Payload | None], ...] = (("input", taken), ("output", given))
+        for state in [record.name] if is_own else [] if record.role == "container" else self.contracts:
+            for side, payload in sides:
+                complete, violations = self.apply_contracts(state, side, _Written(payload, self._limit).check)
+                record.checked &= complete or record.role != "step"
+                for broken in violations:
                     # Only decorated code can be stopped; on any other span the step has already run.
-                    mode = "warn" if mode == "warn" else "fault"
-                    owner = "" if record.role in ("step", "handoff") else state
-                    record.violations += (Violation(side, checked.path, checked.detail, mode, sender, owner),)
-                elif record.role == "step" and (checked is None or checked.result == "unchecked"):
-                    record.checked = False
+                    mode = "warn" if broken.on_violation == "warn" else "fault"
+                    broken = structs.replace(broken, on_violation=mode, state="" if is_own else state)
+                    if not any(structs.replace(known, on_violation=mode) == broken for known in record.violations):
+                        record.violations += (broken,)
 
-    def _apply(self, contract: Contract, payload: Payload) -> Checked:
-        checked = contract.check(payload.value, self._limit)
+    def _without_key(self, arguments: Any, record: Record) -> dict[str, Any] | None:
+        """If an idempotency key is among a side effect's arguments: notes a digest of it, and gives the others."""
+        name = next((key for key in _KEY_ARGUMENTS if key in arguments), None) if isinstance(arguments, dict) else None
+        if name is None:
+            return None
+        attempt = record.attempt or Attempt()
+        if not attempt.idempotency_key and isinstance(key := arguments[name], str | int) and key != "":
+            record.attempt = structs.replace(attempt, idempotency_key=f"digest:{self._digester.of_text(str(key))}")
+        return {**arguments, name: None}
+
+
+class _Written(NamedTuple):
+    """A payload as an instrumentation wrote it down. It breaks a contract only if every reading of it does."""
+
+    payload: Payload | None
+    limit: int
+
+    def check(self, contract: Contract) -> Checked:
+        if self.payload is None:
+            return Checked("unchecked")
+        checked = contract.check(self.payload.value, self.limit)
         if checked.result != "violated":
             return checked
-        if holds_redaction(survey(payload.value, self._limit).text):
+        if holds_redaction(survey(self.payload.value, self.limit).text):
             return Checked("unchecked")
-        for reading in _other_readings(payload, contract):
+        for reading in _other_readings(self.payload, contract):
             if reading is ABSENT:
                 return Checked("unchecked")
-            if (other := contract.check(reading, self._limit)).result != "violated":
+            if (other := contract.check(reading, self.limit)).result != "violated":
                 return other
         return checked
 
@@ -162,7 +231,3 @@ def _other_readings(payload: Payload, contract: Contract) -> Iterator[Any]:
             yield ABSENT
         elif (scalar := parse_json({"True": "true", "False": "false", "None": "null"}.get(value, value))) is not ABSENT:
             yield scalar
-
-
-def is_error_envelope(value: Any) -> bool:
-    return field(value, "isError") is True or field(value, "is_error") is True

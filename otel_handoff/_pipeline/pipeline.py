@@ -1,54 +1,47 @@
 """Reduces spans to records, and judges a trace's records."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import structs
 
 from otel_handoff import _names as names
+from otel_handoff._checks import checks
 from otel_handoff._config import Config, environment
-from otel_handoff._dialects.base import Dialect, text
+from otel_handoff._dialects.base import Content, Dialect, text
 from otel_handoff._dialects.endings import Endings
 from otel_handoff._dialects.registry import Chooser, by_scope, dialects
 from otel_handoff._dialects.tags import is_tagged, read_events, read_tags
 from otel_handoff._engine.partition import distinct
+from otel_handoff._engine.problems import Rulebook
 from otel_handoff._engine.records import FAILED, Outcome, Record
-from otel_handoff._engine.runs import Run
-from otel_handoff._engine.traces import judge_trace
+from otel_handoff._engine.verdict import Judged, judge_trace
 from otel_handoff._payloads import Digester
-from otel_handoff._pipeline.inspection import Bound, Inspector
+from otel_handoff._pipeline.inspection import Inspector
 from otel_handoff._pipeline.states import States
-from otel_handoff._pipeline.tracker import Tracker
 from otel_handoff._span import Attributes, Link, Span
 
 _SESSION_KEYS = (names.SESSION_ID, "gen_ai.conversation.id", "sessionId", "traceloop.association.properties.session_id")
 _ANY_SESSION_KEY = frozenset(_SESSION_KEYS)
-_WITH_CONTENT = frozenset({"step", "model", "container", "handoff", "note", "run"})
-
-
-class Judged(NamedTuple):
-    runs: list[Run]
-    orphans: int
-    """Lone tool spans, which are no run."""
+_WITH_CONTENT = frozenset({"step", "model", "turn", "container", "handoff", "note", "run"})
 
 
 class Pipeline:
+    """Holds a config, and all that is compiled from it. It keeps nothing of any run, so threads may share one."""
+
     def __init__(self, config: Config, *, keep_content: bool = False, digest_key: bytes | None = None) -> None:
         self.config = config
-        self.rules = config.rules()
-        self.has_policy, self.shortest_loop = self.rules.has_policy, self.rules.shortest_loop
+        self.rules = config.for_engine()
+        step_checks = tuple(check.step for check in checks() if check.step)
+        self.rulebook = Rulebook(self.rules, step_checks, tuple(check.run for check in checks() if check.run))
         self.digester = Digester(digest_key or environment.digest_key())
         self._states = States(config)
         self._endings = Endings(config.control_flow.pause, config.control_flow.jump)
         self._chooser = Chooser()
-        self._inspector = Inspector(config, self.digester, keep_content=keep_content)
+        self.inspector = Inspector(config, self.rules, self.digester, keep_content=keep_content)
         self._side_effects = frozenset(name for name, state in config.states.items() if state.side_effect)
         self._limit = config.limits.max_payload_bytes
         self.state = self._states.resolve
         self.ending_of = self._endings.of_type
-
-    def contracts(self, state: str) -> tuple[Bound, ...]:
-        return self._inspector.contracts.get(state, ())
 
     def relevant(self, scope: str, attributes: Attributes) -> bool:
         """False if a span is surely no more than a part of the tree."""
@@ -59,16 +52,20 @@ class Pipeline:
         dialect = by_scope(scope)
         return tuple(link.trace_id for link in links) if dialect is not None and dialect.carries_on else ()
 
-    def tracker(self, run_id: str, peek: Callable[[str], Record | Span | None]) -> Tracker:
-        return Tracker(self, run_id, peek)
-
-    def outline(self, span: Span) -> Record:
-        """A record of what a span says without its content."""
+    def outline(self, span: Span, within: str = "") -> Record:
+        """A record of what an open span says without its content. `within` is a state that a span below it is in."""
         record, _ = self._identify(span)
         self._rename(record)
+        if record.role == "other":  # It may get its attributes only as it ends, and have just its name so far.
+            name = span.name.removeprefix("execute_task ")
+            if within and self.state(name) == within:
+                record.role, record.name, record.alias, record.kind = "step", within, name, "agent"
+            elif record.dialect and not record.parent_id and not record.lingers:
+                record.workflow = name
         return record
 
     def reduce(self, span: Span) -> Record:
+        """A record of all that a verdict needs from a span. Its content has been checked, and is not in it."""
         record, dialect = self._identify(span)
         attributes = span.attributes
         content = dialect.content(span, record, self._limit) if dialect and record.role in _WITH_CONTENT else None
@@ -79,8 +76,8 @@ class Pipeline:
         if record.role == "other" and not record.outcomes and record.ending == "well":
             return record
         self._rename(record)
-        if content is not None and record.role != "other":
-            self._inspector.inspect(record, content, already_checked=names.PAYLOAD_RESULT in attributes)
+        if record.role != "other":  # A turn's payloads are its framework's own business.
+            self.inspector.inspect(span, record, content if content and record.role != "turn" else Content())
         if record.error_text and record.ending in FAILED and not record.error_digests:
             record.error_digests = (self.digester.of_text(record.error_text),)
         return record
@@ -99,7 +96,7 @@ class Pipeline:
                     for record in ordered[count:]:
                         self._rename(record)
                     ordered = distinct(ordered)
-        return Judged(*judge_trace(ordered, self.rules, late or {}, whole=whole))
+        return judge_trace(ordered, self.rulebook, late or {}, whole=whole)
 
     def _identify(self, span: Span) -> tuple[Record, Dialect | None]:
         attributes, resource = span.attributes, span.resource

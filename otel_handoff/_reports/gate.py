@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
 
-from otel_handoff import _names
+from otel_handoff import _rules
 from otel_handoff._engine.runs import Run
 from otel_handoff._reports import run_text
 
@@ -14,18 +14,16 @@ Pair = tuple[str, str]
 
 FAILED_RUN = "failed_run"
 INCOMPLETE_RUN = "incomplete_run"
-RULES = (FAILED_RUN, INCOMPLETE_RUN, *_names.RULES)
+RULES = (FAILED_RUN, INCOMPLETE_RUN, *_rules.RULES)
 """The rules that can be chosen. The rest are each switched on by an option of their own."""
+DEFAULT_RULES = frozenset(rule for rule in RULES if rule not in _rules.RULES or _rules.RULES[rule].gates)
 OBSERVATION = "observation"
 RESULT = "result"
-
-_PAYLOAD_RULES = ("contract", "garbled")
-_PAYLOAD_CAUSES = ("bad_input", "bad_output")
 
 
 @dataclass(frozen=True)
 class Policy:
-    rules: frozenset[str] = frozenset(RULES)
+    rules: frozenset[str] = DEFAULT_RULES
     named_rules: frozenset[str] = frozenset()
     """Rules that were asked for by name, which no failure rate excuses."""
     observations: frozenset[str] = frozenset()
@@ -143,17 +141,25 @@ class Gate:
             if outcome.result in statuses:
                 yield OBSERVATION, f"{outcome.name} {outcome.result} at {outcome.state}", outcome.failure_mode
 
-        # A broken payload is both a finding and the run's failure. It would defeat any rate if it counted twice.
-        excused = {fault.target for fault in run.faults if fault.cause in _PAYLOAD_CAUSES} if rated else set()
+        # A rule at the level `fault` gives a finding and the run's failure. It would defeat any rate if both counted.
+        excused = {(fault.target, _family(fault.rule)) for fault in run.faults} if rated else set()
+        for fault in run.faults:  # An error that only content shows is no finding, but can be asked for by its rule.
+            if fault.error_type in policy.named_rules and all(f.rule != fault.error_type for f in run.findings):
+                yield fault.error_type, fault.target, fault.what
         for found in run.findings:
-            is_excused = found.rule in _PAYLOAD_RULES and found.state in excused
+            is_excused = (found.state, _family(found.rule)) in excused
             # A rule that this release does not know can only come from a newer one's spans.
             applies = found.rule in policy.rules or (found.rule not in RULES and self._takes_all_findings())
             if applies and (found.rule in policy.named_rules or not is_excused):
                 yield found.rule, run_text.place(found), found.detail
 
     def _takes_all_findings(self) -> bool:
-        return not self.policy.named_rules and not self.policy.rules.isdisjoint(_names.RULES)
+        return not self.policy.named_rules and not self.policy.rules.isdisjoint(_rules.RULES)
+
+
+def _family(rule: str) -> str:
+    """A payload that breaks two rules is one fault."""
+    return "payload" if rule in _rules.PAYLOAD_RULES else rule
 
 
 def _broke_off(run: Run) -> bool:

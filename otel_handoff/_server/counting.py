@@ -12,8 +12,9 @@ from prometheus_client.core import CounterMetricFamily
 
 from otel_handoff import _names as names
 from otel_handoff._config import Config
+from otel_handoff._engine.counts import Labels
 from otel_handoff._live import backends, losses
-from otel_handoff._live.counters import CounterStore, Labels
+from otel_handoff._live.counters import CounterStore
 from otel_handoff._live.metrics import publish
 from otel_handoff._live.waiting import within
 from otel_handoff._server import limits

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from otel_handoff import _names as names
 from otel_handoff._dialects.tags import TagEvent, step_tags, verdict_tags, write_evidence
+from otel_handoff._engine.blame import confirm_marks
 from otel_handoff._engine.records import Record
 from otel_handoff._engine.runs import Run
-from otel_handoff._engine.silent import confirm_marks
 from otel_handoff._live import losses
 from otel_handoff._live.directory import TraceDirectory
 from otel_handoff._server import limits

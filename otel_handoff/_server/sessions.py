@@ -4,9 +4,9 @@ from collections import OrderedDict
 from typing import NamedTuple
 
 from otel_handoff._analysis.stages import RUNS
+from otel_handoff._checks.across_runs import link_session, needs_session
 from otel_handoff._engine.records import Finding, Rules
 from otel_handoff._engine.runs import Run
-from otel_handoff._engine.sessions import link_session, needs_session
 from otel_handoff._server import limits
 from otel_handoff._server.board import Key
 

@@ -4,8 +4,7 @@ import time
 from collections import Counter, OrderedDict
 from collections.abc import Iterable
 
-from otel_handoff import _names as names
-from otel_handoff._engine.counts import counts
+from otel_handoff._engine.counts import counts, finding_count, outcome_count
 from otel_handoff._engine.records import Finding, Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._live.counters import Exemplar
@@ -41,7 +40,7 @@ class Tally:
             # No app sees a session's other turns.
             self.findings(run, [finding for finding in run.findings if finding not in alone.findings])
             return
-        self._counting.of(run.service, run.version).add_run(run, skip_loops=True)
+        self._counting.of(run.service, run.version).add_run(run)
         if run.findings:
             self.loops(run, group, closing=True)
 
@@ -64,7 +63,7 @@ class Tally:
         for finding in findings if self.enabled else ():
             exemplar = Exemplar(run.trace_id, finding.span_ids[-1] if finding.rule == "loop" else "", time.time())
             store = self._counting.of(run.service, run.version)
-            store.add(names.FINDINGS, (run.workflow, finding.state, finding.rule), 1, exemplar)
+            store.add([finding_count(run.workflow, finding.state, finding.rule)], exemplar)
 
     def notes(self, records: Iterable[Record], runs: list[Run]) -> None:
         """What is in no run of this trace: outcomes about other runs, and a desk's findings."""
@@ -75,10 +74,9 @@ class Tally:
             store = self._counting.of(record.service, record.version)
             for outcome in record.outcomes:
                 if outcome.run_id and outcome.run_id not in own:
-                    workflow = self._workflows.get(outcome.run_id, names.UNKNOWN)
-                    store.add(names.OUTCOMES, (workflow, outcome.state or names.UNKNOWN, outcome.result))
+                    store.add([outcome_count(self._workflows.get(outcome.run_id, ""), outcome)])
             for finding in () if runs else record.findings:
-                store.add(names.FINDINGS, (record.service or names.UNKNOWN, finding.state, finding.rule))
+                store.add([finding_count(record.service, finding.state, finding.rule)])
 
     def revision(self, before: list[Run], after: list[Run], spans: int) -> None:
         """Late spans are a loss only if they would have changed a count."""

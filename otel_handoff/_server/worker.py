@@ -12,8 +12,8 @@ from pathlib import Path
 from time import monotonic
 from typing import TypeVar
 
-from otel_handoff import _names as names
 from otel_handoff._analysis.workers import Workers, cores
+from otel_handoff._engine.counts import refusal_count
 from otel_handoff._live import losses
 from otel_handoff._server import limits
 from otel_handoff._server.intake import BATCHES, Batch, Request, read_elsewhere
@@ -112,7 +112,7 @@ class Worker:
     def count(self, refusal: Refusal) -> None:
         """Counts an export request that was turned away, and says why once."""
         counting = self.receiver.counting
-        counting.own.add(names.REFUSALS, (refusal.reason,))
+        counting.own.add([refusal_count(refusal.reason)])
         said = f"A request was refused: {refusal.message.partition(': ')[0]}"  # The rest may quote the request.
         if refusal.reason in ("too_large", "unreadable"):
             counting.lose("rejected_spans", said)  # How many spans it had is not known, so it counts as one.

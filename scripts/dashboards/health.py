@@ -3,8 +3,10 @@
 from grafana_foundation_sdk.builders import dashboard, stat, table, timeseries
 
 from otel_handoff import _names as names
+from otel_handoff import _rules
 from otel_handoff._names import Metric
 from otel_handoff._names import prometheus_label as label
+from otel_handoff._rules import RULES
 
 from .panels import bars, lines, number, page, ranking, selected, total
 from .promql import FROM, TO, freshest
@@ -13,7 +15,7 @@ RULE = label(names.RULE)
 RESOLUTION = label(names.RESOLUTION)
 PAYLOAD_RESULT = label(names.PAYLOAD_RESULT)
 OUTCOME_RESULT = label(names.OUTCOME_RESULT)
-DESK_RULES = "blocked_resend|escalation|probation_hold"
+DESK_RULES = "|".join(_rules.DESK_RULES)
 
 
 def headline(title: str, description: str, metric: Metric, *matchers: str, alarming: bool = True) -> stat.Panel:
@@ -50,7 +52,10 @@ def build() -> dashboard.Dashboard:
                 f'{PAYLOAD_RESULT}="violated"',
             ),
             headline(
-                "Duplicate side effects", names.RULES["duplicate_effect"], names.FINDINGS, f'{RULE}="duplicate_effect"'
+                "Duplicate side effects",
+                RULES["duplicate_effect"].meaning,
+                names.FINDINGS,
+                f'{RULE}="duplicate_effect"',
             ),
             headline("Telemetry lost", names.LOST.meaning, names.LOST),
         ],
@@ -92,7 +97,7 @@ def build() -> dashboard.Dashboard:
             desk_gauge("Longest wait", names.SHIFT_OLDEST_WAIT),
             bars(
                 "What desks held back",
-                " ".join(names.RULES[rule] for rule in DESK_RULES.split("|")),
+                " ".join(RULES[rule].meaning for rule in DESK_RULES.split("|")),
                 names.FINDINGS,
                 RULE,
                 f'{RULE}=~"{DESK_RULES}"',

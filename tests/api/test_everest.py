@@ -36,7 +36,7 @@ def test_the_tags_the_counters_and_the_file_all_blame_the_handoff(rig):
     said = [span.attributes[name] for name in (names.RUN_RESULT, names.FROM, names.TO, names.CAUSE)]
     assert said == ["failed", "research", "writer", "bad_input"]
     (point,) = rig.points(names.FAILURES)
-    assert tuple(point.attributes.values()) == ("article", "research", "writer", "bad_input")
+    assert tuple(point.attributes.values()) == ("article", "research", "writer", "bad_input", "contract", "agent")
     assert [exemplar.trace_id for exemplar in point.exemplars] == [span.context.trace_id]
     assert all(span.status.is_unset for span in rig.spans)
 

@@ -1,14 +1,9 @@
 """The quick ways through the hot path must give what the thorough ones give."""
 
-import copy
-from unittest import mock
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_handoff._payloads import Digester, glance, scan
-from otel_handoff._pipeline import Tracker
-from tests.engine.test_tracker import PIPELINE, decorated_runs, track
 
 TEXT = st.sampled_from(["", "plain", "a=b", "f(a='b')", "{'a': 1}", '{"a": 1}', "[object Object]", "\ud800", "x" * 300])
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | TEXT | st.tuples(TEXT)
@@ -32,14 +27,3 @@ def test_a_glance_settles_an_ordinary_payload_and_gives_up_on_a_cycle():
     cycle = []
     cycle.append(cycle)
     assert glance(cycle, 1000, False) is None
-
-
-@QUICK
-@given(decorated_runs(), st.booleans())
-def test_a_plain_step_gets_the_tags_that_any_step_gets(records, flag):
-    for record in records:
-        record.has_input = record.has_output = True
-        record.checked, record.counted, record.session = flag, flag, "s" * flag
-    with mock.patch.object(Tracker, "_end_plain_step", return_value=None):
-        _, expected = track(PIPELINE, copy.deepcopy(records))
-    assert track(PIPELINE, records)[1] == expected

@@ -45,7 +45,7 @@ def test_the_example(caplog):
     config = load(EXAMPLE)
     assert list(config.states) == ["troubleshoot/knowledge", "writer", "send_invite"]
     assert config.states["writer"].accepts["properties"] == {"fact": {"type": "string"}}
-    assert config.rules().states["send_invite"].requires == ("confirm",)
+    assert config.for_engine().states["send_invite"].requires == ("confirm",)
     assert config.workstreams["Routing calibration"][1] == "chitchat -> chitchat"
     assert caplog.records == []
 

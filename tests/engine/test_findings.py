@@ -1,7 +1,7 @@
 import pytest
 
+from otel_handoff._checks.across_runs import link_session
 from otel_handoff._config import load_config
-from otel_handoff._engine.sessions import link_session
 from tests.engine.traces import agent, attempt, declared_run, outcome, rules, run_of, tool, workflow
 
 EFFECT = {"states": {"send": {"side_effect": True}}}
@@ -140,7 +140,7 @@ def test_agents_that_pass_control_back_and_forth_with_unknown_arguments():
 
 def session(config, *turns, follow=False):
     runs = [run_of(turn, config) for turn in turns]
-    link_session(reversed(runs), load_config(config).rules(), follow)
+    link_session(reversed(runs), load_config(config).for_engine(), follow)
     return runs
 
 

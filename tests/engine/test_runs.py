@@ -9,7 +9,20 @@ def test_the_workflow_is_the_runs_then_the_containers_then_the_service():
 
 
 def test_a_trace_with_no_step_is_no_run():
-    assert judged(span("GET /", 0, 9, model(1, 2), error="E")) == ([], 0)
+    assert judged(span("GET /", 0, 9, model(1, 2))) == ([], 0)
+    assert judged(span("GET /", 0, 9, span("SELECT", 1, 2), error="E")) == ([], 0)
+
+
+def test_a_model_call_under_a_failed_root_is_a_failed_run():
+    for call, origin in ((model(1, 2), "workflow"), (model(1, 2, error="RateLimitError: 429"), "model")):
+        (run,) = judged(span("GET /", 0, 9, call, error="E")).runs
+        assert (run.result, run.last_success, run.first_failure, run.origin) == (
+            "failed",
+            "(start)",
+            "(workflow)",
+            origin,
+        )
+        assert len(run.faults) == 1
 
 
 def test_a_lone_tool_is_an_orphan():

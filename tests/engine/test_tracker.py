@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from otel_handoff._config import load_config
 from otel_handoff._engine.records import Record
+from otel_handoff._live.tracker import Tracker
 from otel_handoff._pipeline import Pipeline
 
 PIPELINE = Pipeline(load_config({}))
@@ -38,13 +39,22 @@ def decorated_runs(draw):
 
 
 def track(pipeline, records):
-    tracker = pipeline.tracker(TRACE, {record.span_id: record for record in records}.get)
-    return tracker, {record.span_id: tracker.end(record) for record in records}
+    """As decorated code does: each step is announced as it begins, while it is still open."""
+    tracker = Tracker(pipeline, TRACE, {record.span_id: record for record in records}.get)
+    starts = [(record.start, 0, record, record.end, record.ending) for record in records]
+    tags = {}
+    for _, is_end, record, end, ending in sorted(starts + [(s[3], 1, *s[2:]) for s in starts], key=lambda m: m[:2]):
+        record.end, record.ending = (end, ending) if is_end else (0, "open")
+        if is_end:
+            tags[record.span_id] = tracker.end(record)
+        elif record.role == "step":
+            tracker.begin(record)
+    return tracker, tags
 
 
 @settings(max_examples=400)
 @given(decorated_runs())
-def test_a_healthy_runs_shortcut_gives_what_the_engine_gives(records):
+def test_the_trackers_own_tree_gives_what_the_engines_gives(records):
     expected = PIPELINE.judge(copy.deepcopy(records), whole=False).runs
     tracker, _ = track(PIPELINE, records)
     assert tracker.close([]) == expected

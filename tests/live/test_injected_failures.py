@@ -14,22 +14,23 @@ HOOKS = [
     "_api.blocks.define",
     "_api.execution.tracing",
     "_api.execution.current_branch",
-    "_api.execution.scan_input",
-    "_api.execution.scan_output",
+    "_pipeline.inspection.Inspector.see_input",
+    "_pipeline.inspection.Inspector.see_output",
     "_api.execution.digests_of",
     "_api.execution.write_error",
-    "_api.execution.write_tags",
+    "_live.tagger.write_tags",
     "_api.notes.define",
     "_live.attempt_scope.AttemptScope.claim",
     "_live.run_closer.write_verdict",
     "_live.counters.CounterStore.add_run",
     "_live.open_runs.OpenRuns.enter",
-    "_live.tagger.Tagger.close",
-    "_live.tagger.Tagger.end",
-    "_live.tagger.Tagger.end_foreign",
+    "_live.run_closer._judge",
+    "_live.tagger.end_span",
+    "_live.tagger.begin_step",
+    "_live.processor.end_foreign",
     "_pipeline.Pipeline.reduce",
-    "_pipeline.Tracker.close",
-    "_pipeline.Tracker.end",
+    "_live.tracker.Tracker.close",
+    "_live.tracker.Tracker.end",
 ]
 
 
@@ -77,7 +78,7 @@ def test_a_failure_is_counted_and_logged_once(rig, monkeypatch, caplog, hook):
 
 
 def test_even_the_log_may_fail(rig, monkeypatch):
-    monkeypatch.setattr("otel_handoff._pipeline.Tracker.end", broken)
+    monkeypatch.setattr("otel_handoff._live.tracker.Tracker.end", broken)
     monkeypatch.setattr(logging.Logger, "warning", broken)
     app(rig)
     assert rig.lost["internal_error"]
@@ -100,9 +101,9 @@ def test_runaway_recursion_ends_as_it_would_without_the_package(rig):
 
 
 def test_an_interrupt_is_not_swallowed(rig, monkeypatch):
-    def interrupt(*args):
+    def interrupt(*args, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("otel_handoff._api.execution.scan_input", interrupt)
+    monkeypatch.setattr("otel_handoff._pipeline.inspection.Inspector.see_input", interrupt)
     with pytest.raises(KeyboardInterrupt):
         oh.agent("a")(lambda: None)()

@@ -251,8 +251,8 @@ def test_series_overflow_before_the_sdks_own_limit():
     store = counters.CounterStore()
     for source in range(100):
         for target in range(100):
-            store.add(names.TRANSITIONS, ("w", str(source), str(target)))
-    store.add(names.RUNS, ("\ud800", "ok"))
+            store.add([(names.TRANSITIONS, ("w", str(source), str(target)), 1)])
+    store.add([(names.RUNS, ("\ud800", "ok"), 1)])
     series = store.series(names.TRANSITIONS)
     assert (len(series), sum(each.value for each in series)) == (counters.MAX_SERIES + 1, 10_000)
     assert store.series(names.RUNS)[0].labels == ("(other)", "ok")

@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from otel_handoff import _names as names
+from otel_handoff._rules import RULES
 from tests.stack.files import CONFIG, ROOT, alerts, dashboard, load, panels, rules
 
 SERVICES = load(ROOT / "docker-compose.yml")["services"]
@@ -73,7 +74,7 @@ def test_queries_use_the_catalogue():
     labels = {names.prometheus_label(label) for metric in METRICS for label in metric.labels}
     assert set(re.findall(r"(?<![:\w])handoff_\w+", f"{on_panels} {in_rules} {in_alertmanager}")) <= metrics | labels
     assert all(metric in on_panels for metric in metrics)
-    for label, known in (("handoff_rule", names.RULES), ("handoff_reason", names.LOST_REASONS)):
+    for label, known in (("handoff_rule", RULES), ("handoff_reason", names.LOST_REASONS)):
         used = re.findall(rf'{label}[=!~]+"([^"]+)"', f"{on_panels} {in_rules}")
         assert used and set("|".join(used).split("|")) <= set(known)
 

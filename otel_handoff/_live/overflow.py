@@ -1,8 +1,9 @@
 """What a live run keeps past its limit of spans: only what can change the verdict, and counts of the rest."""
 
 from collections import Counter
+from collections.abc import Iterable
 
-from otel_handoff._engine.records import Record
+from otel_handoff._engine.records import Ending, Record
 from otel_handoff._engine.runs import Transition
 from otel_handoff._names import OTHER
 
@@ -10,8 +11,12 @@ _MAX_PAIRS = 1024
 
 
 class Overflow:
+    """Made when a tracker's `records` first hold `room`. It lets them grow to twice that."""
+
     def __init__(self, records: dict[str, Record], room: int) -> None:
         self.dropped = 0
+        self.troubled: set[str] = set()
+        """The scopes whose last kept step did not end well. The next one that does shows that they went on."""
         self._records = records
         self._room = room
         self._needed = {kept.parent_id for kept in records.values()}
@@ -28,9 +33,13 @@ class Overflow:
         self._records[record.span_id] = record
         return True
 
-    def count(self, source: str, state: str) -> None:
-        pair = source, state
-        self._pairs[pair if pair in self._pairs or len(self._pairs) < _MAX_PAIRS else (OTHER, OTHER)] += 1
+    def note_ending(self, scope_id: str, ending: Ending) -> None:
+        (self.troubled.discard if ending == "well" else self.troubled.add)(scope_id)
+
+    def count(self, transitions: Iterable[Transition]) -> None:
+        for transition in transitions:
+            pair = transition.source, transition.target
+            self._pairs[pair if pair in self._pairs or len(self._pairs) < _MAX_PAIRS else (OTHER, OTHER)] += 1
 
     def transitions(self) -> list[Transition]:
         """Those of the steps that were not kept."""

@@ -2,8 +2,10 @@
 
 from collections import deque
 
-from otel_handoff._engine.records import Finding, Rules
-from otel_handoff._engine.tree import StepNode
+from otel_handoff._checks.check import Check
+from otel_handoff._engine.problems import Evidence, Problem
+from otel_handoff._engine.records import Rules
+from otel_handoff._engine.steps import StepNode
 
 LONGEST_CYCLE = 16
 BLIND_ROUNDS = 50
@@ -50,7 +52,7 @@ class LoopWatch:
         self._blind = self._count = 0
         self._reported = False
 
-    def see(self, node: StepNode) -> Finding | None:
+    def see(self, node: StepNode) -> Problem | None:
         recent = self._recent
         # Retries have their own rule, and parallel copies of a step are no cycle.
         if self._reported or node.ending != "well" or (recent and node.begun < recent[-1].end):
@@ -69,7 +71,7 @@ class LoopWatch:
                 self._count_round(earlier)
         return self._count_round(node)
 
-    def _count_round(self, node: StepNode) -> Finding | None:
+    def _count_round(self, node: StepNode) -> Problem | None:
         digest = node.record.digest
         self._count += 1
         self._blind = 0 if digest else self._blind + 1
@@ -84,9 +86,21 @@ class LoopWatch:
             return self._report(period, f"{rounds} times, with arguments that cannot be compared")
         return None
 
-    def _report(self, period: int, how: str) -> Finding:
+    def _report(self, period: int, how: str) -> Problem:
         self._reported = True
         cycle = list(self._recent)[-period:]
         names = " -> ".join(node.state for node in (*cycle, cycle[0]))
         spans = tuple(node.record.span_id for node in cycle)
-        return Finding("loop", cycle[-1].state, None, f"{names} ran {how}", spans)
+        return Problem("loop", cycle[-1], f"{names} ran {how}", span_ids=spans)
+
+
+def of_run(evidence: Evidence) -> list[Problem]:
+    tree = evidence.tree
+    problems: list[Problem] = []
+    for scope in (tree.root, *tree.steps):
+        if scope.history is not None and len(scope.history.nodes) >= tree.rules.shortest_loop:
+            problems += filter(None, map(LoopWatch(tree.rules).see, scope.history.nodes))
+    return problems
+
+
+CHECK = Check(rules=("loop",), run=of_run)

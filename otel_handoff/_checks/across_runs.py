@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from operator import attrgetter
 
-from otel_handoff._engine.effects import Ledger, acted
-from otel_handoff._engine.policy import approval_detail
+from otel_handoff._checks.side_effects import Ledger, acted
+from otel_handoff._checks.state_policy import approval_detail
 from otel_handoff._engine.records import Rules
 from otel_handoff._engine.runs import NO_STEP, Run
+from otel_handoff._engine.verdict import amend, decide
 from otel_handoff._names import START
 
 
@@ -25,14 +26,14 @@ def link_session(runs: Iterable[Run], rules: Rules, follow: bool = False) -> Non
     approved: set[str] = set()
     last_state = ""
     for run in sorted(runs, key=attrgetter("start", "run_id")):
-        run.findings = [f for f in run.findings if not (f.rule == "missing_approval" and f.detail in approved)]
+        _honour_approvals(run, approved)
         reported = {f.span_ids[-1] for f in run.findings if f.rule in ("duplicate_effect", "possible_duplicate")}
         effects = [step for step in run.steps if acted(step)]
         for step in effects:
             # A user may well ask for the same thing twice, so equal arguments count only in a resumed run.
             finding = ledger.repeat_by(step, by_arguments=run.resumed)
             if finding is not None and step.span_id not in reported:
-                run.findings.append(finding)
+                amend(run, finding, rules)
         for step in effects:
             ledger.add(step)
 
@@ -43,6 +44,15 @@ def link_session(runs: Iterable[Run], rules: Rules, follow: bool = False) -> Non
         approved.update(approval_detail(step.state) for step in well if step.state not in refused)
         if top_level := [step for step in well if step.scope == NO_STEP]:
             last_state = max(reversed(top_level), key=attrgetter("end")).state
+
+
+def _honour_approvals(run: Run, approved: set[str]) -> None:
+    run.findings = [f for f in run.findings if not (f.rule == "missing_approval" and f.detail in approved)]
+    missing = {finding.span_ids[-1] for finding in run.findings if finding.rule == "missing_approval"}
+    faults = [fault for fault in run.faults if fault.rule != "missing_approval" or fault.span_id in missing]
+    if len(faults) < len(run.faults):
+        run.faults = faults
+        decide(run)
 
 
 def _carry_on(run: Run, state: str) -> None:

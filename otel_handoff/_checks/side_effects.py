@@ -1,5 +1,7 @@
-"""Findings on side effects that may have happened twice."""
+"""Side effects that may have happened twice."""
 
+from otel_handoff._checks.check import Check
+from otel_handoff._engine.problems import Evidence, Problem
 from otel_handoff._engine.records import Finding
 from otel_handoff._engine.runs import Step
 
@@ -71,20 +73,27 @@ def _finding(earlier: Step, step: Step, shared: str) -> Finding:
     return Finding(rule, step.state, None, detail, (earlier.span_id, step.span_id))
 
 
-def check_effects(steps: list[Step], previous: list[Step | None]) -> list[Finding]:
-    """`previous` holds, for each step, the attempt before it."""
-    findings = []
-    ledger = Ledger()
-    for step, before in zip(steps, previous, strict=True):
-        if not acted(step):
+def of_run(evidence: Evidence) -> list[Problem]:
+    steps, problems = evidence.run.steps, []
+    ledger = None
+    for index, step in enumerate(steps):
+        if not (step.side_effect and acted(step)):
             continue
-        finding = ledger.repeat_by(step)
-        retried = before is not None and before.state == step.state and before.ending == "error" and acted(before)
-        if finding is None and before is not None and retried and not (key_of(step) and key_of(step) == key_of(before)):
-            keys = "a changed idempotency key" if key_of(step) and key_of(before) else "no idempotency key"
-            detail = f"retried after an error with {keys}"
-            finding = Finding("unkeyed_retry", step.state, None, detail, (before.span_id, step.span_id))
-        if finding is not None:
-            findings.append(finding)
+        node, ledger = evidence.tree.steps[index], ledger or Ledger()
+        finding = ledger.repeat_by(step) or (node.previous and _unkeyed_retry(steps[node.previous.index], step))
+        if finding:
+            problems.append(Problem(finding.rule, node, finding.detail, span_ids=finding.span_ids))
         ledger.add(step)
-    return findings
+    return problems
+
+
+def _unkeyed_retry(before: Step, step: Step) -> Finding | None:
+    retried = before.state == step.state and before.ending == "error" and acted(before)
+    if not retried or (key_of(step) and key_of(step) == key_of(before)):
+        return None
+    keys = "a changed idempotency key" if key_of(step) and key_of(before) else "no idempotency key"
+    detail = f"retried after an error with {keys}"
+    return Finding("unkeyed_retry", step.state, None, detail, (before.span_id, step.span_id))
+
+
+CHECK = Check(rules=("duplicate_effect", "possible_duplicate", "unkeyed_retry"), run=of_run)

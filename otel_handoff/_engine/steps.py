@@ -1,0 +1,136 @@
+"""A step as the engine works on it, and the history of the steps inside it."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Container
+from typing import Literal
+
+from msgspec import Struct
+
+from otel_handoff._engine.records import Basis, Ending, Record
+from otel_handoff._engine.runs import NO_STEP
+from otel_handoff._names import START
+
+LOOK_BACK = 32
+"""How many earlier steps or model calls are searched for one, so that the cost of a step is bounded."""
+
+Edges = tuple[tuple[str, str], ...]
+
+
+class StepNode(Struct, eq=False):
+    """A step. The run's root, and a top-level container that failed, are nodes in the state `(workflow)`."""
+
+    record: Record
+    state: str
+    start: int
+    end: int
+    ending: Ending
+    scope: StepNode | None = None
+    """The enclosing step, or the root. Only the root has none."""
+    outer: StepNode | None = None
+    """Where an error would go next: the scope, or a failed container in between."""
+    batch: str = ""
+    """Steps of one scope that share it are parallel."""
+    edges: Edges = ()
+    """The graph of the container around it."""
+    begun: int = 0
+    """Its start, or that of the earliest step that it is parallel with."""
+    index: int = NO_STEP
+    """Its place among the run's steps."""
+
+    # What lies inside it
+    steps: list[StepNode] = []
+    calls: list[Record] = []
+    """Its own model calls, in order of start."""
+    history: History | None = None
+    batches: dict[str, StepNode] | None = None
+    """The earliest inner step of each batch."""
+    latest: dict[tuple[str, str], StepNode] | None = None
+    """The inner step of each state and task that began last."""
+    last_turn: Record | None = None
+    caught: Record | None = None
+    """A nested span of the same name whose error this step caught."""
+
+    # What came before it
+    source: str = START
+    """Its predecessor's state."""
+    source_node: StepNode | None = None
+    basis: Basis = "order"
+    announced: Announcement | None = None
+    previous: StepNode | None = None
+    """The attempt before this one."""
+    attempt_kind: Literal["", "retry", "fallback"] = ""
+    linked: object = False
+    """The attempt identity under which `previous` was worked out; False until then."""
+
+    healed: bool = False
+    """A later attempt ended well."""
+    excused: bool = False
+    """A passed outcome names it."""
+
+    def last_inside(self, time: int) -> StepNode | None:
+        """The last step directly inside it that had ended well by then."""
+        return None if self.history is None else self.history.last_by(time)
+
+
+class Announcement(Struct):
+    """A handoff, or a step's word on its successor, that waits for its target to begin."""
+
+    time: int
+    sender: StepNode | None
+    handoff: Record | None = None
+
+
+class History:
+    """The steps of one scope that ended well, in order of their end. Each question costs O(log n)."""
+
+    __slots__ = ("_differs", "_ends", "_latest_begun", "nodes")
+
+    def __init__(self) -> None:
+        self.nodes: list[StepNode] = []
+        self._ends: list[int] = []
+        self._latest_begun: list[int] = []
+        self._differs: list[int] = []  # For each step, the nearest one before it that is in another state.
+
+    def add(self, node: StepNode) -> None:
+        nodes = self.nodes
+        if nodes:
+            self._ends.append(node.end if node.end > self._ends[-1] else self._ends[-1])
+            self._latest_begun.append(node.begun if node.begun > self._latest_begun[-1] else self._latest_begun[-1])
+            self._differs.append(self._differs[-1] if nodes[-1].state == node.state else len(nodes) - 1)
+        else:
+            self._ends.append(node.end)
+            self._latest_begun.append(node.begun)
+            self._differs.append(-1)
+        nodes.append(node)
+
+    def ended_by(self, time: int) -> int:
+        """How many had ended by then."""
+        return bisect_right(self._ends, time)
+
+    def last_by(self, time: int) -> StepNode | None:
+        count = bisect_right(self._ends, time)
+        return self.nodes[count - 1] if count else None
+
+    def has_rival(self, count: int) -> bool:
+        """Whether, of the first `count`, one in another state than the last was also followed by no other."""
+        rival = self._differs[count - 1]
+        return rival >= 0 and self._ends[rival] > self._latest_begun[count - 1]
+
+    def named(self, count: int, states: Container[str], *, current: bool = False) -> StepNode | None:
+        """The latest of the first `count` in one of `states`; if `current`, only one that no other has followed."""
+        for position in range(count - 1, max(count - 1 - LOOK_BACK, -1), -1):
+            if current and position < count - 1 and self._ends[position] <= self._latest_begun[count - 1]:
+                break
+            if self.nodes[position].state in states:
+                return self.nodes[position]
+        return None
+
+    def forget_all_but(self, count: int) -> None:
+        """Drops the older steps of a very long scope."""
+        kept = self.nodes[-count:]
+        for column in (self.nodes, self._ends, self._latest_begun, self._differs):
+            column.clear()
+        for node in kept:
+            self.add(node)
