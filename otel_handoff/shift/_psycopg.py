@@ -4,7 +4,7 @@ No setting does this: `statement_timeout` needs a server that runs, and TCP's ti
 server's kernel, or a proxy, still acknowledges packets.
 """
 
-import time
+import selectors
 from collections.abc import Generator
 from typing import Any
 
@@ -20,16 +20,16 @@ class ImpatientConnection(psycopg.Connection[Any]):
         return super().wait(self._until_silent(gen), *args, **kwargs)
 
     def _until_silent(self, exchange: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        heard = time.monotonic()
         try:
             wanted = next(exchange)
             while True:
-                ready = yield wanted  # psycopg resumes this ten times a second, also when the socket is not ready
-                if ready:
-                    heard = time.monotonic()
-                elif time.monotonic() - heard >= self.patience:
+                # The waiting is done here, since early psycopg 3.2 never comes back while the socket is silent.
+                with selectors.DefaultSelector() as selector:
+                    selector.register(self.fileno(), wanted)
+                    ready = selector.select(self.patience)
+                if not ready:
                     self.pgconn.finish()
                     raise psycopg.OperationalError(f"the server did not answer for {self.patience:g} s")
-                wanted = exchange.send(ready)
+                wanted = exchange.send((yield wanted))
         except StopIteration as end:
             return end.value
