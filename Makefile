@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q
 
-.PHONY: demo test lint test-sdk test-python test-frameworks test-stack test-browser test-node test-postgres test-install bench docs clean
+.PHONY: demo test lint test-sdk test-python test-frameworks test-stack test-pull test-browser test-node test-postgres test-install bench docs clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -39,6 +39,15 @@ test-frameworks: .venv/dev
 test-stack: .venv/dev
 	scripts/get-backends .envs/backends
 	$(PYTEST) -m stack tests/stack
+
+.envs/phoenix: SERVER := arize-phoenix 'opentelemetry-sdk<1.46' 'opentelemetry-instrumentation>=0.60b0'
+.envs/mlflow: SERVER := mlflow
+.envs/phoenix .envs/mlflow: | .venv/dev
+	$(BIN)/uv venv --quiet --python $(BIN)/python $@
+	$(BIN)/uv pip install --quiet --python $@ $(SERVER) || { rm -rf $@; exit 1; }
+
+test-pull: .venv/dev .envs/phoenix .envs/mlflow
+	$(PYTEST) -s -m pull tests/pull
 
 test-browser test-node test-postgres test-install: test-%: .venv/dev
 	$(PYTEST) -m $*

@@ -17,12 +17,13 @@ class TieBook:
 
     def add(self, joins: Iterable[tuple[str, str]], late: Iterable[Outcome]) -> None:
         for pair in joins:
-            first, second = sorted(map(self._leader, pair))
+            first, second = sorted(map(self.leader, pair))
             self._leaders[first] = self._leaders[second] = first
         for outcome in late:
             self._late.setdefault(outcome.run_id, {})[outcome] = None
 
-    def _leader(self, trace_id: str) -> str:
+    def leader(self, trace_id: str) -> str:
+        """The trace that stands for this one's group."""
         leaders = self._leaders
         while (above := leaders.get(trace_id, trace_id)) != trace_id:
             leaders[trace_id] = leaders[above]  # halves the path
@@ -35,10 +36,10 @@ class TieBook:
         late: dict[int, dict[str, list[Outcome]]] = {}
 
         def bucket(trace_id: str) -> int:
-            return bucket_of(self._leader(trace_id) if of_group else trace_id)
+            return bucket_of(self.leader(trace_id) if of_group else trace_id)
 
         for trace_id in sorted(self._leaders):
-            groups.setdefault(bucket(trace_id), {})[trace_id] = self._leader(trace_id)
+            groups.setdefault(bucket(trace_id), {})[trace_id] = self.leader(trace_id)
         for run_id, outcomes in self._late.items():
             in_order = sorted(outcomes, key=lambda outcome: (outcome.time, outcome.name, outcome.result))
             for trace_id in (run_id, run_id.rpartition("-")[0] or run_id):  # a run's id is TRACE or TRACE-SPAN

@@ -20,6 +20,7 @@ COMMANDS = {
     "Get traces": {
         "demo": "Run a support agent with seeded faults, and show its matrix.",
         "run": "Run your own program with its agents traced.",
+        "pull": "Fetch traces from Jaeger, Tempo, Phoenix, MLflow, Langfuse or LangSmith.",
         "serve": "Receive OTLP from any language, and tag, count and forward it.",
     },
     "Find where it breaks": {

@@ -124,7 +124,11 @@ def _from_iso(text: str) -> int:
 
 def as_text(value: object) -> str:
     """Text as it is, anything else as JSON: how instrumentations write payloads."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else as_json(value)
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def as_mapping(value: object) -> dict[str, Any]:

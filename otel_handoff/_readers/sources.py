@@ -20,7 +20,7 @@ _KNOWN_OTHERS = (
     (re.compile(rb"[^\n]*(?:last_success|first_failure)"), "labels, not traces; pass it with --labels"),
     (re.compile(rb"(?i)[^\n{]*trace_?id[^\n{]*[,;\t]"), "a table, and traces are not read from CSV; export JSON"),
 )
-_FORMATS = "OTLP JSON or protobuf, Tempo, Jaeger, Zipkin v2, the console exporter, Phoenix, Langfuse, AgentInspect"
+_FORMATS = "OTLP, Tempo, Jaeger, Zipkin v2, the console exporter, Phoenix, Langfuse, LangSmith, MLflow, AgentInspect"
 
 
 class Source(NamedTuple):

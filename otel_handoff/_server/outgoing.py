@@ -6,12 +6,13 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from otel_handoff import _names as names
-from otel_handoff._dialects.tags import TagEvent, step_tags, verdict_tags, write_evidence
+from otel_handoff._dialects.tags import TagEvent, step_tags, verdict_tags
 from otel_handoff._engine.blame import confirm_marks
 from otel_handoff._engine.records import Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._live import losses
 from otel_handoff._live.directory import TraceDirectory
+from otel_handoff._pipeline.evidence import add_evidence
 from otel_handoff._server import limits
 from otel_handoff._server.counting import Counting
 from otel_handoff._server.held_spans import JSON, PROTOBUF, Format, Held, Pieces, has_valid_ids
@@ -61,8 +62,8 @@ class Outgoing:
         for span_id, span in held.items():
             record, step = by_id[span_id], tags.get(span_id)
             own, findings = span.tags_and_findings()
-            if self._strips and (record.role != "other" or record.ending != "well"):
-                findings = _add_evidence(own, findings, record, step or {}, span.end)
+            if self._strips:
+                findings = add_evidence(own, findings, record, step or {}, span.end)
             if span.stored is not None:
                 self._to_store.append(_completed(JSON, span.stored, own, findings))
             if span.sent is not None:
@@ -143,25 +144,6 @@ def _request(form: Format, spans: list[Pieces]) -> bytes:
     for span in spans:
         batches.setdefault(span.resource, {}).setdefault(span.scope, []).append(span)
     return form.request(batches)
-
-
-def _add_evidence(
-    own: dict[str, Any], findings: list[Event], record: Record, step: dict[str, Any], end: int
-) -> list[Event]:
-    """Adds to a span's own tags what its content showed, and gives its findings."""
-    attributes: dict[str, Any] = {names.SESSION_ID: record.session} if record.session else {}
-    if record.dialect and step.get(names.BASIS) == "declared":  # Some frameworks declare it only in their content.
-        attributes |= {key: step[key] for key in (names.FROM, names.FROM_SPAN_ID, names.BASIS) if key in step}
-    events: list[TagEvent] = []
-    write_evidence(record, attributes, events)
-    if names.PAYLOAD_RESULT in own and not record.violations:
-        attributes.pop(names.PAYLOAD_RESULT, None)  # The app's own also tells of garbling.
-    own |= attributes
-    if not events:
-        return findings
-    # The record holds the broken contracts that the span came with, and any that were found here.
-    kept = [event for event in findings if event.attributes.get(names.RULE) != "contract"]
-    return kept + [Event(name, end, found) for name, found in events]
 
 
 def _tagged(own: dict[str, Any], record: Record, step: dict[str, Any] | None) -> dict[str, Any]:

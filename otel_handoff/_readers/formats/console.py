@@ -18,6 +18,10 @@ class _Context(Struct):
     span_id: Id
 
 
+class _Parent(Struct):
+    span_id: Id = None
+
+
 class _Status(Struct):
     status_code: str | int = 0
     description: str | None = None
@@ -38,6 +42,8 @@ class _Span(Struct):
     name: str = ""
     kind: str | int = 0
     parent_id: Id = None
+    parent: _Parent | str | None = None
+    """In place of `parent_id`, where the span's own fields were dumped, as any-agent does."""
     start_time: Time = 0
     end_time: Time = 0
     status: _Status = field(default_factory=_Status)
@@ -55,11 +61,12 @@ def claims(row: dict[str, Any]) -> bool:
 
 def read(row: dict[str, Any]) -> list[Span]:
     span = parse(row, _Span)
+    parent = span.parent_id or (span.parent.span_id if isinstance(span.parent, _Parent) else None)
     return [
         Span(
             trace_id=fields.trace_id(span.context.trace_id),
             span_id=fields.span_id(span.context.span_id),
-            parent_id="" if span.parent_id == "None" else fields.span_id(span.parent_id),
+            parent_id="" if parent == "None" else fields.span_id(parent),
             name=span.name,
             start=fields.nanoseconds(span.start_time, None),
             end=fields.nanoseconds(span.end_time, None),

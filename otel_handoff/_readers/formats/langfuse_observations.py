@@ -38,6 +38,7 @@ class _Observation(Struct, rename="camel"):
     id: Id
     trace_id: Id
     parent_observation_id: Id = None
+    is_root_observation: bool = False
     type: str = "SPAN"
     name: str = ""
     start_time: Time = 0
@@ -87,7 +88,7 @@ def _camel_case(row: object) -> dict[str, Any]:
 
 def _span(observation: _Observation, trace: _Trace) -> Span:
     metadata = fields.within_nesting(fields.as_mapping(observation.metadata))
-    attributes, resource, scope = (fields.as_mapping(metadata.pop(part, None)) for part in _OTLP_PARTS)
+    attributes, resource, scope = (_take(metadata, part) for part in _OTLP_PARTS)
     attributes = _attributes(observation, metadata, retyped(attributes))
     if session := observation.session_id or trace.session_id:
         attributes.setdefault(_names.SESSION_ID, session)
@@ -111,7 +112,14 @@ def _span(observation: _Observation, trace: _Trace) -> Span:
         scope=fields.as_text(scope.get("name") or ""),
         status="unset" if observation.level.strip().upper() in _HARMLESS else fields.status(observation.level),
         status_message=observation.status_message,
+        remote_parent=observation.is_root_observation and bool(parent),  # its parent need not be in Langfuse
     )
+
+
+def _take(metadata: dict[str, Any], part: str) -> dict[str, Any]:
+    """Removes one part and gives it. It is an object in Langfuse 3, and flat keys such as `scope.name` since 4."""
+    flat = [key for key in metadata if key.startswith(f"{part}.")]
+    return fields.as_mapping(metadata.pop(part, None)) | {key[len(part) + 1 :]: metadata.pop(key) for key in flat}
 
 
 def _attributes(observation: _Observation, metadata: dict[str, Any], original: dict[str, Any]) -> dict[str, Any]:
