@@ -7,7 +7,7 @@ from typing import Any
 from opentelemetry import trace
 
 from otel_handoff._guard import guarded
-from otel_handoff._live.endings import type_name
+from otel_handoff._live.exception_endings import type_name
 from otel_handoff._payloads import Digester
 
 MAX_CAUSES = 16

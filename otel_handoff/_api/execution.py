@@ -22,7 +22,7 @@ from otel_handoff._guard import guarded
 from otel_handoff._live import tagger
 from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
 from otel_handoff._live.convert import service_of
-from otel_handoff._live.endings import ending_of
+from otel_handoff._live.exception_endings import ending_of
 from otel_handoff._live.losses import failed
 from otel_handoff._live.open_runs import OPEN_SPANS, RUN_KEY, Key, OpenSpan, key_of
 from otel_handoff._live.processor import newest_processor

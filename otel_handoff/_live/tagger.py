@@ -15,7 +15,7 @@ from otel_handoff._engine.records import Ending, Record
 from otel_handoff._live.attempt_scope import AttemptScope
 from otel_handoff._live.convert import from_sdk, scope_name, span_hex, trace_hex
 from otel_handoff._live.counters import Exemplar
-from otel_handoff._live.endings import ending_of
+from otel_handoff._live.exception_endings import ending_of
 from otel_handoff._live.open_runs import OpenRun, OpenSpan, key_of
 from otel_handoff._live.sampler import ratio_of
 from otel_handoff._live.sdk_internals import attributes_of, has_events, sampler_of, value_limit
