@@ -68,7 +68,7 @@ class _Wrapping:
 
     def __call__(self, func: Function) -> Function:
         target = self._target
-        body = target if inspect.isroutine(target) or isinstance(target, functools.partial) else target.__call__
+        body: Any = target if inspect.isroutine(target) or isinstance(target, functools.partial) else target.__call__
         if inspect.iscoroutinefunction(body):
             return _wrap_coroutine(func, self)
         if inspect.isasyncgenfunction(body):
