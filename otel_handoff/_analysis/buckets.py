@@ -22,6 +22,10 @@ def bucket_of(key: str) -> int:
     return zlib.crc32(key.encode(errors="replace")) % BUCKETS  # hash() differs between processes
 
 
+def no_room(reason: str | None) -> UnreadableInput:
+    return UnreadableInput(f"input this large needs a temporary file, and none can be written ({reason}); set TMPDIR")
+
+
 class Packer(Generic[_T]):
     """Lists to bytes and back. Packed lists can be joined end to end."""
 
@@ -71,9 +75,7 @@ class Buckets:
                 self._file.write(data)
             self._file.flush()
         except OSError as error:
-            raise UnreadableInput(
-                f"input this large needs a temporary file, and none can be written ({error.strerror}); set TMPDIR"
-            ) from None
+            raise no_room(error.strerror) from None
         self._held.clear()
         self._held_bytes = 0
 

@@ -151,7 +151,9 @@ def _refuse_to_overwrite(path: Path) -> None:
 
 def _write_junit(gate: Gate, target: str) -> None:
     if target == "-":
-        click.echo(gate_junit(gate), nl=False)
+        for piece in gate_junit(gate):
+            click.echo(piece, nl=False)
     else:
         Path(target).parent.mkdir(parents=True, exist_ok=True)
-        Path(target).write_bytes(gate_junit(gate))
+        with open(target, "wb") as file:
+            file.writelines(gate_junit(gate))

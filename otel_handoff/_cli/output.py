@@ -57,8 +57,30 @@ def logged_warnings() -> Iterator[None]:
 
 
 def print_json(document: Any) -> None:
-    """Prints ASCII alone, which is valid JSON whatever the terminal's encoding."""
-    click.echo(json.dumps(document, indent=2))
+    """Prints ASCII alone, which is valid JSON whatever the terminal's encoding.
+
+    A value of a dict that is an iterator is printed as a list, one item at a time.
+    """
+    if not (isinstance(document, dict) and any(isinstance(value, Iterator) for value in document.values())):
+        click.echo(json.dumps(document, indent=2))
+    elif sys.stdout is not None:
+        sys.stdout.writelines(_json_pieces(document))
+
+
+def _json_pieces(document: dict[str, Any]) -> Iterator[str]:
+    def indented(value: Any, margin: str) -> str:
+        return json.dumps(value, indent=2).replace("\n", f"\n{margin}")
+
+    for place, (key, value) in enumerate(document.items()):
+        yield f"{',' if place else '{'}\n  {json.dumps(key)}: "
+        if not isinstance(value, Iterator):
+            yield indented(value, "  ")
+            continue
+        count = 0
+        for count, item in enumerate(value, 1):
+            yield f"{'[' if count == 1 else ','}\n    {indented(item, '    ')}"
+        yield "\n  ]" if count else "[]"
+    yield "\n}\n"
 
 
 @contextlib.contextmanager

@@ -1,7 +1,11 @@
 """`otel-handoff sessions`"""
 
+import functools
+import itertools
+
 import click
 
+from otel_handoff._analysis.spool import Spool
 from otel_handoff._cli.arguments import ambiguous_id, limit_option, newest, take_id
 from otel_handoff._cli.common import json_option, reading
 from otel_handoff._cli.output import note, print_json, stdout
@@ -29,22 +33,26 @@ def command(source: Input, session: str | None, limit: int | None, as_json: bool
 
 
 def _list(source: Input, limit: int, as_json: bool) -> None:
-    sessions: dict[str, Session] = {}
+    turns: Spool[Session] = Spool()
     alone = 0
     for run in source.runs():
         if run.session:
-            sessions.setdefault(run.session, Session(run.session)).add(run)
+            turns.add(0, run.session, Session.of(run))
         else:
             alone += 1
-    listed = sorted(sessions.values(), key=lambda session: (session.start, session.id))[-limit:]
+    sessions: Spool[Session] = Spool()
+    for _, own in itertools.groupby(turns, lambda turn: turn.id):
+        session = functools.reduce(Session.joined, own)
+        sessions.add(session.start, session.id, session)
+    listed = sessions.last(limit)
     if as_json:
-        print_json({"sessions": [session.to_json() for session in listed], "runs_without_session": alone})
-    elif not listed:
+        print_json({"sessions": (session.to_json() for session in listed), "runs_without_session": alone})
+    elif not sessions:
         note(f"No session in {counted(alone, 'run')}. Runs share one through run(session=...) or session.id.")
     else:
         print_sessions(stdout(), listed)
         rest = f", and {counted(alone, 'run')} in none" if alone else ""
-        cut = f" The newest {len(listed):,} are listed; --limit 0 lists all." if len(listed) < len(sessions) else ""
+        cut = f" The newest {limit:,} are listed; --limit 0 lists all." if 0 < limit < len(sessions) else ""
         note(f"{counted(len(sessions), 'session')}{rest}.{cut}")
 
 
@@ -60,10 +68,8 @@ def _show(source: Input, wanted: str, as_json: bool) -> None:
         raise UserError(f"{wanted!r} is no file, and no session in {place}. 'otel-handoff sessions' lists them.")
     if wanted not in found and len(found) > 1:
         raise ambiguous_id(wanted, len(found), "session", found)
-    session = Session(wanted if wanted in found else next(iter(found)))
-    runs = sorted(found[session.id], key=lambda run: (run.start, run.run_id))
-    for run in runs:
-        session.add(run)
+    runs = sorted(found.get(wanted) or next(iter(found.values())), key=lambda run: (run.start, run.run_id))
+    session = functools.reduce(Session.joined, map(Session.of, runs))
     if as_json:
         print_json(timeline_json(session, runs))
     else:

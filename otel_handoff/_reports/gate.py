@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from otel_handoff import _rules
+from otel_handoff._analysis.spool import Spool
 from otel_handoff._engine.runs import Run
 from otel_handoff._reports import run_text
 
@@ -69,8 +70,10 @@ class Gate:
     def __init__(self, policy: Policy, keep_passing: bool = False) -> None:
         self.policy = policy
         self.results: Counter[str] = Counter()
-        self.cases: list[Case] = []
-        """The runs that break a rule; all runs under `keep_passing`."""
+        self.cases: Spool[Case] = Spool()
+        """The runs that break a rule, or all runs under `keep_passing`, in order of their start."""
+        self.broken = 0
+        """How many runs break a rule."""
         self.outcomes = 0
         self.damage: list[str] = []
         """Why the input cannot be trusted to be whole."""
@@ -93,15 +96,13 @@ class Gate:
         violations = tuple(
             Violation(*broken, run.run_id, run.trace_id, run.workflow) for broken in self._broken(run, bool(rated))
         )
+        self.broken += bool(violations)
         if violations or self._keep_passing:
-            self.cases.append(Case(run.run_id, run.workflow, run.start, run.end, violations))
-
-    def ordered_cases(self) -> list[Case]:
-        return sorted(self.cases, key=lambda case: (case.start, case.run_id))
+            self.cases.add(run.start, run.run_id, Case(run.run_id, run.workflow, run.start, run.end, violations))
 
     @property
-    def violations(self) -> list[Violation]:
-        return [violation for case in self.ordered_cases() for violation in case.violations]
+    def violations(self) -> Iterator[Violation]:
+        return (violation for case in self.cases for violation in case.violations)
 
     @property
     def rates(self) -> list[Rate]:
@@ -109,12 +110,7 @@ class Gate:
 
     @property
     def passed(self) -> bool:
-        return (
-            bool(self.results)
-            and not self.damage
-            and not any(case.violations for case in self.cases)
-            and all(rate.passed for rate in self.rates)
-        )
+        return bool(self.results) and not self.damage and not self.broken and all(rate.passed for rate in self.rates)
 
     def _has_failed(self, run: Run) -> bool:
         if self.policy.behavioral:

@@ -1,8 +1,8 @@
 """Sessions: a list of them, and one as a timeline of its runs, handoffs, retries and side effects."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rich.console import Console
@@ -22,20 +22,29 @@ class Session:
     """A session's totals."""
 
     id: str
-    start: int = 0
-    end: int = 0
-    results: Counter[str] = field(default_factory=Counter)
-    findings: int = 0
-    retries: int = 0
-    side_effects: int = 0
+    start: int
+    end: int
+    results: Counter[str]
+    findings: int
+    retries: int
+    side_effects: int
 
-    def add(self, run: Run) -> None:
-        self.start = min(self.start or run.start, run.start)
-        self.end = max(self.end, run.end)
-        self.results[run.result] += 1
-        self.findings += len(run.findings)
-        self.retries += sum(bool(step.attempt_kind) for step in run.steps)
-        self.side_effects += sum(step.side_effect for step in run.steps)
+    @classmethod
+    def of(cls, run: Run) -> "Session":
+        """Those of one run."""
+        retries, effects = sum(bool(step.attempt_kind) for step in run.steps), sum(s.side_effect for s in run.steps)
+        return cls(run.session or "", run.start, run.end, Counter([run.result]), len(run.findings), retries, effects)
+
+    def joined(self, other: "Session") -> "Session":
+        return Session(
+            self.id,
+            min(self.start or other.start, other.start),
+            max(self.end, other.end),
+            self.results + other.results,
+            self.findings + other.findings,
+            self.retries + other.retries,
+            self.side_effects + other.side_effects,
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -49,20 +58,18 @@ class Session:
         }
 
 
-def print_sessions(console: Console, sessions: Sequence[Session]) -> None:
+def print_sessions(console: Console, sessions: Iterable[Session]) -> None:
     """The id comes last and is never folded, so that it can be pasted however long it is."""
-    lines = [Text(f"{'started':<19}  runs  failed  findings  retries  effects  session", "bold")]
-    lines += [
-        Text.assemble(
+    console.print(Text(f"{'started':<19}  runs  failed  findings  retries  effects  session", "bold"), soft_wrap=True)
+    for session in sessions:
+        line = Text.assemble(
             (f"{run_text.local_time(session.start):<19}", "dim"),
             f" {session.results.total():>5}",
             (f" {session.results['failed']:>7}", "bold red" if session.results["failed"] else "dim"),
             (f" {session.findings:>9}", "yellow" if session.findings else "dim"),
             f" {session.retries:>8} {session.side_effects:>8}  {plain(session.id)}",
         )
-        for session in sessions
-    ]
-    console.print(Text("\n").join(lines), soft_wrap=True)
+        console.print(line, soft_wrap=True)
 
 
 class Event(NamedTuple):
