@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
-from otel_handoff._cli.filters import Filters, Moment
+from otel_handoff._cli.filters import Moment
 from otel_handoff._cli.source import Input
 from otel_handoff._errors import UnreadableInput, UserError
+from otel_handoff._reports.run_filters import Filters
 
 EXTRAS = {
     "aiohttp": "serve",

@@ -1,30 +1,14 @@
-"""The filters that every reading command takes."""
+"""The type of `--since` and `--until`."""
 
-import re
-import time
-from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import date, datetime, timedelta
-from fnmatch import fnmatchcase
 from typing import Any
 
 import click
 
-from otel_handoff._engine.runs import Run
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_AGE = re.compile(
-    r"-?(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?)(?: ago)?"
-)
-
-
-def named(name: str | None, patterns: Iterable[str]) -> bool:
-    """Whether `name` is one of `patterns`, taken literally or as globs."""
-    return name is not None and any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+from otel_handoff._reports.run_filters import moment_of
 
 
 class Moment(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    """An age, a date or an ISO 8601 time, as nanoseconds since the epoch. With no zone it is local time."""
+    """An age, a date or an ISO 8601 time, as nanoseconds since the epoch."""
 
     name = "time"
 
@@ -32,44 +16,7 @@ class Moment(click.ParamType):  # type: ignore[type-arg, unused-ignore]
         self.end_of_day = end_of_day
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        text = str(value).strip()
         try:
-            if age := _AGE.fullmatch(text.lower()):
-                return time.time_ns() - int(float(age[1]) * _SECONDS[age[2][0]] * 1e9)
-            return round(self._moment(text).timestamp() * 1e6) * 1000
-        except (ValueError, OverflowError, OSError):
-            self.fail(f"{text!r} is no time: write an age (30m, 2h, 7d), 2026-03-01 or 2026-03-01T14:30Z", param, ctx)
-
-    def _moment(self, text: str) -> datetime:
-        days_ago = {"today": 0, "yesterday": 1}.get(text.lower())
-        try:
-            day = date.fromisoformat(text) if days_ago is None else date.today() - timedelta(days_ago)
-        except ValueError:
-            return datetime.now() if text.lower() == "now" else datetime.fromisoformat(text.upper())
-        return datetime.combine(day + timedelta(self.end_of_day), datetime.min.time())
-
-
-@dataclass(frozen=True)
-class Filters:
-    workflows: tuple[str, ...] = ()
-    services: tuple[str, ...] = ()
-    since: int | None = None
-    until: int | None = None
-
-    def given(self) -> list[str]:
-        """The options in use."""
-        values = {
-            "--workflow": self.workflows,
-            "--service": self.services,
-            "--since": self.since,
-            "--until": self.until,
-        }
-        return [option for option, value in values.items() if value not in (None, ())]
-
-    def keep(self, run: Run) -> bool:
-        return (
-            (not self.workflows or named(run.workflow, self.workflows))
-            and (not self.services or named(run.service, self.services))
-            and (self.since is None or run.start >= self.since)
-            and (self.until is None or run.start < self.until)
-        )
+            return moment_of(str(value).strip(), end_of_day=self.end_of_day)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)

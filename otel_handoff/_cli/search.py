@@ -10,7 +10,7 @@ import click
 
 from otel_handoff._cli.arguments import choices, limit_option, newest, suggestion
 from otel_handoff._cli.common import json_option, reading
-from otel_handoff._cli.filters import named
+from otel_handoff._reports.run_filters import named
 from otel_handoff._cli.output import note, print_json, stdout, warn
 from otel_handoff._cli.source import Input
 from otel_handoff._config import split_pair

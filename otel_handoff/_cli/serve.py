@@ -77,6 +77,7 @@ def _seconds(ctx: click.Context, param: click.Parameter, value: float | None) ->
     help=f"The largest request, inflated or not. Default: {DEFAULT_REQUEST_MIB}.",
 )
 @click.option("--trace-url", metavar="URL", help="Link the page's runs to a backend: http://HOST/trace/{trace_id}.")
+@click.option("--labels", metavar="FILE", multiple=True, help="Labels that override pairs on the page. Repeatable.")
 @click.option("--follow-sessions", is_flag=True, help="Let a run carry on from the last turn of its session.")
 @click.option("--split-sessions", is_flag=True, help="Other replicas get some turns, so an approval may lie there.")
 @config_option
@@ -87,6 +88,7 @@ def command(
     forward_headers: str,
     open_memory: int,
     max_request: int,
+    labels: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Receives OTLP traces from any language, judges each trace whole, and shows a live matrix.
@@ -95,6 +97,7 @@ def command(
     out by OTLP if OTEL_EXPORTER_OTLP_METRICS_ENDPOINT or OTEL_EXPORTER_OTLP_ENDPOINT is set.
     """
     require_extra("serve", "aiohttp", "prometheus_client")
+    from otel_handoff._labels.followed import FollowedLabels
     from otel_handoff._server.running import serve
 
     with logged_warnings():
@@ -107,6 +110,7 @@ def command(
         forward_headers=_headers(forward_headers),
         open_bytes=open_memory * 2**20,
         request_bytes=max_request * 2**20,
+        labels=FollowedLabels(labels, settings) if labels else None,
         **options,
     )
     logger, handler = logging.getLogger("opentelemetry"), _ExportWarnings()

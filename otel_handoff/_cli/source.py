@@ -6,13 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from otel_handoff._cli.filters import Filters
 from otel_handoff._cli.output import logged_warnings, note, progress_bar, warn
 from otel_handoff._config import Config, load_config
 from otel_handoff._demo import files as demo_files
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UnknownFormat, UnreadableInput, UserError
 from otel_handoff._reports.plain import counted
+from otel_handoff._reports.run_filters import Filters
 
 if TYPE_CHECKING:
     from otel_handoff._analysis import Read

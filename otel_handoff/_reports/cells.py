@@ -47,6 +47,15 @@ class Cell(Struct):
             fits = mode in self.failure_modes or len(self.failure_modes) < MAX_FAILURE_MODES
             self.failure_modes[mode if fits else OTHER] += 1
 
+    def absorb(self, other: "Cell") -> None:
+        """Adds the counts of a cell of other runs."""
+        for name in self.__struct_fields__[2:]:
+            if theirs := getattr(other, name):
+                setattr(self, name, getattr(self, name) + theirs)
+        if len(self.failure_modes) > MAX_FAILURE_MODES + 1:
+            for mode in [mode for mode in ranked(self.failure_modes) if mode != OTHER][MAX_FAILURE_MODES:]:
+                self.failure_modes[OTHER] += self.failure_modes.pop(mode)
+
     @property
     def pair(self) -> Pair:
         return self.source, self.target

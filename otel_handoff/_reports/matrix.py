@@ -90,6 +90,22 @@ class Matrix:
             cell.recovered += 1
         return cell
 
+    def absorb(self, other: "Matrix") -> None:
+        """Adds a matrix of other runs, with the same config and view, as if each of its runs were added here."""
+        for pair, cell in other.cells.items():
+            self._cell(pair).absorb(cell)
+        for result, count in other.results.items():
+            self.results[result] += count
+        for workflow, count in other.workflows.items():
+            self._count_workflow(workflow, count)
+        self._count_start(other.first_start)
+        self._count_start(other.last_start)
+        for name in ("steps", "unchecked_steps", "ambiguous_steps", "failed_elsewhere", "unassigned"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.overflowed |= other.overflowed
+        for ours, theirs in zip(self._workstreams, other._workstreams, strict=True):
+            ours.cells.update(theirs.cells)
+
     def _cell_of(self, edge: Transition | Fault, lens: Lens | None) -> Cell | None:
         pair = lens.edge(edge) if lens else (edge.source, edge.target)
         return pair and (self.cells.get(pair) or self._cell(pair))
@@ -104,17 +120,23 @@ class Matrix:
 
     def _count_run(self, run: Run) -> None:
         self.results[run.result] += 1
-        fits = run.workflow in self.workflows or len(self.workflows) < MAX_WORKFLOWS
-        self.workflows[run.workflow if fits else OTHER] += 1
-        if run.start:
-            self.first_start = min(self.first_start or run.start, run.start)
-            self.last_start = max(self.last_start, run.start)
+        self._count_workflow(run.workflow, 1)
+        self._count_start(run.start)
         self.steps += len(run.steps)
         for step in run.steps:
             if step.payload == "unchecked":
                 self.unchecked_steps += 1
             if step.basis == "ambiguous":
                 self.ambiguous_steps += 1
+
+    def _count_workflow(self, workflow: str, runs: int) -> None:
+        fits = workflow in self.workflows or len(self.workflows) < MAX_WORKFLOWS
+        self.workflows[workflow if fits else OTHER] += runs
+
+    def _count_start(self, start: int) -> None:
+        if start:
+            self.first_start = min(self.first_start or start, start)
+            self.last_start = max(self.last_start, start)
 
     def _assign(self, own: Pair, seen: Pair) -> None:
         # The run's own pair decides, so a workstream keeps its count at every zoom.

@@ -8,8 +8,8 @@ from otel_handoff._engine.records import Outcome, Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._pipeline import Judged, Pipeline
 from otel_handoff._server import limits
-from otel_handoff._server.board import Board
 from otel_handoff._server.groups import Group, tops_of
+from otel_handoff._server.live_page.board import Board
 from otel_handoff._server.options import Options
 from otel_handoff._server.outgoing import Outgoing
 from otel_handoff._server.sessions import Sessions
@@ -107,8 +107,7 @@ class Closer:
             self._tally.loops(run, group)
 
     def settle(self, group: Group) -> None:
-        for run_id in group.shown:
-            self._board.settle((group.serial, run_id))
+        self._board.settle([(group.serial, run_id) for run_id in group.shown])
         group.shown = ()
 
     def adopt(self, group: Group, other: Group) -> None:

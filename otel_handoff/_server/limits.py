@@ -35,6 +35,15 @@ MAX_RECENT_BYTES = 64 * _MIB
 MAX_REMEMBERED_BYTES = 64 * _MIB
 """The ids of older traces' spans, by which a resent span is known."""
 
+MAX_HISTORY_CELLS = 60_000
+"""In all the time slices of the runs that are older than that. Past it, old slices are joined."""
+
+MAX_HISTORY_OWNERS = 500
+"""Pairs of a workflow and a service that those slices tell apart."""
+
+MAX_EXAMPLE_BYTES = 32 * _MIB
+"""Failed and recovered runs that the page still lists after their traces have left memory."""
+
 MAX_SESSION_BYTES = 16 * _MIB
 MAX_SESSION_RUNS = 50
 """The latest turns of one session that a new turn is held against."""

@@ -1,12 +1,24 @@
 """How the receiver is to run."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from otel_handoff._config import Config
+from otel_handoff._engine.runs import Run
 from otel_handoff._server.limits import DEFAULT_OPEN_MIB, DEFAULT_REQUEST_MIB
 
 CALLER_GRACES = 10
 """The default wait for a remote caller's spans, in grace periods."""
+
+
+class Labels(Protocol):
+    """The files of `--labels`."""
+
+    version: int
+
+    def reread(self) -> str: ...
+    def apply(self, runs: Iterable[Run]) -> Iterator[Run]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,5 +38,6 @@ class Options:
     allow_unauthenticated: bool = False
     allowed_hosts: tuple[str, ...] = ()
     trace_url: str | None = None
+    labels: Labels | None = None
     follow_sessions: bool = False
     split_sessions: bool = False

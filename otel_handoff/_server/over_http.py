@@ -16,7 +16,8 @@ from otel_handoff._live import losses
 from otel_handoff._server import limits
 from otel_handoff._server.access import Access
 from otel_handoff._server.intake import Request
-from otel_handoff._server.pages import Pages
+from otel_handoff._server.live_page.answers import Answer, Answers
+from otel_handoff._server.live_page.query import Query
 from otel_handoff._server.refusals import TRY_AGAIN, Refusal, too_large
 from otel_handoff._server.replies import accepted
 from otel_handoff._server.worker import Worker
@@ -53,6 +54,7 @@ def application(worker: Worker, access: Access) -> web.Application:
             web.post("/v1/traces", routes.export),
             web.get("/", routes.page),
             web.get("/api/matrix", routes.matrix),
+            web.get("/api/run", routes.run),
             web.get("/metrics", routes.metrics),
             web.get("/healthz", routes.health),
         ]
@@ -64,7 +66,7 @@ class _Routes:
     def __init__(self, worker: Worker, access: Access) -> None:
         self._worker = worker
         self._access = access
-        self._pages = Pages(worker.receiver)
+        self._answers = Answers(worker.receiver)
         self._registry = CollectorRegistry(auto_describe=False)
         self._registry.register(worker.receiver.counting)  # type: ignore[arg-type, unused-ignore]
 
@@ -120,15 +122,26 @@ class _Routes:
         return b"".join(chunks)
 
     async def page(self, request: web.Request) -> web.Response:
-        return await self._made(request, self._pages.page, "text/html")
+        query = _query(request)
+        return await self._made(lambda: self._answers.page(query), "text/html")
 
     async def matrix(self, request: web.Request) -> web.Response:
-        return await self._made(request, self._pages.matrix, JSON)
+        if complaint := (query := _query(request)).complaint():
+            raise Refusal("unreadable", complaint)
+        return await self._made(lambda: self._answers.matrix(query), JSON)
 
-    async def _made(self, request: web.Request, make: Callable[[], bytes], content_type: str) -> web.Response:
+    async def run(self, request: web.Request) -> web.Response:
+        """For the page alone, so its JSON may change."""
+        return await self._made(lambda: self._answers.run(request.query.get("id", "")), JSON)
+
+    async def _made(self, make: Callable[[], Answer | None], content_type: str) -> web.Response:
         await self._worker.restored()
         with self._worker.place():
-            return web.Response(body=await self._worker.call(make), content_type=content_type, charset="utf-8")
+            answer = await self._worker.call(make)
+        if answer is None:
+            raise Refusal("unreadable", "No run in memory has that id.", 404)
+        age = {"Age": str(int(answer.age))}
+        return web.Response(body=answer.body, headers=age, content_type=content_type, charset="utf-8")
 
     async def metrics(self, request: web.Request) -> web.Response:
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))
@@ -139,6 +152,13 @@ class _Routes:
         if self._worker.draining:
             raise Refusal("shutting_down", "Shutting down.")
         return web.Response(text="ok\n")
+
+
+def _query(request: web.Request) -> Query:
+    try:
+        return Query.of(request.query.items())
+    except ValueError as error:
+        raise Refusal("unreadable", str(error)[:500]) from None
 
 
 def _refused(request: web.Request, refusal: Refusal) -> web.Response:

@@ -7,11 +7,11 @@ from otel_handoff._analysis.stages import RECORDS, Settings
 from otel_handoff._config import digest_key
 from otel_handoff._engine.records import Record
 from otel_handoff._pipeline import Pipeline
-from otel_handoff._server.board import Board
 from otel_handoff._server.closer import Closer
 from otel_handoff._server.counting import Counting
 from otel_handoff._server.groups import Group
 from otel_handoff._server.intake import Arrival, Batch, Plan, Request, read_request
+from otel_handoff._server.live_page.board import Board
 from otel_handoff._server.memory import Memory
 from otel_handoff._server.options import Options
 from otel_handoff._server.outgoing import Outgoing, Send

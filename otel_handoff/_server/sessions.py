@@ -8,7 +8,7 @@ from otel_handoff._checks.across_runs import link_session, needs_session
 from otel_handoff._engine.records import Finding, Rules
 from otel_handoff._engine.runs import Run
 from otel_handoff._server import limits
-from otel_handoff._server.board import Key
+from otel_handoff._server.live_page.board import Key
 
 _TURN_BYTES = 600
 _SHARE_OF_ONE_SESSION = 16

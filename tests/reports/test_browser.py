@@ -2,8 +2,6 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -152,55 +150,3 @@ def test_the_demos_report_leads_to_a_marked_step(tab, show, tmp_path):
     tab.locator("#flow .tag").first.click()
     tab.locator("[data-run]").first.click()
     expect(tab.locator(".first-failure")).to_have_count(1)
-
-
-@pytest.fixture
-def served():
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200 if server.page else 503)
-            self.send_header("Content-Type", "text/html")
-            self.end_headers()
-            self.wfile.write(server.page.encode())
-
-        def log_message(self, *_):
-            pass
-
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    yield server
-    server.shutdown()
-    server.server_close()
-
-
-def test_a_live_page_keeps_the_readers_place_and_outlasts_its_server(tab, served):
-    def publish(runs):
-        served.page = page_of(runs, refresh_seconds=0.1, notices=["Traces were sampled."])
-
-    publish([])
-    tab.goto(f"http://127.0.0.1:{served.server_port}/")
-    expect(tab.locator(".notice")).to_have_text("Traces were sampled.")
-    runs = [failed("a", "b"), failed("a", "c")]
-    publish(runs)
-    tab.get_by_role("button", name="Rates").click()
-    tab.locator("#suggestion summary").click()
-    cell(tab, "a", "c").focus()
-    tab.evaluate("document.getElementById('hotspots').scrollIntoView()")
-    top = tab.locator("#hotspots").bounding_box()["y"]
-
-    runs += [failed("a", "d", "e"), failed("a", "d", "e")]
-    publish(runs)
-    expect(tab.locator("h1")).to_contain_text("4 of 4")
-    expect(cell(tab, "a", "c")).to_be_focused()
-    expect(cell(tab, "a", "c")).to_have_text("100%", use_inner_text=True)
-    expect(tab.locator("#suggestion pre")).to_be_visible()
-    assert tab.locator("#hotspots").bounding_box()["y"] == pytest.approx(top, abs=2)
-
-    tab.keyboard.press("Enter")
-    expect(tab.locator("#live")).to_have_text("Held while you read")
-    served.page = ""
-    tab.keyboard.press("Escape")
-    expect(tab.locator("#live")).to_contain_text("No answer from the server")
-    expect(tab.locator("h1")).to_contain_text("4 of 4")
-    publish([*runs, run_of("a")])
-    expect(tab.locator("h1")).to_contain_text("4 of 5")

@@ -17,6 +17,7 @@ from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import grpc
+from msgspec import structs
 from prometheus_client.parser import text_string_to_metric_families
 
 from otel_handoff._analysis import Analysis
@@ -25,8 +26,9 @@ from otel_handoff._readers import otlp_protobuf
 from otel_handoff._readers.otlp_writer import encode_line
 from otel_handoff._reports.matrix import Matrix
 from otel_handoff._server.intake import Request
+from otel_handoff._server.live_page.answers import Answers
+from otel_handoff._server.live_page.query import Query
 from otel_handoff._server.options import Options
-from otel_handoff._server.pages import Pages
 from otel_handoff._server.receiver import Receiver
 from otel_handoff._span import Event, Span
 from tests.readers.helpers import CORPUS, EPOCH, MS, read_paths
@@ -61,6 +63,12 @@ def trace(number=1, failed=True, **more):
         span(number, 3, 1, "writer", 30, 40, failed=failed, **more),
         span(number, 1, 0, "GET /", 0, 50, kind=None, failed=failed, **more),
     ]
+
+
+def ago(seconds, spans):
+    """The same spans, as if the first had begun so long ago."""
+    shift = time.time_ns() - seconds * 10**9 - min(each.start for each in spans)
+    return [structs.replace(each, start=each.start + shift, end=each.end + shift) for each in spans]
 
 
 def late_outcome(number, about, state="writer"):
@@ -137,11 +145,11 @@ class Rig(_Counts):
         self.now += seconds
         self.receiver.tick(self.now)
 
-    def matrix(self):
-        return json.loads(Pages(self.receiver).matrix())
+    def matrix(self, **query):
+        return json.loads(Answers(self.receiver).matrix(Query.of(query.items())).body)
 
-    def page(self):
-        return Pages(self.receiver).page().decode()
+    def page(self, **query):
+        return Answers(self.receiver).page(Query.of(query.items())).body.decode()
 
     def counters(self):
         return _counted(self.receiver.counting.collect())

@@ -1,12 +1,9 @@
 """Spans that come while the directory is being read back."""
 
-import time
-
 import pytest
-from msgspec import structs
 
 from otel_handoff._server.restore import restore
-from tests.server.helpers import Rig, failures, late_outcome, trace
+from tests.server.helpers import Rig, ago, failures, late_outcome, trace
 
 STORED = 200
 
@@ -19,16 +16,11 @@ def folder(tmp_path):
     return tmp_path
 
 
-def just_now(spans):
-    shift = time.time_ns() + 10**9 - spans[-1].start
-    return [structs.replace(each, start=each.start + shift, end=each.end + shift) for each in spans]
-
-
 def test_a_new_trace_is_taken_and_counted_before_the_restore_ends(folder):
     rig = Rig({"limits": {"max_open_runs": 10}}, directory=str(folder), forward=True)
     steps = restore(rig.receiver, folder)
     next(steps)
-    rig.send(just_now(trace(999)))
+    rig.send(ago(-1, trace(999)))
     rig.wait()
     assert rig.count("runs") == 1
     assert "still being read" in rig.matrix()["notices"][0]

@@ -2,10 +2,10 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
@@ -16,7 +16,7 @@ from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._names import UNKNOWN
 from otel_handoff._reports import phrases
-from otel_handoff._reports.cells import Cell, ranked
+from otel_handoff._reports.cells import Cell, Pair, ranked
 from otel_handoff._reports.grid import Grid
 from otel_handoff._reports.html import palette
 from otel_handoff._reports.html.flow import draw_flow
@@ -32,13 +32,26 @@ MAX_WORKSTREAMS = 30
 MAX_PROBLEMS = 10
 
 _PAIRS_SHOWN = 2
+_MISSING_RUN = "The page holds only the newest runs of each cell. To see it, run: otel-handoff show {run_id} TRACES"
+
+
+class LiveParts(NamedTuple):
+    """What `serve` adds to the page."""
+
+    style: str
+    script: str
+    """It runs after the page's own."""
+    status: Markup
+    """For the header."""
+    controls: Markup
+    trend: Callable[[Cell], str]
+    no_runs: str
+    missing_run: str
+    """How to get a run that a link names and the page lacks. `{run_id}` stands for its id."""
 
 
 class Report:
-    """Add runs, and render at any time. It is not thread-safe.
-
-    With `content`, the page shows the steps' payloads. With `refresh_seconds`, it fetches its own address anew.
-    """
+    """Add runs, and render at any time. It is not thread-safe. With `content`, the page shows the steps' payloads."""
 
     def __init__(
         self,
@@ -47,19 +60,25 @@ class Report:
         *,
         trace_url: str | None = None,
         content: bool = False,
-        refresh_seconds: float | None = None,
     ) -> None:
         self.matrix = Matrix(config, view)
         self._trace_url = trace_url and checked_trace_url(trace_url)
         self._content = content
-        self._refresh_seconds = refresh_seconds
         self._runs = RunLists(content)
 
     def add(self, run: Run) -> None:
         if cell := self.matrix.add(run):
             self._runs.add(cell.pair, run)
 
-    def render(self, read: Reading | None = None, notices: Sequence[str] = ()) -> str:
+    def list_only(self, pair: Pair, run: Run) -> None:
+        """Lists a run that the matrix has already counted."""
+        self._runs.add(pair, run)
+
+    def listed(self, run: Run) -> bytes:
+        """A run as the page's data has it."""
+        return self._runs.encode(run)
+
+    def render(self, read: Reading | None = None, notices: Sequence[str] = (), live: LiveParts | None = None) -> str:
         matrix = self.matrix
         cells = matrix.hottest_first()
         hotspots = [cell for cell in cells if cell.failures]
@@ -74,14 +93,16 @@ class Report:
         clickable = [cell for cell in cells if cell.pair in pairs or states.issuperset(cell.pair)]
 
         style, script = _assets()
+        if live:
+            style, script = style + live.style, script + live.script
         return (
             environment()
             .get_template("page.html")
             .render(
-                policy=self._policy(),
+                policy=_policy(style, script, connects=live is not None),
                 style=Markup(style),
                 script=Markup(script),
-                data=self._data(clickable),
+                data=self._data(clickable, live.missing_run if live else _MISSING_RUN),
                 index={cell.pair: index for index, cell in enumerate(clickable)},
                 matrix=matrix,
                 has_traces=matrix.has_traces,
@@ -90,7 +111,7 @@ class Report:
                 view_note=phrases.view_note(matrix),
                 notices=[*notices, *matrix.notices()],
                 content=self._content,
-                refresh=self._refresh_seconds,
+                live=live,
                 grid=grid,
                 unknown=UNKNOWN,
                 hotspots=hotspots[:MAX_HOTSPOTS],
@@ -108,16 +129,10 @@ class Report:
             )
         )
 
-    def _policy(self) -> str:
-        style, script = (base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in _assets())
-        return (
-            f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
-            "img-src data:; base-uri 'none'; form-action 'none'"
-        ) + ("; connect-src 'self'" if self._refresh_seconds else "")
-
-    def _data(self, cells: Sequence[Cell]) -> Markup:
+    def _data(self, cells: Sequence[Cell], missing_run: str) -> Markup:
         data: dict[str, Any] = {
             "traceUrl": self._trace_url and plain(self._trace_url),
+            "missingRun": plain(missing_run),
             "sources": phrases.SOURCES,
             "cells": [
                 {
@@ -133,6 +148,14 @@ class Report:
         }
         # With no `<`, nothing in the data can end its script element.
         return Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c"))
+
+
+def _policy(style: str, script: str, *, connects: bool) -> str:
+    style, script = (base64.b64encode(hashlib.sha256(text.encode()).digest()).decode() for text in (style, script))
+    return (
+        f"default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    ) + ("; connect-src 'self'" if connects else "")
 
 
 def checked_trace_url(template: str) -> str:

@@ -36,9 +36,9 @@ class RunLists:
         rank = run.result == "failed", run.start, run.run_id
         if len(heap) >= self._quota:
             if rank > heap[0][0]:
-                heapq.heapreplace(heap, (rank, self._encode(run)))
+                heapq.heapreplace(heap, (rank, self.encode(run)))
             return
-        heapq.heappush(heap, (rank, self._encode(run)))
+        heapq.heappush(heap, (rank, self.encode(run)))
         self._room -= 1
         while self._room < 0 and self._quota > 1:
             self._quota -= 1
@@ -51,7 +51,7 @@ class RunLists:
         """As JSON: failed runs before recovered ones, and the newest first."""
         return [msgspec.Raw(encoded) for _, encoded in sorted(self._heaps.get(pair, ()), reverse=True)]
 
-    def _encode(self, run: Run) -> bytes:
+    def encode(self, run: Run) -> bytes:
         last_success, first_failure = _marked_steps(run)
         faults = {fault.target_step: f"{fault.cause}, {fault.resolution}" for fault in reversed(run.faults)}
         depths: list[int] = []

@@ -4,9 +4,14 @@
 const one = (selector) => document.querySelector(selector);
 const all = (selector) => [...document.querySelectorAll(selector)];
 const panel = one("#panel");
-let data = JSON.parse(one("#data").textContent);
+let data;
 let place = new URLSearchParams(location.hash.slice(1));
 let opener = null;
+
+// The live page of `serve` calls readData, showControls and panelContents again after each update.
+function readData() {
+  data = JSON.parse(one("#data").textContent);
+}
 
 function remember(changes) {
   for (const [key, value] of Object.entries(changes)) value == null ? place.delete(key) : place.set(key, value);
@@ -42,23 +47,30 @@ function setTabStop(stop) {
   if (stop) stop.tabIndex = 0;
 }
 
-function showPanel() {
+// The panel's nodes for the place in the address, or null if that names no cell and no run.
+function panelContents() {
   const index = data.cells.findIndex((cell) => cell.from === place.get("from") && cell.to === place.get("to"));
   for (const node of all(".chosen")) node.classList.remove("chosen");
   for (const node of all(`[data-cell="${index}"]`)) node.classList.add("chosen");
-  panel.hidden = index < 0;
-  if (panel.hidden) return;
+  const [cell, id] = [data.cells[index], place.get("run")];
+  if (!id && !(place.has("from") && place.has("to"))) return null;
 
-  const cell = data.cells[index];
-  const run = cell.runs.find((candidate) => candidate.id === place.get("run"));
+  const run = id && [data.linked, ...data.cells.flatMap((each) => each.runs)].find((each) => each?.id === id);
   const openRun = (chosen) => {
     remember({ run: chosen.id });
     showPanel();
   };
-  panel.replaceChildren(
-    el("nav", {}, run && quietButton("← All runs", backToRuns), quietButton("Close", closePanel)),
-    ...(run ? runView(run, data) : cellView(cell, openRun)),
-  );
+  let view = [title(pairOf(place.get("from"), place.get("to"))), muted("No run on this page took that transition.")];
+  if (id) view = run ? runView(run, data) : missingRunView(id, data);
+  else if (cell) view = cellView(cell, openRun);
+  return [el("nav", {}, id && cell && quietButton("← All runs", backToRuns), quietButton("Close", closePanel)), ...view];
+}
+
+function showPanel() {
+  const contents = panelContents();
+  panel.hidden = !contents;
+  if (panel.hidden) return;
+  panel.replaceChildren(...contents);
   panel.scrollTop = 0;
   one("#panel-title").focus({ preventScroll: true });
 }
@@ -120,8 +132,6 @@ document.addEventListener("click", ({ target }) => {
     const dark = place.has("theme") ? place.get("theme") === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
     remember({ theme: dark ? "light" : "dark" });
     showControls();
-  } else if (target.id === "pause") {
-    target.setAttribute("aria-pressed", target.getAttribute("aria-pressed") !== "true");
   }
 });
 
@@ -143,69 +153,6 @@ addEventListener("hashchange", () => {
   showPanel();
 });
 
-// A live page swaps in its new self, and puts the reader back where they were.
-
-const FOCUSABLE = "main :is(button, input, summary, [tabindex='0'])";
-
-function identity(node) {
-  const cell = data.cells[node.dataset.cell];
-  const own = cell ? [cell.from, cell.to] : [node.tagName, node.dataset.mode];
-  return JSON.stringify([node.closest("[id]")?.id, own]);
-}
-
-function swapIn(fresh) {
-  const focused = document.activeElement.matches(FOCUSABLE) && identity(document.activeElement);
-  const opened = all("main details[open]").map((details) => details.id);
-  const scrolled = all(".scroll").map((box) => [identity(box), box.scrollLeft]);
-  const beingRead = (section) => section.getBoundingClientRect().bottom > 100;
-  const anchor = scrollY > 0 && all("main section[id]").find(beingRead);
-  const anchorTop = anchor && anchor.getBoundingClientRect().top;
-
-  one("main").replaceWith(fresh.querySelector("main"));
-  document.title = fresh.title;
-  data = JSON.parse(one("#data").textContent);
-  showControls();
-
-  for (const details of all("main details")) details.open = opened.includes(details.id);
-  for (const [key, left] of scrolled) all(".scroll").find((box) => identity(box) === key)?.scrollTo(left, 0);
-  const focus = focused && all(FOCUSABLE).find((node) => identity(node) === focused);
-  if (focus && focus.matches(".heat button")) setTabStop(focus);
-  if (focus) focus.focus({ preventScroll: true });
-  const moved = anchor && document.getElementById(anchor.id);
-  if (moved) scrollBy(0, moved.getBoundingClientRect().top - anchorTop);
-}
-
-function reasonToWait() {
-  if (one("#pause").getAttribute("aria-pressed") === "true") return "Paused";
-  return !panel.hidden || !getSelection().isCollapsed ? "Held while you read" : "";
-}
-
-async function keepFresh(seconds) {
-  const say = (text) => one("#live").textContent !== text && (one("#live").textContent = text);
-  let shown = "";
-  let updated = Date.now();
-  for (say("Live"); ; ) {
-    await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
-    if (document.hidden) continue;
-    try {
-      if (!reasonToWait()) {
-        const response = await fetch(location.href, { cache: "no-store", signal: AbortSignal.timeout(30000) });
-        const text = await response.text();
-        const fresh = text === shown ? null : new DOMParser().parseFromString(text, "text/html");
-        if (!response.ok || (fresh && !fresh.querySelector("main #data"))) throw new Error("not a report");
-        if (fresh && !reasonToWait()) {
-          swapIn(fresh);
-          shown = text;
-        }
-        updated = Date.now();
-      }
-      say(reasonToWait() || "Live");
-    } catch {
-      say(`No answer from the server: this is from ${moment(updated)}`);
-    }
-  }
-}
-
+readData();
 showControls();
 showPanel();
-if (document.body.dataset.refresh) keepFresh(Number(document.body.dataset.refresh));

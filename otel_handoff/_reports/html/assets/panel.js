@@ -79,13 +79,12 @@ function runView(run, data) {
     Located: data.sources[run.source],
     Basis: run.source === "derived" && run.basis,
   };
-  const href = data.traceUrl && run.trace && data.traceUrl.replaceAll("{trace_id}", encodeURIComponent(run.trace));
   const view = [
-    title(pairOf(...run.pair)),
-    muted(`A ${run.result} run`),
+    title(run.pair[1] ? pairOf(...run.pair) : run.workflow),
+    muted(`${/^[aeiou]/.test(run.result) ? "An" : "A"} ${run.result} run`),
     run.why && el("p", { className: "why" }, run.why),
     factList(facts),
-    href && el("a", { className: "open-trace", href, target: "_blank", rel: "noopener noreferrer" }, "Open the trace"),
+    traceLink(run.trace, data),
   ];
   if (run.stepCount) view.push(el("h3", {}, "Steps"), stepList(run));
   if (run.findingCount) {
@@ -99,6 +98,19 @@ function runView(run, data) {
     );
   }
   return view.filter(Boolean);
+}
+
+function traceLink(trace, data) {
+  const href = data.traceUrl && trace && data.traceUrl.replaceAll("{trace_id}", encodeURIComponent(trace));
+  return href && el("a", { className: "open-trace", href, target: "_blank", rel: "noopener noreferrer" }, "Open the trace");
+}
+
+function missingRunView(id, data) {
+  // The id comes from the address, and may be pasted into a shell.
+  const help = data.missingRun.replace("{run_id}", /^\w[\w.:-]*$/.test(id) ? id : "RUN_ID");
+  const trace = id.match(/^[0-9a-f]{32}/)?.[0];
+  const view = [title("This run is not on the page"), factList({ Run: id }), el("p", { className: "why" }, help)];
+  return [...view, traceLink(trace, data)].filter(Boolean);
 }
 
 function stepList(run) {

@@ -1,0 +1,75 @@
+"""Which runs a report is about, as the reading commands and the live page spell it."""
+
+import re
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from fnmatch import fnmatchcase
+
+from otel_handoff._engine.runs import Run
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_AGE = re.compile(
+    r"-?(\d+(?:\.\d+)?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?|w(?:eeks?)?)(?: ago)?"
+)
+
+
+def named(name: str | None, patterns: Iterable[str]) -> bool:
+    """Whether `name` is one of `patterns`, taken literally or as globs."""
+    return name is not None and any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def moment_of(text: str, *, end_of_day: bool = False) -> int:
+    """An age, a date or an ISO 8601 time, in nanoseconds since the epoch. With no zone it is local time.
+
+    Raises ValueError.
+    """
+    try:
+        if age := _AGE.fullmatch(text.lower()):
+            return time.time_ns() - int(float(age[1]) * _SECONDS[age[2][0]] * 1e9)
+        return round(_datetime(text, end_of_day).timestamp() * 1e6) * 1000
+    except (ValueError, OverflowError, OSError):
+        raise ValueError(f"{text!r} is no time: write an age (30m, 2h, 7d), 2026-03-01 or 2026-03-01T14:30Z") from None
+
+
+def _datetime(text: str, end_of_day: bool) -> datetime:
+    days_ago = {"today": 0, "yesterday": 1}.get(text.lower())
+    try:
+        day = date.fromisoformat(text) if days_ago is None else date.today() - timedelta(days_ago)
+    except ValueError:
+        return datetime.now() if text.lower() == "now" else datetime.fromisoformat(text.upper())
+    return datetime.combine(day + timedelta(end_of_day), datetime.min.time())
+
+
+@dataclass(frozen=True)
+class Filters:
+    workflows: tuple[str, ...] = ()
+    services: tuple[str, ...] = ()
+    since: int | None = None
+    until: int | None = None
+
+    def given(self) -> list[str]:
+        """The options in use."""
+        values = {
+            "--workflow": self.workflows,
+            "--service": self.services,
+            "--since": self.since,
+            "--until": self.until,
+        }
+        return [option for option, value in values.items() if value not in (None, ())]
+
+    def keep(self, run: Run) -> bool:
+        return self.keep_names(run.workflow, run.service) and self.keep_time(run.start)
+
+    def keep_names(self, workflow: str, service: str) -> bool:
+        return (not self.workflows or named(workflow, self.workflows)) and (
+            not self.services or named(service, self.services)
+        )
+
+    def keep_time(self, start: int) -> bool:
+        return self.overlaps(start, start)
+
+    def overlaps(self, first: int, last: int) -> bool:
+        """Whether any time from `first` to `last` lies in the range."""
+        return (self.since is None or last >= self.since) and (self.until is None or first < self.until)
