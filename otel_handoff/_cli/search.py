@@ -10,7 +10,6 @@ import click
 
 from otel_handoff._cli.arguments import choices, limit_option, newest, suggestion
 from otel_handoff._cli.common import json_option, reading
-from otel_handoff._reports.run_filters import named
 from otel_handoff._cli.output import note, print_json, stdout, warn
 from otel_handoff._cli.source import Input
 from otel_handoff._config import split_pair
@@ -19,6 +18,7 @@ from otel_handoff._engine.runs import CAUSES, RESULTS, Run
 from otel_handoff._errors import UserError
 from otel_handoff._reports import run_text
 from otel_handoff._reports.plain import counted
+from otel_handoff._reports.run_filters import named
 from otel_handoff._rules import RULES
 
 MAX_STATES_FOR_HINTS = 1000

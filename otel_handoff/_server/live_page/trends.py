@@ -6,7 +6,7 @@ from otel_handoff._config import Config
 from otel_handoff._reports.cells import Cell, Pair
 from otel_handoff._reports.matrix import Matrix
 
-MAX_PERIODS = 30
+MAX_PERIODS = 32
 
 _WIDTHS = (10, 30, 60, 120, 300, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, 86400, 7 * 86400)
 _SECOND = 10**9
