@@ -24,6 +24,7 @@ SECTIONS = {
     "": Config,
     'states."NAME".': schema.State,
     'handoffs."FROM -> TO".': schema.Handoff,
+    "spans.NAME.": schema.SpanRule,
     "control_flow.": schema.ControlFlow,
     "loops.": schema.Loops,
     "limits.": schema.Limits,

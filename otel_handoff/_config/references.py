@@ -19,6 +19,9 @@ _logger = logging.getLogger(_names.SCOPE)
 
 def resolve(config: Config, origin: str) -> Config:
     """Raises ValueError. A state needs no table of its own, so a name that only looks misspelt gets a warning."""
+    for name, rule in config.spans.items():
+        if not (rule.name or rule.when):
+            raise ValueError(f"{key_path('spans', name)} needs the key name or when, to say which spans it is about")
     names = _Names(config, origin)
     handoffs: dict[str, Handoff] = {}
     for text, handoff in config.handoffs.items():

@@ -1,6 +1,6 @@
 """Every key of otel-handoff.toml, with its default and its meaning."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -9,6 +9,9 @@ from otel_handoff._rules import Level
 
 Schema = dict[str, Any] | str
 """A JSON Schema, or the path of a file that holds one. Loading replaces a path with the schema."""
+
+SpanRole = Literal["agent", "tool", "step", "model", "workflow", "handoff"]
+Wanted = str | int | bool
 
 _YEAR = 365 * 24 * 3600
 
@@ -35,6 +38,17 @@ class State(Section, frozen=True):
 class Handoff(Section, frozen=True):
     accepts: Annotated[Schema, Meta(description="JSON Schema of what the second state is handed by the first.")]
     on_violation: Annotated[OnViolation, Meta(description="What a broken contract means.")] = "fault"
+
+
+class SpanRule(Section, frozen=True):
+    kind: Annotated[SpanRole, Meta(description="What the spans that fit are.")]
+    name: Annotated[str, Meta(description="The attribute that names it. Only spans that have it fit.")] = ""
+    when: Annotated[dict[str, Wanted], Meta(description="Attributes that a span must have, each with a glob.")] = {}
+    input: Annotated[str, Meta(description="The attribute that holds its input. It is stripped as content.")] = ""
+    output: Annotated[str, Meta(description="The attribute that holds its output. It is stripped as content.")] = ""
+    error: Annotated[str, Meta(description="An attribute that is set, and not false, where it failed.")] = ""
+    after: Annotated[str, Meta(description="The attribute that names its predecessor.")] = ""
+    session: Annotated[str, Meta(description="The attribute that holds its session's id.")] = ""
 
 
 class ControlFlow(Section, frozen=True):
@@ -71,6 +85,8 @@ class Config(Section, frozen=True):
     """Each a list of `from -> to`."""
     rules: dict[str, Level] = {}
     """Each rule's level, where it is not the catalogue's."""
+    spans: dict[str, SpanRule] = {}
+    """How a team's own framework writes its spans. The first rule that fits a span reads it."""
     control_flow: ControlFlow = field(default_factory=ControlFlow)
     loops: Loops = field(default_factory=Loops)
     limits: Limits = field(default_factory=Limits)

@@ -17,12 +17,6 @@ from otel_handoff._engine.records import Record
 from otel_handoff._span import Span
 
 
-def _claims(span: Span) -> bool:
-    return (
-        "executor.id" in span.attributes or text(span.attributes, "gen_ai.provider.name") == "microsoft.agent_framework"
-    )
-
-
 def identify(span: Span, record: Record) -> None:
     attributes = span.attributes
     if span.name.startswith("executor.process"):
@@ -50,7 +44,6 @@ def content(span: Span, record: Record, limit: int) -> Content:
 
 def repair(records: list[Record]) -> None:
     """A broadcast reaches every agent's executor, but only those that then call their agent take a step."""
-    genai.settle_handoff_tools(records)
     if not any(record.kind == "agent" for record in records):
         return
     parents = {record.parent_id for record in records}
@@ -62,8 +55,7 @@ def repair(records: list[Record]) -> None:
 DIALECT = Dialect(
     name="agent_framework",
     scopes=("agent_framework",),
-    claims=_claims,
-    markers=("executor.id",),
+    markers=("executor.id=", "gen_ai.provider.name=microsoft.agent_framework"),
     identify=identify,
     content=content,
     repair=repair,

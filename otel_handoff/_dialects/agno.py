@@ -71,8 +71,9 @@ def _is_agent(record: Record) -> bool:
 DIALECT = Dialect(
     name="agno",
     scopes=("openinference.instrumentation.agno",),
+    markers=("agno.", "graph.node.name="),
+    wording="|".join(_DELEGATIONS),
     claims=_claims,
-    markers=("agno.",),
     identify=identify,
     content=content,
     repair=repair,

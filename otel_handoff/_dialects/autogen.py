@@ -16,8 +16,8 @@ def identify(span: Span, record: Record) -> None:
             hint(record, "opening")
         return
     genai.identify(span, record)
-    if record.hands_to:
-        (target,), record.hands_to = record.hands_to, ()
+    if record.kind == "tool" and record.name.startswith("transfer_to_") and record.ending == "well":
+        target = record.name.removeprefix("transfer_to_")
         as_handoff(record, "" if target == "user" else target)
         if target == "user":
             record.ending = "paused"
@@ -73,8 +73,8 @@ def _take(agent: Record, carrier: Record) -> None:
 DIALECT = Dialect(
     name="autogen",
     scopes=("autogen-core", "autogen "),
-    claims=lambda span: span.attributes.get("gen_ai.system") == "autogen" or span.name.startswith("autogen "),
-    markers=("recipient_agent_class",),
+    markers=("recipient_agent_class", "gen_ai.system=autogen"),
+    wording="autogen ",
     identify=identify,
     content=content,
     repair=repair,

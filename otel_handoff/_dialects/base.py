@@ -12,6 +12,8 @@ from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Attributes, Span
 
 MAX_NAME = 200
+GENERIC = ("openinference", "genai")
+"""The dialects that read a convention and no one framework, in the order in which they may claim a span."""
 
 
 class Payload(Struct, gc=False):
@@ -28,20 +30,29 @@ class Payload(Struct, gc=False):
 class Content(Struct, gc=False):
     input: Payload | None = None
     output: Payload | None = None
+    arguments: tuple[Any, ...] = ()
+    """Of the tools that a model call asked for, where those may have no spans of their own to be digested on."""
+
+
+ContentReader = Callable[[Span, Record, int], Content]
 
 
 class Dialect(Struct, frozen=True, kw_only=True):
+    """How one instrumentation's spans are read."""
+
     name: str
     identify: Callable[[Span, Record], None]
     """Sets the record's role and name, and what else the span says without its content. The span may be open."""
-    content: Callable[[Span, Record, int], Content]
+    content: ContentReader
     """The payloads of a step, model call, container or handoff, each up to so many bytes. It may add to the record."""
     scopes: tuple[str, ...] = ()
     """Prefixes of the instrumentation scopes that it reads."""
-    claims: Callable[[Span], bool] | None = None
-    """Knows its spans under another scope or none, as in a backend's export."""
     markers: tuple[str, ...] = ()
-    """Prefixes of attributes. Only a span that has one of any dialect's is offered to `claims`."""
+    """Attributes that point to it under another scope or none, as in an export: `prefix`, `key=` or `key=value`."""
+    wording: str = ""
+    """A pattern for span names or error messages that point to it, on a span that has any dialect's marker."""
+    claims: Callable[[Span], bool] | None = None
+    """The last word on a span that a marker or the wording points to. Without it, each such span is the dialect's."""
     repair: Callable[[list[Record]], None] | None = None
     """Mends the tree, given all the records of a trace in order of start. It may add records."""
     control_flow: Mapping[str, Ending] = {}
@@ -50,6 +61,10 @@ class Dialect(Struct, frozen=True, kw_only=True):
     """Prefixes of the attributes that hold content."""
     safe_keys: tuple[str, ...] = ()
     """Attributes that it reads and that hold only names and ids. They survive stripping, even by allow-list."""
+    session_keys: tuple[str, ...] = ()
+    """Attributes that hold a session's id, on whatever span they are found."""
+    name_prefix: str = ""
+    """What stands before a step's state in its span's name, for as long as the span has no attributes."""
     carries_on: bool = False
     """Its span links carry a run on into another trace."""
     safe_name: Callable[[Span], str] | None = None
@@ -94,11 +109,21 @@ def as_handoff(record: Record, target: Any, *, target_required: bool = True) -> 
 
 
 def hint(record: Record, key: str, value: Any = True) -> None:
+    """Leaves a note for the repair of the tree."""
     record.hints = {**(record.hints or {}), key: value}
 
 
 def hinted(record: Record, key: str) -> Any:
     return record.hints.get(key) if record.hints else None
+
+
+def keep(record: Record, key: str, value: Any = True) -> None:
+    """Like `hint`, for what only the content shows. It is exported as a tag, so it may be only a name or a flag."""
+    record.evidence = {**(record.evidence or {}), key: value}
+
+
+def evidence(record: Record, key: str) -> Any:
+    return record.evidence.get(key) if record.evidence else None
 
 
 def fail(record: Record, error_type: str) -> None:

@@ -42,10 +42,15 @@ class StripPolicy(NamedTuple):
     """Unlisted keys go too, on the resource as well."""
     keep: tuple[str, ...] = ()
     """Names or glob patterns of the attributes and metadata entries that stay whatever they are."""
+    drop: tuple[str, ...] = ()
+    """The attributes in which the config says that a team's own framework writes content."""
 
     @classmethod
     def of(cls, config: Config) -> "StripPolicy":
-        return cls(config.allow_list, config.keep_attributes)
+        rules = config.spans.values()
+        read = tuple(key for rule in rules for key in (rule.name, *rule.when, rule.after, rule.session) if key)
+        content = tuple(key for rule in rules for key in (rule.input, rule.output, rule.error) if key)
+        return cls(config.allow_list, config.keep_attributes + read, content)
 
 
 _DEFAULT = StripPolicy()
@@ -65,6 +70,8 @@ def keeps(policy: StripPolicy, key: str) -> bool:
         spellings += [name, f"metadata.{name}"]
     if any(fnmatchcase(spelling, pattern) for pattern in policy.keep for spelling in spellings):
         return True
+    if any(key == dropped or key.startswith(f"{dropped}.") for dropped in policy.drop):
+        return False
     content, safe = _listed()
     return key in names.ATTRIBUTES or bool(safe.fullmatch(key)) or not (policy.allow_list or key.startswith(content))
 

@@ -56,7 +56,8 @@ def safe_name(span: Span) -> str:
 DIALECT = Dialect(
     name="crewai",
     scopes=("openinference.instrumentation.crewai",),
-    claims=lambda span: not {"crew_key", "agent_key", "flow_id", "flow.node.name"}.isdisjoint(span.attributes),
+    markers=("crew_key=", "agent_key=", "flow_id=", "flow.node.name="),
+    claims=lambda span: openinference.KIND in span.attributes,
     identify=identify,
     content=content,
     control_flow={"HumanFeedbackPending": "paused"},

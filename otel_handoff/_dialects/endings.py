@@ -29,6 +29,7 @@ _RUNTIME: dict[str, Ending] = {
 }
 _TIMEOUT = re.compile(r"time[d_ -]{0,2}out|deadline[_ ]?exceeded|^(?:408|504)$", re.IGNORECASE)
 _TYPE_IN_MESSAGE = re.compile(r"((?:\w+\.)*[A-Z]\w*)(?:\(|:|$)")
+_TYPE_IN_STACK = re.compile(r"\n\n([A-Z]\w{0,99}):")
 _EXCEPTION_NAME = re.compile(r"(?:Error|Exception|Timeout|Exceeded)$")
 _NO_TYPE = ("", "_OTHER", "Error", "error")
 
@@ -86,4 +87,8 @@ class Endings:
 
     def _named_in(self, message: str) -> str:
         found = _TYPE_IN_MESSAGE.match(message[:200])
-        return found[1] if found and (bare(found[1]) in self._known or _EXCEPTION_NAME.search(found[1])) else ""
+        if found and (bare(found[1]) in self._known or _EXCEPTION_NAME.search(found[1])):
+            return found[1]
+        # JavaScript's instrumentors write the error's message, a blank line, and then its stack.
+        stack = _TYPE_IN_STACK.search(message)
+        return stack[1] if stack and stack[1] in self._known else ""

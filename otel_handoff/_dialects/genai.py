@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from otel_handoff._conversation import Conversation
 from otel_handoff._dialects import messages
 from otel_handoff._dialects.base import (
     Content,
+    ContentReader,
     Dialect,
     Payload,
     as_container,
@@ -13,11 +15,15 @@ from otel_handoff._dialects.base import (
     decoded,
     field,
     first,
+    hint,
     number,
     payload,
     text,
 )
-from otel_handoff._engine.records import Record
+from otel_handoff._dialects.span_names import is_event, is_id, is_turn, state_in
+from otel_handoff._dialects.structure import MILLISECOND, as_agent, note_arguments
+from otel_handoff._dialects.tool_loops import note_tool_calls
+from otel_handoff._engine.records import Record, StepKind
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Attributes, Span
 
@@ -30,18 +36,9 @@ OUTPUT = "gen_ai.output.messages"
 _ARGUMENT_KEYS = frozenset({ARGUMENTS, "traceloop.entity.input"})
 _RESULT_KEYS = frozenset({RESULT, "traceloop.entity.output"})
 _MODEL_CALLS = frozenset({"chat", "generate_content", "text_completion", "completion"})
-_HANDOFF_TARGETS = ("gen_ai.handoff.to_agent", "gen_ai.agent.handoff.target.name", "gen_ai.transfer.target.name")
-_HANDOFF_TOOLS = ("transfer_to_", "handoff_to_")
-_MARKERS = frozenset(
-    {
-        OPERATION,
-        "traceloop.span.kind",
-        "gen_ai.request.model",
-        "gen_ai.tool.name",
-        "llm.request.type",
-        *_HANDOFF_TARGETS,
-    }
-)
+_TRANSFER_TARGET = "gen_ai.transfer.target.name"
+_HANDOFF_TARGETS = ("gen_ai.handoff.to_agent", "gen_ai.agent.handoff.target.name", _TRANSFER_TARGET)
+_MARKERS = (OPERATION, "traceloop.span.kind", "gen_ai.request.model", "gen_ai.tool.name", "llm.request.type")
 _BY_TRACELOOP_KIND = {"agent": "invoke_agent", "tool": "execute_tool", "workflow": "invoke_workflow", "task": "task"}
 
 
@@ -69,14 +66,11 @@ def identify(span: Span, record: Record) -> None:
     if operation in _MODEL_CALLS:
         record.role = "model"
     elif operation == "invoke_agent":
-        as_step(record, "agent", text(attributes, "gen_ai.agent.name") or name or _unnamed(span, "gen_ai.agent.id"))
+        as_named(span, record, "agent", text(attributes, "gen_ai.agent.name") or name or _readable_id(span))
     elif operation == "execute_tool":
-        as_step(record, "tool", text(attributes, "gen_ai.tool.name") or name or _unnamed(span))
-        if record.name.startswith(_HANDOFF_TOOLS) and record.ending == "well":
-            # `transfer_to_savings` may be an ordinary tool: the repair settles it, once the run's agents are known.
-            record.hands_to = (record.name.partition("_to_")[2],)
+        as_named(span, record, "tool", text(attributes, "gen_ai.tool.name") or name)
     elif operation in ("invoke_node", "task"):
-        as_step(record, "step", name or span.name)
+        as_named(span, record, "step", name)
     elif operation in ("invoke_workflow", "invoke_graph"):
         as_container(record, text(attributes, "gen_ai.workflow.name", "traceloop.workflow.name") or name)
     elif operation in ("handoff", "agent_handoff"):
@@ -87,19 +81,43 @@ def identify(span: Span, record: Record) -> None:
         )
 
 
+def as_named(span: Span, record: Record, kind: StepKind, name: str) -> None:
+    """Makes a step of a span. If it gives no `name`, its own name must do, unless it is only a turn or an event."""
+    if not name and is_turn(span.name):
+        record.role = "turn"
+    elif name or not _is_moment(span, kind):
+        name = name.removesuffix(".__call__") or state_in(span.name)
+        if kind == "agent":
+            as_agent(record, name)
+        else:
+            as_step(record, kind, name)
+
+
+def _is_moment(span: Span, kind: StepKind) -> bool:
+    """Whether a span only marks an event. On a clock of milliseconds a real tool may take no time either."""
+    is_instant = span.start == span.end and (kind == "agent" or span.start % MILLISECOND > 0)
+    return bool(span.parent_id) and (is_instant or is_event(span.name))
+
+
+def _readable_id(span: Span) -> str:
+    """An agent's id, where that is the nearest thing to a name that it has."""
+    agent_id = text(span.attributes, "gen_ai.agent.id")
+    return agent_id if span.name == "invoke_agent" or (state_in(span.name) != span.name and not is_id(agent_id)) else ""
+
+
 def read_handoff(span: Span, record: Record) -> bool:
     """Whether the span passes control on, by any of the conventions that are proposed for that."""
-    target = text(span.attributes, *_HANDOFF_TARGETS)
-    if not target or text(span.attributes, "gen_ai.transfer.mode") == "return_to_caller":
+    attributes = span.attributes
+    target, mode = text(attributes, *_HANDOFF_TARGETS), text(attributes, "gen_ai.transfer.mode")
+    if not target or mode == "return_to_caller":
         return False
-    # A remote target may well begin unseen.
-    as_handoff(record, "" if target == "unknown" else target, target_required=span.kind not in ("client", "producer"))
+    is_tool = operation_of(span)[0] == "execute_tool" or "tool.name" in attributes
+    record.target_required = span.kind not in ("client", "producer")  # A remote target may well begin unseen.
+    if is_tool and not mode and _TRANSFER_TARGET in attributes:
+        hint(record, "target", target)  # Only the spans after it show whether control came back.
+        return False
+    as_handoff(record, "" if target == "unknown" else target, target_required=record.target_required)
     return True
-
-
-def _unnamed(span: Span, *keys: str) -> str:
-    bare = span.name in ("invoke_agent", "execute_tool")
-    return (text(span.attributes, *keys) if bare else "") or span.name
 
 
 def from_events(span: Span, key: str) -> Any:
@@ -141,6 +159,18 @@ def call_arguments(value: Any) -> Payload | None:
     return Payload({**{f"_{index}": item for index, item in enumerate(positional)}, **named})
 
 
+def with_tool_calls(read: ContentReader) -> ContentReader:
+    """For a generic dialect, whose model calls may be all that a plain tool loop shows."""
+
+    def read_both(span: Span, record: Record, limit: int) -> Content:
+        found = read(span, record, limit)
+        if record.role == "model":
+            found.arguments = note_tool_calls(Conversation(span, limit), record)
+        return found
+
+    return read_both
+
+
 def content(span: Span, record: Record, limit: int) -> Content:
     attributes = span.attributes
     if record.kind == "tool":
@@ -150,30 +180,17 @@ def content(span: Span, record: Record, limit: int) -> Content:
         given = decoded(first(attributes, "traceloop.entity.output"), limit, is_json=True)
         return Content(call_arguments(taken), payload(given))
     if record.kind == "tool" or record.role == "handoff":
-        return Content(
-            payload(decoded(first(attributes, ARGUMENTS), limit)), payload(decoded(first(attributes, RESULT), limit))
-        )
+        taken, given = (decoded(first(attributes, key), limit) for key in (ARGUMENTS, RESULT))
+        note_arguments(record, taken)
+        return Content(payload(taken), payload(given))
     return conversation(span, record, limit)
-
-
-def settle_handoff_tools(records: list[Record]) -> None:
-    """A tool named `transfer_to_X` is a handoff, and no state, if X is an agent of the run."""
-    candidates = [r for r in records if r.hands_to and r.kind == "tool" and r.name.startswith(_HANDOFF_TOOLS)]
-    if not candidates:
-        return
-    states = {(r.alias or r.name).casefold().replace(" ", "_"): r.name for r in records if r.kind != "tool" and r.name}
-    for record in candidates:
-        target, record.hands_to = states.get(record.hands_to[0].casefold()), ()
-        if target is not None:
-            as_handoff(record, target, target_required=False)
 
 
 DIALECT = Dialect(
     name="genai",
-    claims=lambda span: not _MARKERS.isdisjoint(span.attributes),
-    markers=("gen_ai.", "traceloop.", "llm."),
+    markers=tuple(f"{key}=" for key in (*_MARKERS, *_HANDOFF_TARGETS)),
+    session_keys=("gen_ai.conversation.id", "traceloop.association.properties.session_id"),
     identify=identify,
-    content=content,
-    repair=settle_handoff_tools,
+    content=with_tool_calls(content),
     content_keys=("gen_ai.", "traceloop.entity.input", "traceloop.entity.output", "traceloop.prompt", "langfuse."),
 )

@@ -1,6 +1,6 @@
 """Google's Agent Development Kit, in both of its telemetry schemas."""
 
-from otel_handoff._dialects import genai, messages
+from otel_handoff._dialects import genai, messages, openinference
 from otel_handoff._dialects.base import (
     Content,
     Dialect,
@@ -20,15 +20,8 @@ from otel_handoff._span import Span
 _OWN = "gcp.vertex.agent."
 
 
-def _claims(span: Span) -> bool:
-    attributes = span.attributes
-    is_own = _OWN + "event_id" in attributes or text(attributes, "gen_ai.tool.type") == "FunctionTool"
-    return is_own and "openinference.span.kind" not in attributes
-
-
 def identify(span: Span, record: Record) -> None:
     genai.identify(span, record)
-    record.hands_to = ()
     if span.name == "invocation":
         as_container(record)
     elif span.name == "call_llm":
@@ -74,8 +67,8 @@ def content(span: Span, record: Record, limit: int) -> Content:
 DIALECT = Dialect(
     name="google_adk",
     scopes=("gcp.vertex.agent",),
-    claims=_claims,
-    markers=(_OWN,),
+    markers=(_OWN + "event_id", "gen_ai.tool.type=FunctionTool"),
+    claims=lambda span: not openinference.kind_of(span),
     identify=identify,
     content=content,
     control_flow={"NodeInterruptedError": "paused"},

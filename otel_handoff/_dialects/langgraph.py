@@ -1,5 +1,10 @@
-"""LangGraph and LangChain's agents, as OpenInference and OpenLLMetry record them."""
+"""LangGraph and LangChain's agents, in Python and JavaScript, as OpenInference and OpenLLMetry record them.
 
+A graph's nodes are its states. A prebuilt agent is a graph too, but its nodes are the library's: they are turns, and
+the graph is the state.
+"""
+
+import re
 from typing import Any
 
 from otel_handoff._dialects import genai, openinference
@@ -11,14 +16,17 @@ from otel_handoff._dialects.base import (
     as_handoff,
     as_step,
     decoded,
+    evidence,
     fail,
     field,
     first,
     hint,
     hinted,
+    keep,
     payload,
     text,
 )
+from otel_handoff._dialects.structure import Family, as_stock_agent, note_arguments
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT, parse_json
 from otel_handoff._span import Attributes, Span
@@ -26,13 +34,22 @@ from otel_handoff._span import Attributes, Span
 _PROPERTY = "traceloop.association.properties."
 _KEYS = ("langgraph_node", "langgraph_step", "langgraph_checkpoint_ns", "ls_integration", "lc_agent_name", "thread_id")
 _PROMPT_MESSAGES = ("human", "system", "user", "HumanMessage", "SystemMessage")
+_UNNAMED = "LangGraph"
+_PLUMBING = r"(execute_task )?(Runnable[A-Z]|ChannelWrite|Branch<|\w*(PromptTemplate|Parser|AgentExecutor)(\.|$))"
+_PREBUILT_NODE = re.compile(
+    r"model_request|(pre|post)_model_hook|generate_structured_response|.*\.(before|after)_(agent|model)"
+)
+_PREBUILT_PARTS = frozenset({"Prompt", "prompt", "StateModifier", "stateModifier"})
+"""What the node `agent` runs in a prebuilt agent. In a graph that was written by hand, that node is a state."""
 
 
 def _claims(span: Span) -> bool:
     attributes = span.attributes
+    if "traceloop.span.kind" in attributes and re.match(_PLUMBING, span.name):
+        return True
     metadata = attributes.get("metadata")
     if isinstance(metadata, str):
-        return '"langgraph' in metadata or '"langchain_create_agent"' in metadata
+        return any(word in metadata for word in ('"langgraph', '"langchain_create_agent"', '"lc_agent_name"'))
     if isinstance(metadata, dict):
         return "langgraph_node" in metadata
     return _PROPERTY + "langgraph_node" in attributes or attributes.get("gen_ai.provider.name") == "langgraph"
@@ -61,12 +78,17 @@ def identify(span: Span, record: Record) -> None:
     kind = openinference.kind_of(span) or text(attributes, "traceloop.span.kind").upper()
     name = text(attributes, "traceloop.entity.name") or span.name
     integration = text(metadata, "ls_integration")
-    in_agent = integration == "langchain_create_agent" or bool(agent and integration != "langgraph")
+    in_agent = _is_agents_graph(integration) or bool(agent and integration != "langgraph")
 
     if kind in ("LLM", "TOOL") or text(attributes, genai.OPERATION) in ("chat", "text_completion"):
         (openinference.identify if openinference.KIND in attributes else genai.identify)(span, record)
-    elif in_agent and (name == agent or not node):
-        as_step(record, "agent", name)
+        if integration == "deepagents" and record.name == "task":
+            hint(record, "delegates")
+    elif (name == agent and (in_agent or name != node)) or (in_agent and not node):
+        _as_agent(record, name)
+    elif not node and kind and name.endswith("AgentExecutor"):
+        _as_agent(record, name)  # The kind is no help: any name that holds "agent" gets AGENT.
+        record.workflow = name if kind == "WORKFLOW" else ""
     elif node and name == node:
         _identify_node(record, metadata, node, in_agent)
     elif not node and (integration == "langgraph" or kind == "WORKFLOW"):
@@ -77,33 +99,47 @@ def identify(span: Span, record: Record) -> None:
         edges = attributes.get("gen_ai.workflow.edges")
         pairs = (str(edge).partition(" -> ") for edge in edges) if isinstance(edges, list | tuple) else ()
         record.edges = tuple((source, target) for source, _, target in pairs)
-    elif not node and kind == "AGENT" and name.endswith("AgentExecutor"):
-        as_step(record, "agent", name)  # Any other name that holds "agent" gets that kind too.
     elif not node and kind:
         hint(record, "chain", name[:200])
-    elif node == "tools" and not name.startswith(("ChannelWrite", "Branch<", "Runnable", "_")):
-        hint(record, "untyped", name[:200])
-    elif name == "LangGraph" or kind == "TASK":
-        hint(record, "graph", name[:200])
+    elif not (name.startswith("_") or re.match(_PLUMBING, name)):
+        hint(record, "inner", name[:200])
 
     if record.role in ("step", "model", "turn"):
         record.within = _enclosing_state(record, metadata, node, agent if in_agent or record.role == "model" else "")
 
 
 def _is_agents_own(node: str) -> bool:
-    return node in ("model", "model_request", "tools") or ".before_" in node or ".after_" in node
+    return node in ("model", "tools") or _PREBUILT_NODE.fullmatch(node) is not None
+
+
+def _is_agents_graph(integration: str) -> bool:
+    """A library that builds agents on LangGraph puts its own name there."""
+    return integration == "langchain_create_agent" or not (integration or "lang").startswith("lang")
+
+
+def _as_agent(record: Record, name: str) -> None:
+    if name in (_UNNAMED, "AgentExecutor"):
+        as_stock_agent(record, name)
+    else:
+        as_step(record, "agent", name)
 
 
 def _identify_node(record: Record, metadata: Attributes, node: str, in_agent: bool) -> None:
     record.batch = f"{record.parent_id} {text(metadata, 'langgraph_step')}"
     if node.startswith("__") or (in_agent and _is_agents_own(node)):
         record.role = "turn"
+    elif _PREBUILT_NODE.fullmatch(node):
+        record.role = "turn"
+        hint(record, "prebuilt")
     elif node == "tools":
         record.role = "turn"
         hint(record, "tools")
     else:
         as_step(record, "step", node)
         record.task = str(metadata.get("langgraph_checkpoint_ns", ""))[-36:]
+        if node == "supervisor":  # Each team has one, and by default they are all called that.
+            hint(record, "stock")
+            hint(record, "role")
 
 
 def _enclosing_state(record: Record, metadata: Attributes, node: str, agent: str) -> str:
@@ -119,7 +155,7 @@ def _enclosing_state(record: Record, metadata: Attributes, node: str, agent: str
 
 def content(span: Span, record: Record, limit: int) -> Content:
     attributes = span.attributes
-    is_openinference = openinference.KIND in attributes
+    is_openinference = openinference.KIND in attributes and "traceloop.entity.input" not in attributes
     if record.role == "model":
         return (openinference.content if is_openinference else genai.content)(span, record, limit)
     given: Any
@@ -135,12 +171,24 @@ def content(span: Span, record: Record, limit: int) -> Content:
         envelope = decoded(first(attributes, "traceloop.entity.output"), limit)
         given = field(envelope, "output" if record.kind == "tool" else "outputs")
 
+    if record.kind == "tool":
+        note_arguments(record, taken)
+    elif record.name == "agent" and record.batch and field(taken, "remaining_steps") is not ABSENT:
+        keep(record, "prebuilt")
+        record.role = "turn"  # The repair would see it too, but by then the steps after it have their tags.
+        return Content()
     if _is_command(taken):
         record.resumed = taken.get("resume") is not None
         taken = ABSENT
     if _is_command(given):
         targets = given["goto"] if isinstance(given["goto"], list) else [given["goto"]]
         record.hands_to = tuple(target for target in targets[:32] if isinstance(target, str))
+        if record.kind == "tool" and given.get("graph") and len(record.hands_to) == 1:
+            keep(record, "goes_to", record.hands_to[0][:200])
+            if taken is ABSENT and record.ending == "well":  # It can do nothing else, so the tags need not wait.
+                as_handoff(record, record.hands_to[0], target_required=False)
+                record.hands_to = ()
+                return Content()
         given = given["update"]
     elif record.kind == "tool":
         given = _tool_result(given, record, limit)
@@ -186,8 +234,10 @@ def _own_words(update: Any) -> Any:
 
 
 def repair(records: list[Record]) -> None:
-    openinference.repair(records)
+    family = Family(records)
     _name_untyped_tools(records)
+    _find_prebuilt_agents(family)
+    openinference.find_containers(family)
     parents_of_tools = {record.parent_id for record in records if record.kind == "tool"}
     wrappers: dict[tuple[str, str], Record] = {}
     for record in records:
@@ -199,9 +249,28 @@ def repair(records: list[Record]) -> None:
             wrappers[record.parent_id, record.name] = record
         elif wrappers:
             # OpenLLMetry puts a subgraph's wrapper, which has the edges, beside the subgraph and not above it.
-            name = str(hinted(record, "graph") or record.alias or record.name)
+            name = str(hinted(record, "inner") or record.alias or record.name)
             if (wrapper := wrappers.pop((record.parent_id, name), None)) is not None:
                 record.parent_id = wrapper.span_id
+
+
+def _find_prebuilt_agents(family: Family) -> None:
+    """A graph with a prebuilt agent's nodes is that agent, where its metadata does not say so."""
+    graphs: dict[str, None] = {}
+    for record in family.records:
+        if hinted(record, "inner") in _PREBUILT_PARTS:
+            node = next((above for above in family.ancestors(record) if above.batch), None)
+            if node is not None and (node.alias or node.name) == "agent":
+                node.role, graphs[node.parent_id] = "turn", None
+        elif hinted(record, "prebuilt") or evidence(record, "prebuilt"):
+            record.role, graphs[record.parent_id] = "turn", None
+    for graph in filter(None, map(family.by_id.get, graphs)):
+        name = graph.name or hinted(graph, "inner") or hinted(graph, "chain")
+        if graph.role == "step":
+            graph.kind = "agent"
+        elif graph.dialect == DIALECT.name and name and (name != _UNNAMED or family.step_above(graph) is None):
+            graph.workflow = name if graph.role == "container" else graph.workflow  # As the live tags say.
+            _as_agent(graph, name)
 
 
 def _name_untyped_tools(records: list[Record]) -> None:
@@ -210,13 +279,20 @@ def _name_untyped_tools(records: list[Record]) -> None:
         return
     nodes = {record.span_id for record in records if hinted(record, "tools")}
     for record in records:
-        if record.parent_id in nodes and (name := hinted(record, "untyped")):
+        if record.parent_id in nodes and (name := hinted(record, "inner")):
             as_step(record, "tool", str(name))
 
 
 DIALECT = Dialect(
     name="langgraph",
-    scopes=("openinference.instrumentation.langchain", "opentelemetry.instrumentation.langchain"),
+    scopes=(
+        "openinference.instrumentation.langchain",
+        "opentelemetry.instrumentation.langchain",
+        "@arizeai/openinference-instrumentation-langchain",
+    ),
+    markers=("metadata=", _PROPERTY + "langgraph_node", "gen_ai.provider.name=langgraph"),
+    wording=_PLUMBING,
+    name_prefix="execute_task ",
     claims=_claims,
     identify=identify,
     content=content,

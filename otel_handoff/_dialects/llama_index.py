@@ -31,7 +31,7 @@ _OWN_NAMES = ("BaseWorkflowAgent.", "AgentWorkflow.", "FunctionAgent.", "ReActAg
 
 
 def _claims(span: Span) -> bool:
-    if openinference.KIND not in span.attributes or "." not in span.name:
+    if not openinference.kind_of(span):
         return False
     taken = span.attributes.get("input.value")
     is_workflow = isinstance(taken, str) and (taken.startswith('{"init_state": ') or _TAKES_EVENT.match(taken))
@@ -154,6 +154,7 @@ def _drop_answered_waits(records: list[Record]) -> None:
 DIALECT = Dialect(
     name="llama_index",
     scopes=("openinference.instrumentation.llama_index",),
+    wording=r"\S+\.\w+( |$)",
     claims=_claims,
     identify=identify,
     content=content,

@@ -42,8 +42,7 @@ def repair(records: list[Record]) -> None:
 DIALECT = Dialect(
     name="mcp",
     scopes=("mcp-python-sdk", "opentelemetry.instrumentation.mcp"),
-    claims=lambda span: "mcp.method.name" in span.attributes,
-    markers=("mcp.",),
+    markers=("mcp.method.name",),
     identify=identify,
     content=content,
     repair=repair,

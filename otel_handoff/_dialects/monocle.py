@@ -46,8 +46,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
 DIALECT = Dialect(
     name="monocle",
     scopes=("monocle_apptrace",),
-    claims=lambda span: "entity.1.type" in span.attributes or "monocle_apptrace.version" in span.attributes,
-    markers=("entity.1.", "monocle_apptrace."),
+    markers=("entity.1.type", "monocle_apptrace.version"),
     identify=identify,
     content=content,
 )

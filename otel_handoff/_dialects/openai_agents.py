@@ -22,6 +22,7 @@ _INNER_MESSAGE = re.compile(r"""'error': ['"](.*)['"]""", re.DOTALL)
 _OWN_ERRORS = re.compile(r"(\{'message': ')?(Function span cancelled|Error running tool|Error in agent run)")
 _PLACEHOLDER = "OpenAI Agent"
 """One instrumentor's agent name on every span, also on an agent's own until it ends."""
+_AGENT_KEYS = frozenset({"gen_ai.agent.name", "gen_ai.agent.id"})
 _PROMPTLY = 100_000_000
 """Nanoseconds within which a tool ends after the agent that it wraps."""
 
@@ -30,19 +31,19 @@ def _claims(span: Span) -> bool:
     attributes, name = span.attributes, span.name
     if span.status_message and _OWN_ERRORS.match(span.status_message):
         return True
-    if openinference.KIND in attributes:
+    if openinference.kind_of(span):
         return name == "turn" or (name.startswith("handoff to ") and "tool.name" not in attributes)
     if "traceloop.span.kind" in attributes:
         return attributes.get("gen_ai.provider.name") == "openai" and name.endswith((".agent", ".handoff"))
     is_root = attributes.get("gen_ai.system") == "openai" and attributes.get(genai.OPERATION) == "invoke_agent"
-    return attributes.get("gen_ai.agent.name") == _PLACEHOLDER or (is_root and not _names_agent(span))
+    return attributes.get("gen_ai.agent.name") == _PLACEHOLDER or (is_root and _AGENT_KEYS.isdisjoint(attributes))
 
 
 def identify(span: Span, record: Record) -> None:
     attributes = span.attributes
     if not attributes:
         _identify_by_name(span, record)
-    elif openinference.KIND in attributes:
+    elif openinference.kind_of(span):
         _identify_openinference(span, record)
     else:
         genai.identify(span, record)
@@ -57,7 +58,6 @@ def identify(span: Span, record: Record) -> None:
             as_step(record, "agent", span.name.partition(" ")[2])
         elif record.kind == "agent" and "traceloop.span.kind" in attributes:
             hint(record, "flat")
-    record.hands_to = ()
 
     # Errors have no type here, only a message that wraps the app's own.
     if "Function span cancelled" in span.status_message[:60]:
@@ -106,7 +106,7 @@ def _identify_openinference(span: Span, record: Record) -> None:
 def content(span: Span, record: Record, limit: int) -> Content:
     if record.role == "handoff":
         return Content()
-    found = (openinference.content if openinference.KIND in span.attributes else genai.content)(span, record, limit)
+    found = (openinference.content if openinference.kind_of(span) else genai.content)(span, record, limit)
     if (
         record.kind != "tool"
         and found.output is not None
@@ -172,6 +172,8 @@ DIALECT = Dialect(
         "opentelemetry.instrumentation.openai_agents",
         "opentelemetry.instrumentation.genai.openai_agents",
     ),
+    markers=(f"gen_ai.agent.name={_PLACEHOLDER}", "gen_ai.system=openai"),
+    wording=rf"{_OWN_ERRORS.pattern}|turn$|handoff to |.*\.(agent|handoff)$",
     claims=_claims,
     identify=identify,
     content=content,

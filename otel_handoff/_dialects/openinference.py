@@ -17,48 +17,67 @@ from otel_handoff._dialects.base import (
     payload,
     text,
 )
+from otel_handoff._dialects.span_names import is_event, is_turn, state_in
+from otel_handoff._dialects.structure import Family, note_arguments
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Attributes, Span
 
 KIND = "openinference.span.kind"
 
+_GENAI_KEYS = frozenset({genai.OPERATION, "traceloop.span.kind"})
+_GENAI_CONTENT = frozenset({genai.ARGUMENTS, genai.INPUT, genai.OUTPUT, "traceloop.entity.input"})
+_OWN_KEYS = frozenset({"graph.node.id", "graph.node.name", "metadata"})
+"""No backend makes these up."""
+
 
 def kind_of(span: Span) -> str:
-    return text(span.attributes, KIND).upper()
+    """The span's kind, or "" where a backend only made one up from the span's GenAI attributes."""
+    attributes = span.attributes
+    kind = text(attributes, KIND).upper()
+    if not kind or _GENAI_KEYS.isdisjoint(attributes) or span.scope.startswith(("openinference.", "@arizeai/")):
+        return kind
+    return "" if _OWN_KEYS.isdisjoint(attributes) else kind
+
+
+def name_in(span: Span) -> str:
+    """The name that an attribute gives to an agent, a tool or a node."""
+    return text(span.attributes, "tool.name", "agent.name", "graph.node.name", "graph.node.id")
 
 
 def identify(span: Span, record: Record) -> None:
     attributes = span.attributes
-    kind = kind_of(span)
+    if not (kind := kind_of(span)):
+        genai.identify(span, record)
+        kind = text(attributes, KIND).upper() if record.role == "other" else ""
     if kind in ("TOOL", "CHAIN") and genai.read_handoff(span, record):
         return
+    node = text(attributes, "graph.node.name", "graph.node.id")
     if kind == "LLM":
         record.role = "model"
-        record.tokens = number(attributes, "llm.token_count.total") or (
-            number(attributes, "llm.token_count.prompt") + number(attributes, "llm.token_count.completion")
-        )
     elif kind == "TOOL":
-        as_step(record, "tool", text(attributes, "tool.name", "gen_ai.tool.name") or _bare(span))
-        if record.name.startswith(("transfer_to_", "handoff_to_")) and record.ending == "well":
-            record.hands_to = (record.name.partition("_to_")[2],)
+        name = text(attributes, "tool.name", "gen_ai.tool.name") or genai.operation_of(span)[1]
+        genai.as_named(span, record, "tool", name)
     elif kind == "AGENT":
-        name = text(attributes, "agent.name", "gen_ai.agent.name", "graph.node.name", "graph.node.id")
-        as_step(record, "agent", name or _bare(span))
+        name = text(attributes, "agent.name", "gen_ai.agent.name") or node
+        genai.as_named(span, record, "agent", name or genai.operation_of(span)[1])
         if not name:
             hint(record, "unnamed")
-    elif node := text(attributes, "graph.node.name", "graph.node.id"):
+    elif kind and node:
         as_step(record, "step", node)
-    elif genai.OPERATION in attributes:
+    elif kind and (genai.OPERATION in attributes or "gen_ai.tool.name" in attributes):
         genai.identify(span, record)
     elif kind == "CHAIN":
         hint(record, "chain", span.name[:200])
+    if record.role == "model":
+        record.tokens = record.tokens or number(attributes, "llm.token_count.total")
+        record.tokens = record.tokens or sum(
+            number(attributes, f"llm.token_count.{s}") for s in ("prompt", "completion")
+        )
+    elif record.role == "step" and node:
+        hint(record, "node", (text(attributes, "graph.node.id") or node, text(attributes, "graph.node.parent_id")))
     if record.role == "step" and (sender := text(attributes, "graph.node.parent_id")):
-        record.senders = (sender,)
-
-
-def _bare(span: Span) -> str:
-    return genai.operation_of(span)[1] or span.name
+        record.senders = (sender,)  # Often an id is the name. The repair looks up those that are not.
 
 
 def value_of(attributes: Attributes, side: str, limit: int) -> Any:
@@ -81,6 +100,8 @@ def _flattened(attributes: Attributes, prefix: str) -> Any:
 
 def content(span: Span, record: Record, limit: int) -> Content:
     attributes = span.attributes
+    if not (_GENAI_CONTENT.isdisjoint(attributes) or kind_of(span)):
+        return genai.content(span, record, limit)
     if record.role == "model":
         taken, given = _flattened(attributes, "llm.input_messages"), _flattened(attributes, "llm.output_messages")
         if taken is ABSENT:
@@ -94,34 +115,59 @@ def content(span: Span, record: Record, limit: int) -> Content:
     if "input.value" not in attributes and "output.value" not in attributes:
         return genai.content(span, record, limit)
     record.no_result = record.kind == "tool" and "output.value" not in attributes
-    return Content(
-        genai.call_arguments(value_of(attributes, "input", limit)), payload(value_of(attributes, "output", limit))
-    )
+    arguments = genai.call_arguments(value_of(attributes, "input", limit))
+    if record.kind == "tool" and arguments is not None:
+        note_arguments(record, arguments.value)
+    return Content(arguments, payload(value_of(attributes, "output", limit)))
 
 
 def repair(records: list[Record]) -> None:
+    family = Family(records)
+    _name_chains(family)
+    find_containers(family)
+    _look_up_senders(records)
+
+
+def _name_chains(family: Family) -> None:
+    """Where nothing but tools are steps, the parts of the outermost chain are what the app's author named."""
+    chains = [r for r in family.records if r.dialect == DIALECT.name and r.role == "other" and hinted(r, "chain")]
+    work = [record for record in family.records if record.role in ("step", "model")] if len(chains) > 1 else []
+    if not work or any(record.role == "step" and record.kind != "tool" for record in work):
+        return
+    for chain in chains:
+        name = hinted(chain, "chain")
+        outer = [above for above in family.ancestors(chain) if above.role != "other" or hinted(above, "chain")]
+        if len(outer) == 1 and outer[0].role in ("other", "container") and not (is_turn(name) or is_event(name)):
+            as_step(chain, "step", state_in(name))
+
+
+def find_containers(family: Family) -> None:
     """The outermost chain above a step is the run's container. A chain that only calls a model makes no run."""
-    genai.settle_handoff_tools(records)
-    by_id = {record.span_id: record for record in records}
     seen: set[str] = set()
-    for step in records:
-        if step.role != "step":
+    for step in family.records:
+        if step.role != "step" or step.parent_id in seen:
             continue
-        outermost, above = None, by_id.get(step.parent_id)
-        while above is not None and above.span_id not in seen:
-            seen.add(above.span_id)
-            outermost = above if hinted(above, "chain") else outermost
-            above = by_id.get(above.parent_id)
-        if outermost is not None and above is None:
-            as_container(outermost, str(hinted(outermost, "chain")))
+        seen.add(step.parent_id)
+        chains = [above for above in family.ancestors(step) if hinted(above, "chain")]
+        if chains and chains[-1].role == "other":
+            as_container(chains[-1], hinted(chains[-1], "chain"))
+
+
+def _look_up_senders(records: list[Record]) -> None:
+    """`graph.node.parent_id` is another step's `graph.node.id`, or its span's id."""
+    states: dict[str, str] = {}
+    for record in records:
+        if record.role == "step" and (node := hinted(record, "node")):
+            if node[1] in states:
+                record.senders = (states[node[1]],)
+            states[node[0]] = states[record.span_id] = record.name
 
 
 DIALECT = Dialect(
     name="openinference",
-    claims=lambda span: KIND in span.attributes,
     markers=(KIND,),
     identify=identify,
-    content=content,
+    content=genai.with_tool_calls(content),
     repair=repair,
     content_keys=(
         "input.",

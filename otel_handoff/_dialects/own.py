@@ -48,6 +48,7 @@ DIALECT = Dialect(
     scopes=(names.SCOPE,),
     claims=lambda span: not _MARKERS.isdisjoint(span.attributes),
     markers=("handoff", "operationId", "attemptId", "attemptNumber", "retryOf", "fallbackOf", "idempotencyKey"),
+    session_keys=("sessionId",),
     identify=identify,
     content=content,
     control_flow=dict.fromkeys(_HOLDS, "paused"),

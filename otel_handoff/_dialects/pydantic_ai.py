@@ -5,10 +5,6 @@ from otel_handoff._dialects.base import Content, Dialect, as_step, decoded, fiel
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Span
 
-_MARKERS = frozenset(
-    {"pydantic_ai.all_messages", "pydantic_ai.tool.deferral.name", "gen_ai.agent.call.id", "tool_arguments"}
-)
-
 
 def identify(span: Span, record: Record) -> None:
     attributes = span.attributes
@@ -46,8 +42,8 @@ def content(span: Span, record: Record, limit: int) -> Content:
 DIALECT = Dialect(
     name="pydantic_ai",
     scopes=("pydantic-ai",),
-    claims=lambda span: not _MARKERS.isdisjoint(span.attributes),
-    markers=("pydantic_ai.",),
+    markers=("pydantic_ai.all_messages", "pydantic_ai.tool.deferral.name", "gen_ai.agent.call.id", "tool_arguments="),
+    claims=lambda span: any(key.startswith(("gen_ai.", "pydantic_ai.")) for key in span.attributes),
     identify=identify,
     content=content,
     control_flow={"CallDeferred": "paused", "ApprovalRequired": "paused"},

@@ -1,15 +1,21 @@
-"""Finds the dialects, and the one for a span."""
+"""Finds the dialects, picks the one for a span, and has them mend a trace."""
 
 import importlib
 import pkgutil
+import re
+from collections.abc import Callable
 from functools import cache, lru_cache
+from operator import attrgetter
+from typing import NamedTuple
 
 from otel_handoff import _dialects
-from otel_handoff._dialects.base import Dialect
+from otel_handoff._config import Config
+from otel_handoff._dialects import configured, structure, tool_loops
+from otel_handoff._dialects.base import GENERIC, Dialect
+from otel_handoff._engine.records import Record
 from otel_handoff._span import Attributes, Span
 
-_GENERIC = ("openinference", "genai")
-_MAX_INERT_KEYS = 10_000
+_MAX_KNOWN_KEYS = 10_000
 
 
 @cache
@@ -19,7 +25,7 @@ def dialects() -> dict[str, Dialect]:
         importlib.import_module(f"{_dialects.__name__}.{m.name}") for m in pkgutil.iter_modules(_dialects.__path__)
     )
     found: list[Dialect] = [module.DIALECT for module in modules if hasattr(module, "DIALECT")]
-    found.sort(key=lambda dialect: (_GENERIC.index(dialect.name) if dialect.name in _GENERIC else -1, dialect.name))
+    found.sort(key=lambda dialect: (GENERIC.index(dialect.name) if dialect.name in GENERIC else -1, dialect.name))
     return {dialect.name: dialect for dialect in found}
 
 
@@ -30,32 +36,91 @@ def by_scope(scope: str) -> Dialect | None:
     )
 
 
-class Chooser:
-    """Picks a span's dialect. Spans that no dialect could claim are known by their keys after the first one."""
+class _Marks(NamedTuple):
+    """The dialects that one attribute points to, each as a bit for its place in the order."""
 
-    def __init__(self) -> None:
-        self._claimants = [(dialect.claims, dialect) for dialect in dialects().values() if dialect.claims]
-        self._markers = tuple(marker for dialect in dialects().values() for marker in dialect.markers)
+    by_key: int
+    by_value: dict[str, int]
+
+
+class Chooser:
+    """Picks a span's dialect: by its scope, else among the few whose `markers` or `wording` the span shows.
+
+    What each attribute key and each span name points to is worked out once.
+    """
+
+    def __init__(self, config: Config | None = None) -> None:
+        self._own = configured.dialect_of(config.spans.values()) if config is not None and config.spans else None
+        self._dialects = ({self._own.name: self._own} if self._own else {}) | dialects()
+        self._order = [dialect for dialect in self._dialects.values() if dialect.markers or dialect.wording]
+        self._marks: dict[str, _Marks] = {}
         self._inert: set[str] = set()
+        self._worded = lru_cache(maxsize=1024)(self._find_wording)
 
     def is_inert(self, attributes: Attributes) -> bool:
         """True if no attribute belongs to a convention for agents."""
-        if self._inert.issuperset(attributes):
-            return True
-        for key in attributes:
-            if key.startswith(self._markers):
-                return False
-        if len(self._inert) < _MAX_INERT_KEYS:
-            self._inert.update(attributes)
-        return True
+        return self._inert.issuperset(attributes) or not self._marked(attributes)
 
     def choose(self, span: Span) -> Dialect | None:
-        dialect = by_scope(span.scope)
-        if dialect is not None:
+        if self._own is not None and self._own.claims is not None and self._own.claims(span):
+            return self._own
+        if (dialect := by_scope(span.scope)) is not None:
             return dialect
-        if not self.is_inert(span.attributes):
-            for claims, dialect in self._claimants:
-                if claims(span):
+        if not self._inert.issuperset(span.attributes) and (offered := self._marked(span.attributes)):
+            offered |= self._worded(span.name[:200])
+            if span.status_message:
+                offered |= self._worded(span.status_message[:60])
+            while offered:
+                lowest = offered & -offered
+                dialect = self._order[lowest.bit_length() - 1]
+                if dialect.claims is None or dialect.claims(span):
                     return dialect
+                offered ^= lowest
         # Many spans get their attributes only as they end.
-        return dialects()["genai"] if not span.end and span.name.startswith(("invoke_", "execute_tool ")) else None
+        return self._dialects["genai"] if not span.end and span.name.startswith(("invoke_", "execute_tool ")) else None
+
+    def repair(self, records: list[Record], rename: Callable[[Record], None]) -> None:
+        """Mends a trace's records, which are in order of start. Those that it adds come last.
+
+        `rename` applies the config to a step. A repair may have made or named one that the config has not seen.
+        """
+        used = {record.dialect for record in records} - {""}
+        if not used:
+            return
+        structure.level_clocks(records)
+        for repair in dict.fromkeys(self._dialects[name].repair for name in sorted(used)):
+            if repair is not None:
+                repair(records)
+        records += tool_loops.derive_tools(records)
+        steps = [record for record in records if record.role == "step" and record.dialect]
+        for step in steps:
+            rename(step)
+        for step in structure.mend(sorted(records, key=attrgetter("start"))):
+            rename(step)
+
+    def _marked(self, attributes: Attributes) -> int:
+        offered = 0
+        for key in attributes.keys() - self._inert:
+            by_key, by_value = self._marks.get(key) or self._learn(key)
+            offered |= by_key
+            if by_value and isinstance(value := attributes[key], str):
+                offered |= by_value.get(value, 0)
+        return offered
+
+    def _learn(self, key: str) -> _Marks:
+        by_key, by_value = 0, dict[str, int]()
+        for place, dialect in enumerate(self._order):
+            for prefix, exact, value in (marker.partition("=") for marker in dialect.markers):
+                if value and key == prefix:
+                    by_value[value] = by_value.get(value, 0) | 1 << place
+                elif key == prefix or (not exact and key.startswith(prefix)):
+                    by_key |= 1 << place
+        marks = _Marks(by_key, by_value)
+        if not (by_key or by_value) and len(self._inert) < _MAX_KNOWN_KEYS:
+            self._inert.add(key)
+        elif len(self._marks) < _MAX_KNOWN_KEYS:
+            self._marks[key] = marks
+        return marks
+
+    def _find_wording(self, words: str) -> int:
+        return sum(1 << place for place, d in enumerate(self._order) if d.wording and re.match(d.wording, words))

@@ -12,11 +12,6 @@ from otel_handoff._span import Span
 _TEAM_MEMBER = re.compile(r"team member '([\w.-]{1,200})'")
 
 
-def _claims(span: Span) -> bool:
-    is_step = span.name.startswith("Step ") and span.name[5:].isdigit() and openinference.kind_of(span) == "CHAIN"
-    return is_step or span.name == "FinalAnswerTool" or "smolagents.max_steps" in span.attributes
-
-
 def identify(span: Span, record: Record) -> None:
     kind = openinference.kind_of(span)
     if kind == "AGENT" or (not kind and span.name.endswith(".run")):
@@ -74,7 +69,9 @@ def _stand_in(span_id: str, records: list[Record], last: Record) -> Record:
 DIALECT = Dialect(
     name="smolagents",
     scopes=("openinference.instrumentation.smolagents",),
-    claims=_claims,
+    markers=("smolagents.max_steps",),
+    wording=r"Step \d+$|FinalAnswerTool$",
+    claims=lambda span: bool(openinference.kind_of(span)),
     identify=identify,
     content=content,
     repair=repair,

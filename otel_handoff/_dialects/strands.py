@@ -16,6 +16,7 @@ from otel_handoff._dialects.base import (
     payload,
     text,
 )
+from otel_handoff._dialects.structure import as_stock_agent
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Span
@@ -25,7 +26,6 @@ _SENDER = re.compile(r"^From (.{1,200}):$", re.MULTILINE)
 
 def identify(span: Span, record: Record) -> None:
     genai.identify(span, record)
-    record.hands_to = ()
     if span.name in ("invoke_graph", "invoke_swarm"):
         as_container(record)
     elif span.name == "execute_event_loop_cycle":
@@ -34,6 +34,8 @@ def identify(span: Span, record: Record) -> None:
         record.role = "model"
     elif record.kind == "tool" and record.name == "handoff_to_agent":
         as_handoff(record, "")
+    elif record.name == "Strands Agents":
+        as_stock_agent(record, record.name)
     if "strands.cancellation.type" in span.attributes:
         record.ending = "cancelled"
     elif text(span.attributes, "gen_ai.tool.status") == "error":
@@ -83,7 +85,7 @@ def _tool_content(span: Span, record: Record, limit: int) -> Content:
 DIALECT = Dialect(
     name="strands",
     scopes=("strands.",),
-    claims=lambda span: text(span.attributes, "gen_ai.provider.name", "gen_ai.system") == "strands-agents",
+    markers=("gen_ai.provider.name=strands-agents", "gen_ai.system=strands-agents"),
     identify=identify,
     content=content,
     control_flow={"InterruptException": "paused"},

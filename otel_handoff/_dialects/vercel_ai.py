@@ -6,22 +6,24 @@ from otel_handoff._dialects.base import (
     Dialect,
     as_step,
     decoded,
+    evidence,
     fail,
     field,
     first,
     hint,
     hinted,
+    keep,
     number,
     payload,
     text,
 )
+from otel_handoff._dialects.structure import MILLISECOND
 from otel_handoff._engine.records import FAILED, Record
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Attributes, Span
 
 _OPERATION = "ai.operationId"
 _CALLS = ("ai.generateText", "ai.streamText", "ai.generateObject", "ai.streamObject")
-_MILLISECOND = 1_000_000
 
 
 def _claims(span: Span) -> bool:
@@ -62,9 +64,6 @@ def identify(span: Span, record: Record) -> None:
             record.requests = reason == "tool-calls"
         if reason == "error":  # An error in the middle of a stream sets no status.
             fail(record, "stream_error")
-    if span.end and not span.start % _MILLISECOND:
-        # JavaScript cuts a start to the millisecond but not an end, so steps in a row would seem to overlap.
-        record.end -= record.end % _MILLISECOND
 
 
 def content(span: Span, record: Record, limit: int) -> Content:
@@ -78,6 +77,8 @@ def content(span: Span, record: Record, limit: int) -> Content:
         taken = decoded(first(attributes, "ai.toolCall.args", "ai.toolCall.input"), limit)
         given = decoded(first(attributes, "ai.toolCall.result", "ai.toolCall.output"), limit, is_json=True)
         return Content(payload(taken), payload(given))
+    if "ai.prompt.tools" in attributes:
+        keep(record, "has_tools")
     asked = decoded(first(attributes, "ai.prompt.messages", "ai.prompt"), limit)
     instructions = field(asked, "system")
     if isinstance(asked, dict):
@@ -87,14 +88,13 @@ def content(span: Span, record: Record, limit: int) -> Content:
 
 
 def repair(records: list[Record]) -> None:
-    genai.settle_handoff_tools(records)
     by_id = {record.span_id: record for record in records}
     work: dict[str, list[Record]] = {}
     for record in records:
         if record.dialect not in (DIALECT.name, genai.DIALECT.name):  # Without a scope, some are the generic one's.
             continue
         above = by_id.get(record.parent_id)
-        if above is not None and 0 < record.end - above.end <= _MILLISECOND:
+        if above is not None and 0 < record.end - above.end <= MILLISECOND:
             record.end = max(record.start, above.end)
         if above is not None and above.role in ("turn", "model"):
             above = by_id.get(above.parent_id)
@@ -107,7 +107,7 @@ def repair(records: list[Record]) -> None:
 
 def _settle(agent: Record, work: list[Record]) -> None:
     tools = [record for record in work if record.kind == "tool"]
-    if hinted(agent, "unnamed") and not tools:
+    if hinted(agent, "unnamed") and not tools and not any(evidence(call, "has_tools") for call in work):
         agent.role, agent.kind, agent.name = "other", "step", ""  # It is only a model call.
         return
     # At the step limit the call returns as if all were well, with a tool's error that the model never saw.
@@ -122,7 +122,7 @@ DIALECT = Dialect(
     # The older spans' scope is `ai`, with which too many others begin.
     scopes=("gen_ai",),
     claims=_claims,
-    markers=(_OPERATION,),
+    markers=(_OPERATION, f"{genai.OPERATION}=agent_step", f"{genai.OPERATION}=invoke_agent"),
     identify=identify,
     content=content,
     repair=repair,

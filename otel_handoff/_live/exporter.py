@@ -47,7 +47,7 @@ class HandoffSpanExporter(SpanExporter):
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         configured = _Configured.policy
-        policy = StripPolicy(self._allow_list or configured.allow_list, self._keep + configured.keep)
+        policy = StripPolicy(self._allow_list or configured.allow_list, self._keep + configured.keep, configured.drop)
         return self._exporter.export([without_content(span, policy) for span in spans])
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:

@@ -7,7 +7,7 @@ from msgspec import structs
 from otel_handoff import _names as names
 from otel_handoff._checks import checks
 from otel_handoff._config import Config, environment
-from otel_handoff._dialects.base import Content, Dialect, text
+from otel_handoff._dialects.base import Content, Dialect, keep, text
 from otel_handoff._dialects.endings import Endings
 from otel_handoff._dialects.registry import Chooser, by_scope, dialects
 from otel_handoff._dialects.tags import is_tagged, read_events, read_tags
@@ -20,8 +20,6 @@ from otel_handoff._pipeline.inspection import Inspector
 from otel_handoff._pipeline.states import States
 from otel_handoff._span import Attributes, Link, Span
 
-_SESSION_KEYS = (names.SESSION_ID, "gen_ai.conversation.id", "sessionId", "traceloop.association.properties.session_id")
-_ANY_SESSION_KEY = frozenset(_SESSION_KEYS)
 _WITH_CONTENT = frozenset({"step", "model", "turn", "container", "handoff", "note", "run"})
 
 
@@ -36,7 +34,9 @@ class Pipeline:
         self.digester = Digester(digest_key or environment.digest_key())
         self._states = States(config)
         self._endings = Endings(config.control_flow.pause, config.control_flow.jump)
-        self._chooser = Chooser()
+        self._chooser = Chooser(config)
+        self._session_keys = (names.SESSION_ID, *(key for each in dialects().values() for key in each.session_keys))
+        self._any_session_key = frozenset(self._session_keys)
         self.inspector = Inspector(config, self.rules, self.digester, keep_content=keep_content)
         self._side_effects = frozenset(name for name, state in config.states.items() if state.side_effect)
         self._limit = config.limits.max_payload_bytes
@@ -54,10 +54,10 @@ class Pipeline:
 
     def outline(self, span: Span, within: str = "") -> Record:
         """A record of what an open span says without its content. `within` is a state that a span below it is in."""
-        record, _ = self._identify(span)
+        record, dialect = self._identify(span)
         self._rename(record)
         if record.role == "other":  # It may get its attributes only as it ends, and have just its name so far.
-            name = span.name.removeprefix("execute_task ")
+            name = span.name.removeprefix(dialect.name_prefix if dialect else "")
             if within and self.state(name) == within:
                 record.role, record.name, record.alias, record.kind = "step", within, name, "agent"
             elif record.dialect and not record.parent_id and not record.lingers:
@@ -78,6 +78,8 @@ class Pipeline:
         self._rename(record)
         if record.role != "other":  # A turn's payloads are its framework's own business.
             self.inspector.inspect(span, record, content if content and record.role != "turn" else Content())
+        if content is not None and content.arguments:
+            keep(record, "argument_digests", [self.digester.of(each, self._limit) for each in content.arguments])
         if record.error_text and record.ending in FAILED and not record.error_digests:
             record.error_digests = (self.digester.of_text(record.error_text),)
         return record
@@ -87,15 +89,10 @@ class Pipeline:
     ) -> Judged:
         """The runs in one trace, or in several that are joined. `whole` is false where earlier turns are not seen."""
         ordered = distinct(records)
-        known = dialects()
-        for name in sorted({record.dialect for record in ordered}):
-            if name and (repair := known[name].repair) is not None:
-                count = len(ordered)
-                repair(ordered)
-                if len(ordered) > count:
-                    for record in ordered[count:]:
-                        self._rename(record)
-                    ordered = distinct(ordered)
+        count = len(ordered)
+        self._chooser.repair(ordered, self._rename)
+        if len(ordered) > count:
+            ordered = distinct(ordered)
         return judge_trace(ordered, self.rulebook, late or {}, whole=whole)
 
     def _identify(self, span: Span) -> tuple[Record, Dialect | None]:
@@ -108,8 +105,8 @@ class Pipeline:
             record.ending = "open"
         elif span.status == "error" or span.events or "error.type" in attributes:
             self._endings.read(span, record)
-        if not _ANY_SESSION_KEY.isdisjoint(attributes):
-            record.session = text(attributes, *_SESSION_KEYS)
+        if not self._any_session_key.isdisjoint(attributes):
+            record.session = text(attributes, *self._session_keys)
         dialect = self._chooser.choose(span)
         if dialect is not None:
             record.dialect = dialect.name

@@ -51,7 +51,7 @@ def test_openllmetrys_decorators():
     ("file", "steps"),
     [
         ("console/monocle_errors.json", 12),
-        ("langfuse/langgraph-js-2025-10-30.json", 3),
+        ("langfuse/langgraph-js-2025-10-30.json", 2),
         ("langfuse/openai-agents-2025-09-30.json", 2),
         ("jaeger/genai_test_trace.json", 9),
         ("jaeger/kagent_helm.json", 1),
@@ -60,3 +60,36 @@ def test_openllmetrys_decorators():
 )
 def test_other_peoples_healthy_runs(file, steps):
     assert [(run.result, run.findings, len(run.steps)) for run in analyze([PUBLIC / file])] == [("ok", [], steps)]
+
+
+def with_phoenixs_kind(one):
+    kinds = {"invoke_agent": "AGENT", "execute_tool": "TOOL", "chat": "LLM", "generate_content": "LLM"}
+    attributes = dict(one.attributes)
+    if kind := kinds.get(attributes.get("gen_ai.operation.name")):
+        attributes.setdefault("openinference.span.kind", kind)
+    return structs.replace(one, scope="", attributes=attributes)
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_a_kind_that_phoenix_adds_changes_no_verdict(folder):
+    for name in (name for name in LABELS if name.startswith(folder + "/")):
+        spans = spans_of(name)
+        assert pairs(runs_in(list(map(with_phoenixs_kind, spans)))) == pairs(runs_in(spans)), name
+
+
+@pytest.mark.skipif(not PUBLIC.exists(), reason="needs other people's trace files")
+@pytest.mark.parametrize(
+    ("file", "result", "states"),
+    [
+        ("langfuse/koog.json", "ok", {"agent", "HelloTool", "ByeTool"}),
+        ("langfuse/agent_prism_1.json", "ok", {"streamText"}),
+        (
+            "console/openllmetry_agent_executor.log",
+            "cancelled",
+            {"AgentExecutor", "parentheses", "addition", "division", "is_result_correct"},
+        ),
+    ],
+)
+def test_other_peoples_states(file, result, states):
+    (run,) = analyze([PUBLIC / "more" / file])
+    assert (run.result, {step.state for step in run.steps}) == (result, states)

@@ -1,0 +1,215 @@
+"""Tells a framework's internals from its user's states by the shape of a trace, whatever the framework.
+
+A state is something that the app's author named. The dialects say what each span is by itself, and leave a hint or
+some evidence where that is not the last word. These rules then look at the spans around it.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from otel_handoff._dialects.base import GENERIC, as_handoff, as_step, evidence, hint, hinted, keep
+from otel_handoff._dialects.span_names import words
+from otel_handoff._engine.records import Record
+
+MILLISECOND = 1_000_000
+MAX_ANCESTORS = 200
+_LOOK_AHEAD = 32
+"""How many later steps are searched for a handoff's target, so that the cost of a tool is bounded."""
+
+_STOCK_NAMES = frozenset({"agent", "invoke_agent", "run", "unknown", "unnamed", "unnamed_agent", "default_agent"})
+_PASSES_ON = re.compile(r"(?:transfer|hand_?(?:off|over))(?:_back)?_?to_?(.+)", re.IGNORECASE)
+_HANDOFF_WORD = re.compile(r"hand_?(?:off|over)", re.IGNORECASE)
+_AGENT_ARGUMENT = re.compile(
+    r"(?:(?:sub|target|to|next)_?)?(?:agent|coworker|member|worker|assistant)_?(?:name|type|id)?", re.IGNORECASE
+)
+
+
+class Family:
+    """A trace's records, in order of start, with the way up and down its tree."""
+
+    def __init__(self, records: list[Record]) -> None:
+        self.records = records
+
+    @cached_property
+    def by_id(self) -> dict[str, Record]:
+        return {record.span_id: record for record in self.records}
+
+    def ancestors(self, record: Record) -> Iterator[Record]:
+        """The nearest first."""
+        above = record
+        for _ in range(MAX_ANCESTORS):  # Damaged input may hold a circle.
+            parent = self.by_id.get(above.parent_id)
+            if parent is None or parent is record:
+                return
+            yield (above := parent)
+
+    def step_above(self, record: Record) -> Record | None:
+        return next((above for above in self.ancestors(record) if above.role == "step"), None)
+
+    def work_by_step(self) -> dict[str, list[Record]]:
+        """The steps and model calls that each step holds, by its span id. The run's own are under ""."""
+        work: dict[str, list[Record]] = {}
+        for record in self.records:
+            if record.role in ("step", "model"):
+                above = self.step_above(record)
+                work.setdefault(above.span_id if above else "", []).append(record)
+        return work
+
+
+def as_stock_agent(record: Record, name: str) -> None:
+    """An agent under the name that its framework gives to every agent that has none."""
+    as_step(record, "agent", name)
+    hint(record, "stock")
+
+
+def as_agent(record: Record, name: str) -> None:
+    if name.casefold() in _STOCK_NAMES:
+        as_stock_agent(record, "agent" if name == "run" else name)
+    else:
+        as_step(record, "agent", name)
+
+
+def note_arguments(tool: Record, arguments: Any) -> None:
+    """Keeps, of a tool's arguments, that one of them picks an agent."""
+    if isinstance(arguments, dict) and any(_AGENT_ARGUMENT.fullmatch(str(key)) for key in arguments):
+        keep(tool, "picks_agent")
+
+
+def level_clocks(records: list[Record]) -> None:
+    """JavaScript cuts a span's start to the millisecond but not its end, so steps in a row would seem to overlap."""
+    for record in records:
+        if record.dialect and not record.start % MILLISECOND:
+            record.end -= record.end % MILLISECOND
+
+
+def mend(records: list[Record]) -> list[Record]:
+    """Applies every rule to a trace's records, in order of start. Returns those that may have a new name."""
+    family = Family(records)
+    foreign = [record for record in records if record.role == "step" and record.dialect]
+    agents = [record for record in foreign if record.kind != "tool"]
+    if agents and len(agents) < len(foreign):
+        tools = [record for record in foreign if record.kind == "tool" and not record.side_effect]
+        work = family.work_by_step()
+        _drop_answers(tools)
+        _dissolve_delegations(tools, work, family)
+        _settle_handoffs([tool for tool in tools if tool.role == "step"], work, family)
+    if unnamed := [agent for agent in agents if hinted(agent, "stock") and not agent.alias]:
+        _tell_apart(unnamed, family)
+    _update_senders(foreign, family)
+    return unnamed + [record for record in foreign if record.role == "handoff"]
+
+
+def _authors_name(step: Record) -> str:
+    return step.alias or step.name
+
+
+def _calls_a_model(step: Record, work: dict[str, list[Record]]) -> bool:
+    return any(record.role == "model" for record in work.get(step.span_id, ()))
+
+
+def _drop_answers(tools: list[Record]) -> None:
+    """Many frameworks have their model give its answer by calling a tool. A framework's own dialect knows better."""
+    for tool in tools:
+        if tool.dialect in GENERIC and tool.name in ("final_answer", "final_result") and tool.ending == "well":
+            tool.role = "other"
+
+
+def _dissolve_delegations(tools: list[Record], work: dict[str, list[Record]], family: Family) -> None:
+    """A tool that only runs whichever agent its arguments pick is the framework's way to hand over, and no state.
+
+    So is one whose name is only made of its agent's, as `task_writer` is. Any other was named by the app's author.
+    """
+    for tool in tools:
+        inside = work.get(tool.span_id, [])
+        if not inside or any(record.role != "step" or record.kind != "agent" for record in inside):
+            continue
+        if not (evidence(tool, "picks_agent") or hinted(tool, "delegates") or _is_named_after(tool, inside[0])):
+            continue
+        if tool.ending == "well" or any(agent.ending != "well" for agent in inside):  # Else it failed by itself.
+            tool.role, caller = "other", family.step_above(tool)
+            for agent in inside:  # Those that one model call asked for are parallel.
+                agent.requests = (caller is not None and _calls_a_model(caller, work)) or None
+
+
+def _is_named_after(tool: Record, agent: Record) -> bool:
+    said, name = words(_authors_name(tool)), words(_authors_name(agent))
+    return any(said == [*affix, *name] for affix in (name, ["task"], ["transfer", "to"], ["handoff", "to"]))
+
+
+def _settle_handoffs(tools: list[Record], work: dict[str, list[Record]], family: Family) -> None:
+    """A tool that passes control to an agent is a handoff, and no state, whatever it is called."""
+    states = [record for record in family.records if record.role == "step" and record.kind != "tool"]
+    starts = [state.start for state in states]
+    by_words = {"".join(words(_authors_name(state))): state for state in states}
+    for tool in tools:
+        if tool.ending != "well":
+            continue
+        if stated := evidence(tool, "goes_to"):
+            as_handoff(tool, stated, target_required=False)
+            continue
+        named = hinted(tool, "target") or ((found := _PASSES_ON.search(_authors_name(tool))) and found[1])
+        target = by_words.get("".join(words(named))) if named else None
+        if target is not None and hinted(tool, "target") and tool.span_id in work:
+            continue  # Its agent ran inside it, and control came back.
+        caller = family.step_above(tool)
+        if target is None and caller is not None and _is_last_act(tool, caller, work):
+            first = bisect_left(starts, tool.start)
+            target = _successor(tool, caller, states[first : first + _LOOK_AHEAD])
+        if target is not None:
+            as_handoff(tool, _authors_name(target), target_required=False)
+        elif hinted(tool, "target") and not tool.has_output and caller is not None and _is_last_act(tool, caller, work):
+            as_handoff(tool, hinted(tool, "target"), target_required=tool.target_required)
+
+
+def _is_last_act(tool: Record, caller: Record, work: dict[str, list[Record]]) -> bool:
+    last = work.get(caller.span_id, [tool])[-1]
+    return tool.span_id not in work and (last is tool or last.start < tool.end)
+
+
+def _successor(tool: Record, caller: Record, later: list[Record]) -> Record | None:
+    """The agent that took over from the tool's caller, if the tool points to it."""
+    target = next((state for state in later if state.start >= tool.end), None)
+    if target is None or target.kind != "agent" or target.name == caller.name:
+        return None
+    said, name = words(_authors_name(tool)), words(_authors_name(target))
+    names_it = "to" in said and said[said.index("to") + 1 :][: len(name)] == name
+    return target if names_it or evidence(tool, "picks_agent") or _HANDOFF_WORD.search(tool.name) else None
+
+
+def _tell_apart(agents: list[Record], family: Family) -> None:
+    """Keeps different agents that share a stock name from becoming one state.
+
+    One that is all that a named step runs is that step. One that works for another agent, or is one role in a team,
+    is `outer/name`. At the top of a run, those that are set up differently are numbered.
+    """
+    work = family.work_by_step()
+    set_ups: dict[str, list[Any]] = {}
+    for agent in agents:
+        above = family.step_above(agent)
+        if above is None:
+            seen = set_ups.setdefault(agent.name, [])
+            if (set_up := evidence(agent, "set_up") or hinted(agent, "set_up")) and set_up not in seen:
+                seen.append(set_up)
+            if set_up and (position := seen.index(set_up)):
+                agent.name = f"{agent.name} {position + 1}"
+        elif hinted(agent, "role"):
+            if above.dialect and above.name != agent.name and not above.name.endswith(f"/{agent.name}"):
+                agent.name = f"{above.name}/{agent.name}"
+            elif above.dialect:
+                agent.name = above.name
+        elif above.kind == "agent" and _calls_a_model(above, work):
+            agent.name = f"{above.name}/{agent.name}"
+        else:
+            agent.name, agent.alias = above.name, above.alias
+
+
+def _update_senders(steps: list[Record], family: Family) -> None:
+    """A live tag names a predecessor as it was known then. Its span id says what has become of it."""
+    for step in steps:
+        sender = family.by_id.get(step.after_span_id) if step.after_span_id else None
+        if sender is not None and sender.dialect:
+            sender = sender if sender.role == "step" else family.step_above(sender)
+            step.after, step.after_span_id = (sender.name, sender.span_id) if sender else ("", "")

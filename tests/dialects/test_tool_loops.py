@@ -1,0 +1,78 @@
+"""A plain tool loop on a provider's SDK: its tools have no spans, and are derived from the model's messages."""
+
+import json
+
+import pytest
+
+from tests.engine.traces import agent, judged, model, span, tool, transitions, verdict
+
+
+def chat(start, *, asks=(), told=(), errors=(), arguments=None, **fields):
+    """`asks` and `told` are tools' names, each with the id of its call after a `#`."""
+
+    def calls(names):
+        parts = [{"type": "tool_call", "id": name.replace("#", "_"), "name": name.partition("#")[0]} for name in names]
+        return {"role": "assistant", "parts": [part | {"arguments": arguments or {}} for part in parts]}
+
+    given = [{"role": "user", "parts": [{"type": "text", "content": "Renew my book"}]}]
+    for position, name in enumerate(told):
+        result = {"type": "tool_call_response", "id": name.replace("#", "_"), "response": "done"}
+        given += [calls(told)] * (not position) + [{"role": "tool", "parts": [result | {"is_error": name in errors}]}]
+    gave = calls(asks) if asks else {"role": "assistant", "parts": [{"type": "text", "content": "It is renewed."}]}
+    tags = {"gen_ai.input.messages": json.dumps(given), "gen_ai.output.messages": json.dumps([gave])}
+    return model(start, start + 1, tags=tags, **fields)
+
+
+def request(*calls, **fields):
+    return span("POST /chat", 0, 99, *calls, kind="server", **fields)
+
+
+def test_each_answered_call_is_a_derived_step():
+    spans = request(chat(1, asks=["find"]), chat(3, told=["find"], asks=["renew"]), chat(5, told=["renew"]))
+    (run,) = judged(spans).runs
+    assert (run.result, [(step.state, step.derived) for step in run.steps]) == ("ok", [("find", True), ("renew", True)])
+    assert transitions(spans) == ["(start) -> find", "find -> renew"]
+
+
+@pytest.mark.parametrize("parent", [{}, {"parent_id": "cd" * 8, "remote_parent": True}], ids=["root", "served"])
+def test_the_tool_that_raised_out_of_the_loop_is_the_failure(parent):
+    spans = request(chat(1, asks=["find"]), chat(3, told=["find"], asks=["renew"]), error="KeyError: loan", **parent)
+    assert verdict(spans) == "failed: find -> renew (error)"
+
+
+def test_of_several_unanswered_tools_none_is_blamed():
+    spans = request(chat(1, asks=["find"]), chat(3, told=["find"], asks=["renew", "mail"]), error="KeyError: loan")
+    assert verdict(spans) == "failed: find -> (workflow) (error)"
+
+
+def test_tools_of_one_reply_are_parallel():
+    spans = agent("clerk", 0, 9, chat(1, asks=["find", "renew"]), chat(3, told=["find", "renew"]))
+    assert {"clerk -> find", "clerk -> renew"} <= set(transitions(spans))
+
+
+def test_an_error_that_the_model_is_told_is_absorbed():
+    spans = request(chat(1, asks=["renew"]), chat(3, told=["renew"], errors=["renew"]))
+    assert verdict(spans) == "recovered: (start) -> renew (error)"
+
+
+def test_a_side_effect_that_is_asked_for_twice_is_a_duplicate():
+    def findings(second):
+        first = chat(1, asks=["mail#1"], arguments={"to": "kim"})
+        spans = request(first, chat(3, told=["mail#1"], asks=["mail#2"], arguments=second), chat(5, told=["mail#2"]))
+        (run,) = judged(spans, {"states": {"mail": {"side_effect": True}}}).runs
+        return [finding.rule for finding in run.findings if "duplicate" in finding.rule]
+
+    assert (findings({"to": "kim"}), findings({"to": "lee"})) == (["duplicate_effect"], [])
+
+
+def test_two_tracers_of_one_call_give_one_step():
+    outer = chat(1, asks=["find"])
+    inner = chat(1, asks=["find"])
+    inner[0].parent_id = outer[0].span_id
+    assert transitions(request(outer + inner, chat(3, told=["find"]))) == ["(start) -> find"]
+
+
+def test_nothing_is_derived_where_tools_have_spans():
+    spans = agent("clerk", 0, 9, chat(1, asks=["find"]), tool("find", 2, 3), chat(4, told=["find"]))
+    (run,) = judged(spans).runs
+    assert [(step.state, step.derived) for step in run.steps] == [("clerk", False), ("find", False)]
