@@ -7,13 +7,15 @@ import weakref
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
+from opentelemetry import metrics
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from otel_handoff._guard import guarded
-from otel_handoff._live.losses import lose
+from otel_handoff._live.losses import lose, warn_once
 from otel_handoff._live.metrics import instance_id
-from otel_handoff._live.sdk_internals import renews_identity
+from otel_handoff._live.scraping import exposure
+from otel_handoff._live.sdk_internals import is_unset_meter_provider, renews_identity
 from otel_handoff._live.sdk_patches import merge_resource
 
 if TYPE_CHECKING:
@@ -28,6 +30,8 @@ _OTLP_CLASSES = {
     "TRACES": ("trace_exporter", "OTLPSpanExporter"),
     "METRICS": ("metric_exporter", "OTLPMetricExporter"),
 }
+
+_meter_providers: "weakref.WeakSet[MeterProvider]" = weakref.WeakSet()
 
 
 def span_exporters() -> list[SpanExporter]:
@@ -48,10 +52,26 @@ def meter_provider(resource: Resource) -> "MeterProvider | None":
     if hasattr(os, "register_at_fork") and not renews_identity(provider) and instance_id(provider):
         reference = weakref.ref(provider)
         os.register_at_fork(after_in_child=lambda: merge_resource(reference(), _fresh_identity()))
+    _meter_providers.add(provider)
     return provider
 
 
-def named(signal: Signal) -> list[str]:
+def forget(provider: "MeterProvider") -> None:
+    _meter_providers.discard(provider)
+
+
+def warn_if_counters_go_nowhere() -> None:
+    """Call it once spans are being made, since an app sets its meter provider up before that."""
+    has_reader = _meter_providers or exposure() or not is_unset_meter_provider(metrics.get_meter_provider())
+    if not has_reader and "none" not in _named("METRICS"):
+        warn_once(
+            "the counters go nowhere, so no dashboard or alert sees these runs. Set a meter provider, or "
+            "OTEL_EXPORTER_OTLP_ENDPOINT for instrument(), or OTEL_HANDOFF_PROMETHEUS=true if the app serves "
+            "prometheus_client's /metrics. OTEL_METRICS_EXPORTER=none says that this is meant."
+        )
+
+
+def _named(signal: Signal) -> list[str]:
     """The names in `OTEL_TRACES_EXPORTER` or `OTEL_METRICS_EXPORTER`."""
     names = (name.strip(" \t\r\n\"'").lower() for name in os.environ.get(f"OTEL_{signal}_EXPORTER", "").split(","))
     return list(dict.fromkeys(filter(None, names)))
@@ -63,7 +83,7 @@ def _fresh_identity() -> Resource:
 
 def _exporters(signal: Signal) -> list[Any]:
     exporters = {}
-    for name in named(signal) or (["otlp"] if _setting(signal, "ENDPOINT") else []):
+    for name in _named(signal) or (["otlp"] if _setting(signal, "ENDPOINT") else []):
         try:
             if name != "none":
                 kind = _otlp_class(signal, name) if name in _OTLP_NAMES else _installed_class(signal, name)

@@ -10,10 +10,11 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
 from otel_handoff import _names as names
+from otel_handoff._dialects.content import StripPolicy
 from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.convert import from_sdk
 from otel_handoff._live.directory import TraceDirectory
-from otel_handoff._live.exporter import HandoffSpanExporter
+from otel_handoff._live.exporter import without_content
 from otel_handoff._live.losses import lose
 from otel_handoff._live.sdk_internals import attributes_of
 
@@ -52,13 +53,13 @@ class DirectoryExporter(SpanExporter):
 class Delivery(SpanProcessor):
     """The SDK's batch processor, but one whose losses are counted: it drops spans silently when its queue is full."""
 
-    def __init__(self, exporter: SpanExporter, *, strip: bool, local: bool = False) -> None:
-        """A `local` exporter makes the app wait when it falls behind. A backend never does."""
+    def __init__(self, exporter: SpanExporter, policy: StripPolicy | None, *, local: bool = False) -> None:
+        """With no `policy`, content is let through. A `local` exporter that falls behind makes the app wait."""
         size = os.environ.get("OTEL_BSP_MAX_QUEUE_SIZE", "").strip()
         self._size = int(size) if size.isdecimal() and int(size) else MAX_QUEUED_SPANS
         self._local = local
         self._stopped = False
-        self._counting = _Counting(exporter, strip)
+        self._counting = _Counting(exporter, policy)
         self._batch = BatchSpanProcessor(
             self._counting,
             max_queue_size=2 * self._size,  # Threads may pass the check in `on_end` together.
@@ -67,8 +68,8 @@ class Delivery(SpanProcessor):
         )
         _deliveries.add(self)
 
-    def strip(self, strip: bool) -> None:
-        self._counting.strip = strip
+    def strip_by(self, policy: StripPolicy | None) -> None:
+        self._counting.policy = policy
 
     def on_end(self, span: ReadableSpan) -> None:
         if self._stopped or not span.context.trace_flags.sampled:
@@ -115,10 +116,9 @@ def _in_pool_worker() -> bool:
 class _Counting(SpanExporter):
     """Strips each batch if asked, exports it, and keeps the count of spans that wait and that were lost."""
 
-    def __init__(self, exporter: SpanExporter, strip: bool) -> None:
+    def __init__(self, exporter: SpanExporter, policy: StripPolicy | None) -> None:
         self._exporter = exporter
-        self._stripping = HandoffSpanExporter(exporter)
-        self.strip = strip
+        self.policy = policy
         self.failed = False
         self.reset()
 
@@ -131,7 +131,8 @@ class _Counting(SpanExporter):
             self.queued -= len(spans)
         result, self.exporting_thread = SpanExportResult.FAILURE, threading.get_ident()
         with ignoring():
-            result = (self._stripping if self.strip else self._exporter).export(spans)
+            policy = self.policy
+            result = self._exporter.export([without_content(span, policy) for span in spans] if policy else spans)
         self.exporting_thread = 0
         if result is not SpanExportResult.SUCCESS:
             self.failed = True

@@ -1,6 +1,7 @@
 """What `instrument()` sets up: one processor, the providers that it has joined, and the exporters that it owns."""
 
 import os
+import sys
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,13 +14,15 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerPro
 from opentelemetry.sdk.trace.sampling import DEFAULT_ON
 
 from otel_handoff._config import Config, ConfigSource
+from otel_handoff._dialects.content import StripPolicy
 from otel_handoff._guard import guarded
-from otel_handoff._live import backends, sdk_patches
+from otel_handoff._live import backends, scraping, sdk_patches
 from otel_handoff._live.delivery import Delivery, DirectoryExporter
 from otel_handoff._live.directory import TraceDirectory
 from otel_handoff._live.losses import failed, warn_once
 from otel_handoff._live.metrics import publish
 from otel_handoff._live.processor import HandoffSpanProcessor
+from otel_handoff._live.providers import is_ours
 from otel_handoff._live.sampler import HandoffSampler, chosen_by_environment, drops_spans
 from otel_handoff._live.sdk_internals import EndingProcessor, chain_of_provider, is_unset_meter_provider, processors_in
 from otel_handoff._live.tail import TailBuffer
@@ -61,7 +64,7 @@ class Installation:
         directory = TraceDirectory(path, self.config.limits.max_directory_bytes)
         name = os.path.realpath(directory.path)
         if name not in self.directories:
-            delivery = Delivery(DirectoryExporter(directory), strip=self._strips, local=True)
+            delivery = Delivery(DirectoryExporter(directory), self._stripping, local=True)
             self.directories = {**self.directories, name: delivery}
             self._configured()
 
@@ -85,7 +88,7 @@ class Installation:
         """Send a provider's spans where the OTEL_* variables say, if the package built it."""
         if provider in _built:
             if not self.backends:
-                self.backends = [Delivery(exporter, strip=self._strips) for exporter in backends.span_exporters()]
+                self.backends = [Delivery(exporter, self._stripping) for exporter in backends.span_exporters()]
             self.joined[provider].exports = True
             self._configured()
 
@@ -107,19 +110,23 @@ class Installation:
         for provider, attachment in list(self.joined.items()):
             sdk_patches.remove_processor(provider, attachment)
         self.undo.close()
+        scraping.withdraw()
         for delivery in self.directories.values():
             delivery.shutdown()
         within(EXIT_SECONDS, [delivery.shutdown for delivery in self.backends])
         if self.meter_provider is not None:
             within(EXIT_SECONDS, [self.meter_provider.shutdown])
+            backends.forget(self.meter_provider)
 
     @property
-    def _strips(self) -> bool:
-        return self.config.allow_list or (self.config.strip_content and not self.config.capture_content)
+    def _stripping(self) -> StripPolicy | None:
+        config = self.config
+        strips = config.allow_list or (config.strip_content and not config.capture_content)
+        return StripPolicy.of(config) if strips else None
 
     def _configured(self) -> None:
         for delivery in self.deliveries():
-            delivery.strip(self._strips)
+            delivery.strip_by(self._stripping)
         room = self.config.limits.tail_buffer_bytes
         if room and self.deliveries() and self.processor.closer.tail is None:
             self.processor.closer.tail = TailBuffer(room, self._export_kept)
@@ -187,8 +194,15 @@ class _Attachment(EndingProcessor):
             if (provider := self._provider()) is not None:
                 warn_if_sampled(provider)
                 self._installation.export_counters(provider.resource)
+                if self._installation.config.counters and not self._wired_by_hand and not self._is_for_files():
+                    backends.warn_if_counters_go_nowhere()
         except guarded() as error:
             failed("joining a tracer provider", error)
+
+    def _is_for_files(self) -> bool:
+        """Whether the runs go to trace files, in an app that shows no sign of wanting metrics."""
+        for_a_command = any(each is not self and is_ours(each) for each in self._processors)  # `otel-handoff run`.
+        return for_a_command or (bool(self._installation.directories) and "prometheus_client" not in sys.modules)
 
 
 def warn_if_sampled(provider: TracerProvider) -> None:

@@ -5,14 +5,13 @@ import traceback
 
 from otel_handoff import _names as names
 from otel_handoff._engine.counts import finding_count
-from otel_handoff._guard import guarded, ignoring, open_sdk_guards
+from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.counters import CounterStore
 from otel_handoff._live.metrics import store_for
 
 MAX_LOG_MESSAGES = 100
 
 logger = logging.getLogger(names.SCOPE)
-open_sdk_guards()
 
 
 class _State:

@@ -26,7 +26,7 @@ _SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
 
 Gauge = Callable[[CallbackOptions], Iterable[Observation]]
 
-_gauges: list[tuple[Metric, Gauge]] = []
+GAUGES: list[tuple[Metric, Gauge]] = []
 _stores: list[tuple[weakref.ref[MeterProvider], CounterStore]] = []  # Some vendors' providers have no hash.
 _stores_lock = threading.Lock()
 
@@ -56,7 +56,7 @@ def publish(store: CounterStore, provider: MeterProvider, when: Callable[[], boo
 
 def publish_gauge(metric: Metric, callback: Gauge) -> None:
     """Report a gauge wherever the counters go: on the global provider, and on any that is published to."""
-    _gauges.append((metric, callback))
+    GAUGES.append((metric, callback))
     store_for(None)
     for publisher in list(_publishers):
         publisher.add_gauges()
@@ -80,7 +80,7 @@ class _Publisher:
         _publishers.add(self)
 
     def add_gauges(self) -> None:
-        provider, new, self._gauges = self._provider(), _gauges[self._gauges :], len(_gauges)
+        provider, new, self._gauges = self._provider(), GAUGES[self._gauges :], len(GAUGES)
         for metric, gauge in new if provider is not None else ():
             meter = provider.get_meter(names.SCOPE)  # type: ignore[union-attr]
             meter.create_observable_gauge(metric.name, [partial(self._read, gauge)], metric.unit, metric.meaning)

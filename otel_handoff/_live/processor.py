@@ -13,19 +13,21 @@ from typing import Any
 from opentelemetry import context as context_api
 from opentelemetry import metrics
 from opentelemetry.context import Context
+from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, Span
 
 from otel_handoff import _names as names
 from otel_handoff._config import Config, ConfigSource, config_or_defaults
-from otel_handoff._guard import guarded
-from otel_handoff._live import losses
+from otel_handoff._guard import guarded, open_sdk_guards
+from otel_handoff._live import losses, scraping
 from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
+from otel_handoff._live.backends import warn_if_counters_go_nowhere
 from otel_handoff._live.counters import CounterStore
 from otel_handoff._live.exporter import strip_as_in
 from otel_handoff._live.metrics import store_for
 from otel_handoff._live.open_runs import OPEN_SPANS, OpenRun, OpenRuns, Own, inherit, key_of
 from otel_handoff._live.run_closer import RunCloser
-from otel_handoff._live.sdk_internals import EndingProcessor, chain_of_span, ending_hook_works, vanished
+from otel_handoff._live.sdk_internals import EndingProcessor, chain_of_span, ending_hook_works, processors_in, vanished
 from otel_handoff._live.tagger import abandon, end_foreign
 from otel_handoff._live.verdict_span import VERDICT_SCOPE
 from otel_handoff._pipeline import Pipeline
@@ -42,6 +44,7 @@ class HandoffSpanProcessor(EndingProcessor):
     """
 
     def __init__(self, meter_provider: metrics.MeterProvider | None = None, config: ConfigSource = None) -> None:
+        open_sdk_guards()
         settings, problem = config_or_defaults(config)
         try:
             self.pipeline = Pipeline(settings)
@@ -78,7 +81,7 @@ class HandoffSpanProcessor(EndingProcessor):
             if key in OPEN_SPANS or self._stopped or scope is VERDICT_SCOPE:
                 return
             if (chain := chain_of_span(span)) is not self._chain:
-                self._join(chain)
+                self._join(chain, span.resource)
             runs = self._runs
             with runs.lock:
                 node = runs.enter(span, key, parent_context)
@@ -167,9 +170,13 @@ class HandoffSpanProcessor(EndingProcessor):
         except guarded() as error:
             self._failed("closing open runs", error)
 
-    def _join(self, chain: Any) -> None:
+    def _join(self, chain: Any, resource: Resource) -> None:
         """At a provider's first span, see to it that open runs close while its exporters still work."""
         self._chain = chain
+        scraping.label_with(resource)
+        # One that `instrument()` made is not in the chain itself, and its installation does the warning.
+        if self.meter_provider is None and self.pipeline.config.counters and self in processors_in(chain):
+            warn_if_counters_go_nowhere()
         with self._runs.lock:
             joined = vars(chain).setdefault("_handoff_processors", weakref.WeakSet())
             if not joined and "shutdown" not in vars(chain):

@@ -25,6 +25,10 @@ def sdk_provider(provider: object) -> TracerProvider | None:
     return None
 
 
+def is_ours(processor: object) -> bool:
+    return type(processor).__module__.startswith("otel_handoff.")
+
+
 def processors_of(provider: TracerProvider) -> tuple[SpanProcessor, ...]:
     return processors_in(chain_of_provider(provider))
 

@@ -9,7 +9,7 @@ from opentelemetry import metrics, trace
 
 from otel_handoff._config import ConfigSource, config_or_defaults
 from otel_handoff._guard import guarded, ignoring
-from otel_handoff._live import providers, sdk_patches
+from otel_handoff._live import providers, scraping, sdk_patches
 from otel_handoff._live.installation import EXIT_SECONDS, Installation, warn_if_sampled
 from otel_handoff._live.losses import failed, lose, warn_once
 from otel_handoff._live.processor import all_processors, close_all_runs
@@ -106,7 +106,7 @@ def flush(timeout: float = 10.0) -> bool:
     """
     try:
         targets: list[object] = [providers.sdk_provider(trace.get_tracer_provider()), metrics.get_meter_provider()]
-        targets += [each.meter_provider for each in all_processors()]
+        targets += [scraping.exposure(), *(each.meter_provider for each in all_processors())]
         if (installation := _installation) is not None:
             # The directories too, since a provider's flush may be stuck in one of the app's exporters.
             return flush_within(timeout, [*targets, *installation.joined, *installation.directories.values()])

@@ -19,16 +19,17 @@ ROOMS = [PACKAGE / "_live" / "sdk_internals.py", PACKAGE / "_live" / "sdk_patche
 PRIVATE = re.compile(r"_[A-Za-z]\w*")
 PROBED = {name for each in RELIANCES.values() for path in each.names for name in path.split(".") if PRIVATE.match(name)}
 NOT_IN_EVERY_VERSION = {"_on_ending", "_handle_fork", "_tracers", "_logs"}
+NOT_NEEDED = ["_on_ending", "_SPAN_KEY", "_context", "_ProxyMeterProvider", "_start_time", "_readable_span", "_root"]
 
 APP = """
 import json, re, sys
 from importlib.machinery import SourceFileLoader
 
-name, get_code = sys.argv[1], SourceFileLoader.get_code
+private, get_code = re.compile(rf"\\b({sys.argv[1]})\\b"), SourceFileLoader.get_code
 
 def renaming(loader, module):
     source = loader.get_source(module) if module.startswith("opentelemetry") else ""
-    renamed = re.sub(rf"\\b{name}\\b", name + "_2", source) if name in source else source
+    renamed = private.sub(r"\\1_2", source)
     return get_code(loader, module) if renamed == source else compile(renamed, loader.path, "exec", dont_inherit=True)
 
 SourceFileLoader.get_code = renaming
@@ -73,8 +74,8 @@ def foreign_private_names(file):
     for node in nodes:
         if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") != "self":
             found.add(node.attr)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            found.add(node.value)
+        elif isinstance(node, ast.Call | ast.Subscript):
+            found |= {part.value for part in ast.iter_child_nodes(node) if isinstance(part, ast.Constant)}
         elif isinstance(node, ast.ImportFrom) and (node.module or "").startswith("opentelemetry"):
             found |= {*node.module.split("."), *(alias.name for alias in node.names)}
     hook = {"_on_ending"} & own
@@ -93,12 +94,14 @@ def test_the_probe_covers_each_name_that_is_used_and_finds_them_all():
     assert vanished() == []
 
 
-@pytest.mark.parametrize("name", sorted(PROBED | {"_on_ending", "_SPAN_KEY", "_context", "_ProxyMeterProvider"}))
-def test_runs_survive_a_renamed_name_and_the_loss_is_named(name, tmp_path):
-    done = subprocess.run([sys.executable, "-c", APP, name], cwd=tmp_path, capture_output=True, text=True, check=True)
+@pytest.mark.parametrize("renamed", [*(sorted(PROBED)[first::4] for first in range(4)), sorted(PROBED), NOT_NEEDED])
+def test_runs_survive_renamed_names_and_each_loss_is_named(renamed, tmp_path):
+    command = [sys.executable, "-c", APP, "|".join(renamed)]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     failures, lost = json.loads(done.stdout)
     assert [labels.split("/")[:3] for labels in failures] == [["w", "a", "b"]]
-    assert (set(lost), name in done.stderr) == (({"sdk_changed"}, True) if name in PROBED else (set(), False))
+    assert set(lost) == (set() if renamed == NOT_NEEDED else {"sdk_changed"})
+    assert [name for name in PROBED.intersection(renamed) if name not in done.stderr] == []
     (run,) = otel_handoff.analyze([tmp_path / "traces"])
     assert (run.last_success, run.first_failure) == ("a", "b")
     assert "SECRET" not in "".join(file.read_text() for file in (tmp_path / "traces").iterdir())

@@ -106,7 +106,8 @@ def test_attaching_everywhere_leaves_the_app_its_provider(tmp_path, caplog):
 
 
 @pytest.mark.parametrize("config", ["missing.toml", {"stats": {}}, 7])
-def test_a_bad_config_is_logged_and_counted(config, caplog):
+def test_a_bad_config_is_logged_and_counted(config, caplog, monkeypatch):
+    monkeypatch.setenv("OTEL_METRICS_EXPORTER", "none")
     oh.instrument(config)
     one_run()
     lost = {series.labels[0] for series in losses.current_store().series(names.LOST) if series.value}
@@ -145,3 +146,27 @@ def test_a_disabled_sdk_stays_disabled(monkeypatch, tmp_path):
     one_run()
     oh.uninstrument()
     assert (runs_counted(), list(tmp_path.iterdir())) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("config", "metrics_exporter", "warnings"),
+    [({}, "", 1), ({"counters": False}, "", 0), ({}, "none", 0), ({}, "console", 0)],
+)
+def test_counters_that_go_nowhere_are_warned_about_once(monkeypatch, caplog, config, metrics_exporter, warnings):
+    monkeypatch.setenv("OTEL_METRICS_EXPORTER", metrics_exporter)
+    oh.instrument(config)
+    one_run()
+    one_run()
+    assert caplog.text.count("counters go nowhere") == warnings
+
+
+@pytest.mark.parametrize("has_meters", [False, True])
+def test_a_processor_wired_by_hand_warns_too(caplog, has_meters):
+    provider = TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(oh.HandoffSpanProcessor())
+    trace.set_tracer_provider(provider)
+    if has_meters:
+        metrics.set_meter_provider(MeterProvider([InMemoryMetricReader()], shutdown_on_exit=False))
+    one_run()
+    provider.shutdown()
+    assert ("counters go nowhere" in caplog.text) != has_meters
