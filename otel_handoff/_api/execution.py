@@ -120,6 +120,7 @@ class Execution:
                 if scope is not None and scope.branch is not node.branch:
                     self._branch = SideBranch(scope, node.branch, record)
         if role != "step" and record.after:
+            record.basis = "declared"  # As a reader takes it, even where the branch gave it.
             span.set_attribute(names.FROM, record.after)
 
     def _open_run(self, record: Record, span: Any) -> None:

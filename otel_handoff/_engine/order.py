@@ -10,7 +10,7 @@ of a whole run at once, or of each span as it ends. From the weakest evidence to
 5. a span link;
 6. what is written on the span, such as `after=`.
 
-A retry then takes its first attempt's predecessor, unless its own is declared.
+A retry of an attempt that is over then takes that attempt's predecessor, unless its own is declared.
 """
 
 from bisect import bisect_right, insort
@@ -66,7 +66,7 @@ class Order:
         if node.source == START and (opening := _opening(self._tree.root.record)):
             node.source, node.basis = opening, "declared"
         previous = node.previous
-        if previous is not None and previous.state == node.state and node.basis != "declared":
+        if previous and previous.state == node.state and 0 < previous.end <= node.start and node.basis != "declared":
             node.source, node.source_node, node.basis = previous.source, previous.source_node, previous.basis
 
     def end(self, node: StepNode) -> None:
