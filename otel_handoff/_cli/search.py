@@ -1,13 +1,13 @@
 """`otel-handoff search`"""
 
-import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, get_args
 
 import click
 
+from otel_handoff._analysis.spool import Spool
 from otel_handoff._cli.arguments import choices, limit_option, newest, suggestion
 from otel_handoff._cli.common import json_option, reading
 from otel_handoff._cli.output import note, print_json, stdout, warn
@@ -111,35 +111,28 @@ def command(source: Input, pairs: tuple[str, ...], limit: int | None, as_json: b
     total = 0
     results: Counter[str] = Counter()
     states: set[str] = set()
-
-    def matches() -> Iterator[Run]:
-        nonlocal total
-        for run in source.runs():
-            total += 1
-            if query.fits(run):
-                results[run.result] += 1
-                run.steps, run.transitions, run.faults = [], [], []  # Most of a run's memory, and not listed.
-                yield run
-            elif not results and len(states) < MAX_STATES_FOR_HINTS:
-                states.update(_states(run))
-
-    def order(run: Run) -> tuple[int, int, str]:
-        return run.start, len(run.run_id), run.run_id
-
-    runs = sorted(heapq.nlargest(limit, matches(), key=order) if limit else matches(), key=order)
+    runs: Spool[Run] = Spool()
+    for run in source.runs():
+        total += 1
+        if query.fits(run):
+            results[run.result] += 1
+            run.steps, run.transitions, run.faults = [], [], []  # Most of a run's size, and not listed.
+            runs.add(run.start, f"{len(run.run_id):09}{run.run_id}", run)  # Run 9 of a label file goes before run 10.
+        elif not results and len(states) < MAX_STATES_FOR_HINTS:
+            states.update(_states(run))
     if total and not runs:
         for name in query.state_names():
             if not any(_is_state(state, [name]) for state in states):
                 warn(f"No run has the state {name!r}.{suggestion(name, states)}")
     if as_json:
-        print_json({"runs": [run.to_dict() for run in runs], "matched": results.total(), "searched": total})
+        print_json({"runs": (run.to_dict() for run in runs.last(limit)), "matched": results.total(), "searched": total})
         return
     console = stdout()
-    for run in runs:
+    for run in runs.last(limit):
         console.print(run_text.summary(run), soft_wrap=True)
     if not runs:
         note(f"No match in {counted(total, 'run')}.")
         return
     shares = ", ".join(f"{results[result]:,} {result}" for result in RESULTS if results[result])
-    cut = f" The newest {len(runs):,} are listed; --limit 0 lists all." if len(runs) < results.total() else ""
+    cut = f" The newest {limit:,} are listed; --limit 0 lists all." if 0 < limit < len(runs) else ""
     note(f"{results.total():,} of {counted(total, 'run')}: {shares}.{cut}")
