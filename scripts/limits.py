@@ -88,7 +88,7 @@ ROWS = {
         ("the same, with content", "_reports.html.run_lists:MAX_RUNS_WITH_CONTENT", "", "The same."),
         ("steps shown of a run", "_reports.html.run_lists:MAX_STEPS", "", "Those around its fault are shown."),
         ("states for `infer`", "_reports.inference:MAX_STATES", "", "Refused, with exit code 2."),
-        ("values of `compare --by`", "_cli.compare:MAX_GROUPS", "", "Refused, with exit code 2."),
+        ("values of `compare --by`", "_cli.compare_command:MAX_GROUPS", "", "Refused, with exit code 2."),
     ],
     "Labels": [
         ("a file", "_labels.text:MAX_FILE_BYTES", "B", UNUSABLE),

@@ -13,8 +13,8 @@ import msgspec
 import otel_handoff
 from otel_handoff import _names as names
 from otel_handoff._cli import COMMANDS, main
-from otel_handoff._cli.judge import KEY_VARIABLE
-from otel_handoff._cli.shift import URL_VARIABLE
+from otel_handoff._cli.judge_command import KEY_VARIABLE
+from otel_handoff._cli.shift_command import URL_VARIABLE
 from otel_handoff._config import ENVIRONMENT, Config, schema
 from otel_handoff._rules import RULES
 

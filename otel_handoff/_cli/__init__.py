@@ -1,4 +1,9 @@
-"""The `otel-handoff` command. Each subcommand is the `command` of a module here, imported only when it is used."""
+"""The `otel-handoff` command.
+
+A subcommand is a line in `COMMANDS` and the `command` of its `NAME_command.py`, which is imported only when it is used.
+One that reads traces takes `arguments.reading`, and gets a `source.Input` that streams runs with labels and filters
+applied. It prints through `output`, and raises `UserError` for a mistake, which becomes one line and an exit code here.
+"""
 
 import contextlib
 import difflib
@@ -54,7 +59,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         names = self.list_commands(ctx)
         if cmd_name in names:
-            command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+            command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}_command").command
             return command
         if ctx.resilient_parsing or cmd_name.startswith("-"):
             return None
@@ -106,7 +111,7 @@ class Commands(click.Group):
             click.echo("Interrupted.", err=True)
             sys.exit(INTERRUPTED)
         except ModuleNotFoundError as error:
-            from otel_handoff._cli.common import EXTRAS, missing_extra
+            from otel_handoff._cli.arguments import EXTRAS, missing_extra
 
             if error.name not in EXTRAS:
                 raise

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from otel_handoff._engine.runs import RESULTS
-from otel_handoff._reports.gate import Gate, Rate, Violation
+from otel_handoff._reports.gate_rules import Gate, Rate, Violation
 from otel_handoff._reports.matrix import Reading
 from otel_handoff._reports.plain import counted, plain
 

@@ -8,9 +8,9 @@ from otel_handoff._config.schema import Config, split_pair
 from otel_handoff._engine.runs import RESULTS, Fault, Run, Transition
 from otel_handoff._names import OTHER, UNKNOWN
 from otel_handoff._reports.cells import Cell, Pair, ranked
-from otel_handoff._reports.ordering import order_states
-from otel_handoff._reports.views import Lens, View
+from otel_handoff._reports.state_order import order_states
 from otel_handoff._reports.workstreams import Workstream, fix_order, suggest
+from otel_handoff._reports.zoom import Lens, View
 
 MAX_CELLS = 20_000
 """Distinct pairs; later ones count as `(other) -> (other)`."""

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from otel_handoff._cli import COMMANDS
-from otel_handoff._cli.common import require_extra
+from otel_handoff._cli.arguments import require_extra
 from otel_handoff._errors import UserError
 from tests.cli.helpers import PROGRAM, cli, environment, process, refusal, span, write_spans
 
@@ -71,7 +71,7 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
     with pytest.raises(UserError, match=r'pip install "\.\[serve\]"'):
         require_extra("serve", "json", "not_installed.part")
     monkeypatch.setitem(sys.modules, "aiohttp", None)
-    monkeypatch.setattr("otel_handoff._cli.search.command.callback", lambda **_: __import__("aiohttp"))
+    monkeypatch.setattr("otel_handoff._cli.search_command.command.callback", lambda **_: __import__("aiohttp"))
     assert 'pip install ".[serve]"' in refusal("search")
 
 

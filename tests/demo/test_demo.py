@@ -131,7 +131,7 @@ def test_a_switched_off_sdk_is_named():
 
 
 def test_shift_only_runs_the_drill(monkeypatch):
-    monkeypatch.setattr("otel_handoff._cli.shift.run_drill", lambda: print("drill"))
+    monkeypatch.setattr("otel_handoff._cli.shift_command.run_drill", lambda: print("drill"))
     assert cli("demo", "--shift").stdout == "drill\n"
     assert not Path(".otel-handoff").exists()
 

@@ -11,8 +11,8 @@ from otel_handoff._config.schema import Config, State
 from otel_handoff._reports import cells as cells_module
 from otel_handoff._reports import matrix as matrix_module
 from otel_handoff._reports.html import Report, heat_map_svg
+from otel_handoff._reports.matrix_csv import matrix_csv
 from otel_handoff._reports.spreadsheet import original_cell, safe_cell
-from otel_handoff._reports.table import matrix_csv
 from tests.reports.helpers import failed, matrix_of, run_of, wandering
 
 

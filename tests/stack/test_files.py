@@ -54,7 +54,7 @@ def test_configs_name_only_hosts_that_compose_starts():
 def test_compose_gives_our_commands_flags_that_they_take(name):
     words = SERVICES[name]["command"]
     verb, *arguments = shlex.split(words) if isinstance(words, str) else words
-    command = pytest.importorskip(f"otel_handoff._cli.{verb}").command
+    command = pytest.importorskip(f"otel_handoff._cli.{verb}_command").command
     assert command.make_context(verb, arguments).args == []
 
 

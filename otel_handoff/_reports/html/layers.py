@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from otel_handoff._reports.cells import Pair
-from otel_handoff._reports.ordering import depths
+from otel_handoff._reports.state_order import depths
 
 Slot = str | tuple[Pair, int]
 """A state, or the place at which an edge passes through a layer."""

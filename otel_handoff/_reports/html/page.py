@@ -24,8 +24,8 @@ from otel_handoff._reports.html.run_lists import RunLists
 from otel_handoff._reports.html.templates import environment
 from otel_handoff._reports.matrix import Matrix, Reading
 from otel_handoff._reports.plain import counted, plain
-from otel_handoff._reports.views import View
 from otel_handoff._reports.workstreams import as_toml
+from otel_handoff._reports.zoom import View
 
 MAX_HOTSPOTS = 200
 MAX_WORKSTREAMS = 30

@@ -2,7 +2,7 @@
 
 import click
 
-from otel_handoff._cli.common import reading
+from otel_handoff._cli.arguments import reading
 from otel_handoff._cli.output import note, warn
 from otel_handoff._cli.source import Input
 from otel_handoff._errors import UnreadableInput

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from otel_handoff._config.schema import Config
-from otel_handoff._reports.views import View
+from otel_handoff._reports.zoom import View
 from tests.reports.helpers import failed, matrix_of, run_of, wandering
 
 STATES = ["in/route", "fix/a/look", "fix/a/think", "fix/b", "fixture", "out/post"]

@@ -8,8 +8,7 @@ from typing import Any, get_args
 import click
 
 from otel_handoff._analysis.spool import Spool
-from otel_handoff._cli.arguments import choices, limit_option, newest, suggestion
-from otel_handoff._cli.common import json_option, reading
+from otel_handoff._cli.arguments import choices, json_option, limit_option, newest, reading, suggestion
 from otel_handoff._cli.output import note, print_json, stdout, warn
 from otel_handoff._cli.source import Input
 from otel_handoff._config import split_pair

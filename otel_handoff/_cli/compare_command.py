@@ -8,20 +8,18 @@ from typing import NamedTuple
 
 import click
 
-from otel_handoff._cli.common import json_option, reading
-from otel_handoff._cli.filters import Moment
+from otel_handoff._cli.arguments import Moment, json_option, reading
 from otel_handoff._cli.output import print_json, stdout, warn
 from otel_handoff._cli.source import Input
-from otel_handoff._cli.views import checking_inside, notices_for, viewing
+from otel_handoff._cli.zoom_options import checking_inside, notices_for, viewing
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UnreadableInput, UserError
 from otel_handoff._names import WORKFLOW
-from otel_handoff._reports.comparison import Comparison
-from otel_handoff._reports.comparison_text import print_comparison
+from otel_handoff._reports.comparison import Comparison, print_comparison
 from otel_handoff._reports.matrix import Matrix
 from otel_handoff._reports.phrases import moment
 from otel_handoff._reports.plain import counted
-from otel_handoff._reports.views import View
+from otel_handoff._reports.zoom import View
 
 MAX_GROUPS = 1000
 """Distinct values of --by."""

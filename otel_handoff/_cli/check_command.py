@@ -8,15 +8,14 @@ from typing import get_args
 
 import click
 
-from otel_handoff._cli.arguments import Share, choices
-from otel_handoff._cli.common import json_option, reading
+from otel_handoff._cli.arguments import Share, choices, json_option, reading
 from otel_handoff._cli.output import print_json, stdout, warn
 from otel_handoff._cli.source import Input
 from otel_handoff._config import split_pair
 from otel_handoff._engine.records import OutcomeResult
 from otel_handoff._errors import UnreadableInput, UserError
-from otel_handoff._reports.gate import DEFAULT_RULES, FAILED_RUN, INCOMPLETE_RUN, RULES, Gate, Pair, Policy
 from otel_handoff._reports.gate_output import gate_json, gate_junit, print_gate
+from otel_handoff._reports.gate_rules import DEFAULT_RULES, FAILED_RUN, INCOMPLETE_RUN, RULES, Gate, Pair, Policy
 from otel_handoff._reports.plain import counted
 
 GATE_FAILED = 1

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 import click
 
-from otel_handoff._cli.arguments import MAX_CANDIDATES_SHOWN, ambiguous_id, take_id
-from otel_handoff._cli.common import json_option, reading
+from otel_handoff._cli.arguments import MAX_CANDIDATES_SHOWN, ambiguous_id, json_option, reading, take_id
 from otel_handoff._cli.output import note, print_json, stdout
 from otel_handoff._cli.source import Input
 from otel_handoff._engine.runs import Run

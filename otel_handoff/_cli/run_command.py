@@ -12,8 +12,8 @@ from pathlib import Path
 
 import click
 
-from otel_handoff._cli.child import exit_like, run_child
-from otel_handoff._cli.common import config_option
+from otel_handoff._cli.arguments import config_option
+from otel_handoff._cli.child_process import exit_like, run_child
 from otel_handoff._cli.output import note, stderr, warn
 from otel_handoff._cli.source import DEFAULT_DIRECTORY, Input
 from otel_handoff._config import Config, environment, load_config

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from otel_handoff._cli.common import json_option, require_extra
+from otel_handoff._cli.arguments import json_option, require_extra
 from otel_handoff._cli.output import note, print_json, stdout, warn
 from otel_handoff._errors import UnreadableInput, UserError
 from otel_handoff._reports.plain import plain

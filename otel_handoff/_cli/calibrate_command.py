@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from otel_handoff._cli.common import config_option, json_option
+from otel_handoff._cli.arguments import config_option, json_option
 from otel_handoff._cli.output import note, print_json, stdout, warn
 from otel_handoff._cli.source import Input
 from otel_handoff._config import Config, load_config

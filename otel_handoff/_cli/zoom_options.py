@@ -10,7 +10,7 @@ import click
 from otel_handoff._cli.source import Input
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
-from otel_handoff._reports.views import View
+from otel_handoff._reports.zoom import View
 
 MAX_NAMES_SEARCHED = 1000
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import click
 
-from otel_handoff._cli.common import config_option
-from otel_handoff._cli.filters import Moment
+from otel_handoff._cli.arguments import Moment, config_option
 from otel_handoff._cli.output import logged_warnings, note, stderr, warn
 from otel_handoff._cli.source import DEFAULT_DIRECTORY, MAX_PROBLEMS_SHOWN
 from otel_handoff._config import load_config

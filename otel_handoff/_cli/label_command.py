@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from otel_handoff._cli.common import reading
+from otel_handoff._cli.arguments import reading
 from otel_handoff._cli.output import note, warn
 from otel_handoff._cli.source import Input
 from otel_handoff._engine.runs import Run

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from otel_handoff._cli.common import reading, require_extra
-from otel_handoff._cli.label import Decorator, derived_runs, out_option
+from otel_handoff._cli.arguments import reading, require_extra
+from otel_handoff._cli.label_command import Decorator, derived_runs, out_option
 from otel_handoff._cli.output import note, progress_bar, warn
 from otel_handoff._cli.source import Input
 from otel_handoff._engine.runs import Run

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import click
 
-from otel_handoff._cli.common import config_option, require_extra
+from otel_handoff._cli.arguments import config_option, require_extra
 from otel_handoff._cli.output import logged_warnings, note, warn
 from otel_handoff._config import load_config
 from otel_handoff._errors import UserError

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import click
 
-from otel_handoff._cli.common import json_option, reading
+from otel_handoff._cli.arguments import json_option, reading
 from otel_handoff._cli.output import note, print_json, stdout, warn
 from otel_handoff._cli.source import Input
-from otel_handoff._cli.views import checking_inside, notices_for, viewing
+from otel_handoff._cli.zoom_options import checking_inside, notices_for, viewing
 from otel_handoff._errors import UserError
 from otel_handoff._reports.matrix import Matrix
+from otel_handoff._reports.matrix_csv import matrix_csv
 from otel_handoff._reports.phrases import moment
-from otel_handoff._reports.table import matrix_csv
 from otel_handoff._reports.terminal import HOTSPOTS_SHOWN, print_matrix
-from otel_handoff._reports.views import View
+from otel_handoff._reports.zoom import View
 
 
 @click.command()

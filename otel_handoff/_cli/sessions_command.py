@@ -6,14 +6,13 @@ import itertools
 import click
 
 from otel_handoff._analysis.spool import Spool
-from otel_handoff._cli.arguments import ambiguous_id, limit_option, newest, take_id
-from otel_handoff._cli.common import json_option, reading
+from otel_handoff._cli.arguments import ambiguous_id, json_option, limit_option, newest, reading, take_id
 from otel_handoff._cli.output import note, print_json, stdout
 from otel_handoff._cli.source import Input
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._reports.plain import counted
-from otel_handoff._reports.timeline import Session, print_sessions, print_timeline, timeline_json
+from otel_handoff._reports.session_timeline import Session, print_sessions, print_timeline, timeline_json
 
 
 @click.command("sessions", options_metavar="[OPTIONS] [SESSION]")

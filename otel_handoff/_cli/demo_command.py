@@ -80,7 +80,7 @@ def command(
     """
     if shift:
         _refuse(ctx, "--shift", [name for name in ctx.params if name != "shift"])
-        from otel_handoff._cli.shift import run_drill
+        from otel_handoff._cli.shift_command import run_drill
 
         run_drill()
         return
