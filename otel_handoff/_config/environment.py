@@ -30,6 +30,7 @@ ENVIRONMENT: Final = {
         "`false` lets content through the exporters that the package builds.", "strip_content"
     ),
     ALLOW_LIST: Variable("`true` strips every attribute that is not known to be harmless.", "allow_list"),
+    "OTEL_HANDOFF_PROMETHEUS": Variable("`true` puts the counters on prometheus_client's `/metrics`.", "prometheus"),
     "OTEL_HANDOFF_PROPAGATE": Variable("`true` sends and accepts the calling state across processes.", "propagate"),
 }
 

@@ -97,6 +97,7 @@ class Config(Section, frozen=True):
     keep_attributes: Annotated[
         tuple[str, ...], Meta(description="Attributes or metadata entries that survive stripping; `*` is a wildcard.")
     ] = ()
+    prometheus: Annotated[bool, Meta(description="Put the counters on prometheus_client's `/metrics`.")] = False
     propagate: Annotated[bool, Meta(description="Send and accept the calling state across processes.")] = False
 
     def for_engine(self) -> Rules:

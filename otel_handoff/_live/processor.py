@@ -60,6 +60,8 @@ class HandoffSpanProcessor(EndingProcessor):
         counters.configure(settings.limits.max_label_values, settings.states)
         strip_as_in(settings)
         losses.count_in(counters, settings.counters)
+        if settings.prometheus:
+            scraping.expose()
         if problem:
             losses.lose("bad_config", problem)
         for loss in vanished():

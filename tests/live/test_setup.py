@@ -150,7 +150,7 @@ def test_a_disabled_sdk_stays_disabled(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(
     ("config", "metrics_exporter", "warnings"),
-    [({}, "", 1), ({"counters": False}, "", 0), ({}, "none", 0), ({}, "console", 0)],
+    [({}, "", 1), ({"counters": False}, "", 0), ({"prometheus": True}, "", 0), ({}, "none", 0), ({}, "console", 0)],
 )
 def test_counters_that_go_nowhere_are_warned_about_once(monkeypatch, caplog, config, metrics_exporter, warnings):
     monkeypatch.setenv("OTEL_METRICS_EXPORTER", metrics_exporter)
