@@ -99,7 +99,8 @@ print(Counting.steps, trace.get_current_span().get_span_context().is_valid)
 @pytest.mark.parametrize(
     "kind", ["generator", "coroutine", "async_generator", "async_generator_awaiting", "blocks", "step_in_finally"]
 )
-def test_the_garbage_collector_may_close_a_step_while_the_app_sets_a_variable(kind, no_providers):
+def test_the_garbage_collector_may_close_a_step_while_the_app_sets_a_variable(kind, no_providers, monkeypatch):
+    monkeypatch.setenv("OTEL_METRICS_EXPORTER", "none")
     done = subprocess.run([sys.executable, "-X", "dev", "-c", ABANDONING_APP, kind], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "200 False\n", "")
 

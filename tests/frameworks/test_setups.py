@@ -49,7 +49,8 @@ def test_an_installed_framework_that_the_app_does_not_use_is_not_imported(tmp_pa
 
 def test_opentelemetry_instrument_loads_an_instrumentor_once(tmp_path):
     example = EXAMPLES / "langgraph_app.py"
-    done = call("langgraph", tmp_path, "opentelemetry-instrument", "python", example, OTEL_TRACES_EXPORTER="console")
+    exporters = {"OTEL_TRACES_EXPORTER": "console", "OTEL_METRICS_EXPORTER": "none"}
+    done = call("langgraph", tmp_path, "opentelemetry-instrument", "python", example, **exporters)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.count('"name": "issue_refund"') == 3
     assert done.stdout.count('"name": "handoff.verdict"') == 1

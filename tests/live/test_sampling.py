@@ -92,6 +92,7 @@ def test_an_apps_own_sampler_gets_one_warning(no_providers, caplog):
 
 
 def test_the_provider_that_it_builds_counts_what_the_standard_sampler_drops(no_providers, monkeypatch, caplog):
+    monkeypatch.setenv("OTEL_METRICS_EXPORTER", "none")
     monkeypatch.setenv("OTEL_TRACES_SAMPLER", "always_off")
     oh.instrument()
     work(fails=True)

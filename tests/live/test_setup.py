@@ -86,7 +86,8 @@ def test_a_provider_that_is_not_the_global_one():
     assert (len(exporter.get_finished_spans()), runs_counted()) == (2, 1)
 
 
-def test_attaching_everywhere_leaves_the_app_its_provider(tmp_path, caplog):
+def test_attaching_everywhere_leaves_the_app_its_provider(tmp_path, caplog, monkeypatch):
+    monkeypatch.setenv("OTEL_METRICS_EXPORTER", "none")
     tracer = trace.get_tracer("framework")
     setup.attach_everywhere(directory="traces", stand_in=True)
     one_run(tracer)

@@ -41,7 +41,7 @@ CONSOLE = {"OTEL_TRACES_EXPORTER": "console"}
 )
 def test_each_span_is_tagged_and_exported_once(tmp_path, command, setup, variables):
     (tmp_path / "app.py").write_text(APP + setup + "main()")
-    done = call(tmp_path, *command, "python", "app.py", **variables)
+    done = call(tmp_path, *command, "python", "app.py", **variables, OTEL_METRICS_EXPORTER="none")
     assert (done.returncode, done.stderr) == (0, "")
     (run,) = oh.analyze([exported(done.stdout, tmp_path)], config={})
     assert (run.last_success, run.first_failure, run.counted) == ("research", "writer", True)
