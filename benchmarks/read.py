@@ -1,5 +1,7 @@
 """`matrix` on a large file of OTLP JSON Lines, against a script that only parses it, and against a tenth of it.
 
+The commands that list runs are measured too, for their memory.
+
     python benchmarks/read.py [--spans 400000] [--rounds 3]
 
 The commands take turns, and each figure is from its best round. Memory is the peak of the sum over a command's
@@ -29,6 +31,7 @@ for line in open(sys.argv[1], "rb"):
                 attributes = {a["key"]: next(iter(a["value"].values()), None) for a in span.get("attributes", ())}
 """
 MATRIX = "from otel_handoff._cli import main; main()"
+LISTINGS = ("search --json", "sessions", "check --junit -")
 
 
 class Cost(NamedTuple):
@@ -48,13 +51,14 @@ def resident(pid: int) -> int:
 
 
 def measure(code: str, *arguments: str, output: Path) -> Cost:
+    """The cost of running Python code in a process of its own."""
     began, cpu_before, peak = time.perf_counter(), sum(os.times()[2:4]), 0
     with output.open("wb") as out:
         process = subprocess.Popen([sys.executable, "-c", code, *arguments], stdout=out, stderr=subprocess.DEVNULL)
         while process.poll() is None:
             peak = max(peak, resident(process.pid))
             time.sleep(0.02)
-    if process.returncode:
+    if process.returncode not in (0, 1):  # 1 is a gate that failed
         sys.exit(f"{' '.join(arguments)} exited with {process.returncode}")
     return Cost(time.perf_counter() - began, sum(os.times()[2:4]) - cpu_before, peak)
 
@@ -78,6 +82,10 @@ def main() -> None:
         result = json.loads(output.read_text())
         if (result["read"]["spans"], result["read"]["skipped"]) != (options.spans, 0):
             sys.exit(f"matrix did not read all of the input: {result['read']}")
+        growth = {}
+        for listing in LISTINGS:
+            less, more = (measure(MATRIX, *listing.split(), str(path), output=output) for path in (tenth, whole))
+            growth[listing] = more.memory / (less.memory or float("nan"))
         size = whole.stat().st_size / 10**6
         print(f"{options.spans:,} spans, {result['runs']['total']:,} runs, {size:,.0f} MB, {os.cpu_count()} cores")
 
@@ -85,10 +93,11 @@ def main() -> None:
     for name, cost in zip(commands, costs, strict=True):
         print(f"  {name:<16} {cost.wall:6.2f} s wall {cost.cpu:6.2f} s CPU {cost.memory / 10**6:5.0f} MB")
     ratios = [
-        ("wall time against json.loads", large.wall / base.wall, 3),
+        ("wall time against json.loads", large.wall / base.wall, 2),
         ("CPU time against json.loads", large.cpu / base.cpu, None),
         ("wall time of ten times the input", large.wall / small.wall, 12),
         ("memory of ten times the input", large.memory / (small.memory or float("nan")), 3),
+        *((f"  of {listing}", ratio, 1.5) for listing, ratio in growth.items()),
     ]
     for name, ratio, target in ratios:
         verdict = f"  target {target}x: {'met' if ratio <= target else 'MISSED'}" if target else ""

@@ -9,7 +9,7 @@ from typing import Any
 from otel_handoff._analysis.buckets import Buckets
 from otel_handoff._analysis.stages import RUNS, Reduced, Settings, Stages, Ties
 from otel_handoff._analysis.ties import TieBook
-from otel_handoff._analysis.workers import Workers
+from otel_handoff._analysis.workers import Workers, can_fork
 from otel_handoff._config import Config, load_config
 from otel_handoff._engine.runs import Run
 from otel_handoff._readers.file_blocks import BLOCK_BYTES, Block
@@ -17,6 +17,9 @@ from otel_handoff._readers.reading import Progress, Read, Reading
 
 PARALLEL_BYTES = 16 * 2**20
 """Less input than this is read before workers would have started."""
+
+FORKING_BYTES = 2 * 2**20
+"""The same for workers that are forked."""
 
 _READING_SHARE = 0.7
 """Of the whole time. Judging takes the rest, and a bar that stood at 100% through it would look hung."""
@@ -39,7 +42,10 @@ class Analysis:
         keep_content: bool = False,
         follow_sessions: bool = False,
         progress: Progress | None = None,
+        own_process: bool = False,
     ) -> None:
+        """`own_process` says that no app shares this process, so it may be forked."""
+        self._own_process = own_process
         self._paths = [os.fsdecode(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         key = os.fsencode(os.environ.get("OTEL_HANDOFF_DIGEST_KEY", "")) or _PROCESS_KEY
         self._settings = Settings(config, keep_content, follow_sessions, key)
@@ -54,7 +60,7 @@ class Analysis:
             workers = stack.enter_context(closing(Workers(self._settings)))
             traces, groups, sessions = (stack.enter_context(closing(Buckets())) for _ in range(3))
             book = TieBook()
-            for reduced in _reduced(reading, workers):
+            for reduced in _reduced(reading, workers, self._own_process):
                 _sort_into(traces, reduced.records)
                 book.add(reduced.joins, reduced.late)
                 reading.skip(reduced.problems)
@@ -77,15 +83,15 @@ class Analysis:
             self._progress(int(done), size)
 
 
-def _reduced(reading: Reading, workers: Workers) -> Iterator[Reduced]:
-    for reduced in workers.map(Stages.read, _tasks(reading, workers)):
+def _reduced(reading: Reading, workers: Workers, may_fork: bool) -> Iterator[Reduced]:
+    for reduced in workers.map(Stages.read, _tasks(reading, workers, may_fork)):
         for account in reduced.accounts:
             reading.account(account)
         yield reduced
     yield workers.stages.reduce(reading.finish())
 
 
-def _tasks(reading: Reading, workers: Workers) -> Iterator[tuple[list[Block]]]:
+def _tasks(reading: Reading, workers: Workers, may_fork: bool) -> Iterator[tuple[list[Block]]]:
     """The blocks, those of small files several at a time."""
     batch: list[Block] = []
     size = total = 0
@@ -93,8 +99,9 @@ def _tasks(reading: Reading, workers: Workers) -> Iterator[tuple[list[Block]]]:
         batch.append(block)
         size += len(block.data)
         total += len(block.data)
-        if max(total, reading.size) >= PARALLEL_BYTES:
-            workers.start()
+        fork = may_fork and can_fork()
+        if max(total, reading.size) >= (FORKING_BYTES if fork else PARALLEL_BYTES):
+            workers.start(fork=fork)
         if size >= BLOCK_BYTES // 2:
             yield (batch,)
             batch, size = [], 0

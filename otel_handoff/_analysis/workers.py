@@ -1,7 +1,8 @@
 """Runs the stages on all cores, once the input proves large enough to pay for that.
 
 Workers are fresh interpreters that import this package and nothing else. `multiprocessing` would either fork, which is
-unsafe in an app with threads, or import the user's `__main__` once more.
+unsafe in an app with threads, or import the user's `__main__` once more. Only the command line, whose process is our
+own, forks its workers where it can: that saves each of them the imports.
 """
 
 import contextlib
@@ -12,10 +13,11 @@ import queue
 import signal
 import subprocess
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from otel_handoff._analysis.stages import Settings, Stages
 
@@ -37,19 +39,51 @@ def cores() -> int:
     return count
 
 
+def can_fork() -> bool:
+    return sys.platform == "linux" and threading.active_count() == 1
+
+
+class _Fork:
+    """A worker that is a copy of this process, with the part of `subprocess.Popen` that the pool uses."""
+
+    def __init__(self) -> None:
+        (requests, stdin), (stdout, replies) = os.pipe(), os.pipe()
+        self.pid = os.fork()
+        if not self.pid:
+            try:
+                os.close(stdin)
+                os.close(stdout)
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+                _answer(os.fdopen(requests, "rb"), os.fdopen(replies, "wb"))
+            finally:
+                os._exit(0)
+        os.close(requests)
+        os.close(replies)
+        self.stdin, self.stdout = os.fdopen(stdin, "wb"), os.fdopen(stdout, "rb")
+
+    def kill(self) -> None:
+        os.kill(self.pid, signal.SIGKILL)
+
+    def wait(self) -> None:
+        os.waitpid(self.pid, 0)
+
+
+_Process = subprocess.Popen[bytes] | _Fork
+
+
 class Workers:
     """A pool of worker processes. Before `start`, and for any task that a worker fails, this process does the work."""
 
     def __init__(self, settings: Settings) -> None:
         self.stages = Stages(settings)
         self._settings = settings
-        self._processes: list[subprocess.Popen[bytes]] = []
-        self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
+        self._processes: list[_Process] = []
+        self._idle: queue.SimpleQueue[_Process] = queue.SimpleQueue()
         self._greeted: set[int] = set()
         self._threads: ThreadPoolExecutor | None = None
         self._started = False
 
-    def start(self) -> None:
+    def start(self, *, fork: bool = False) -> None:
         if self._started:
             return
         self._started = True
@@ -63,7 +97,9 @@ class Workers:
         with contextlib.suppress(OSError):
             for _ in range(count):
                 pipe = subprocess.PIPE
-                self._processes.append(subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL))
+                self._processes.append(
+                    _Fork() if fork else subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+                )
                 _widen(self._processes[-1])
                 self._idle.put(self._processes[-1])
         if self._processes:
@@ -113,11 +149,15 @@ class Workers:
         if self._threads:
             self._threads.shutdown(cancel_futures=True)
         for process in self._processes:
-            with contextlib.suppress(OSError), process:  # closes its pipes and waits
-                pass
+            for pipe in filter(None, (process.stdin, process.stdout)):
+                with contextlib.suppress(OSError):
+                    pipe.close()
+            with contextlib.suppress(OSError):
+                process.wait()
+        self._processes = []
 
 
-def _widen(process: "subprocess.Popen[bytes]") -> None:
+def _widen(process: _Process) -> None:
     """Through Linux's usual pipe of 64 kB, one block takes 64 turns of each process."""
     if sys.platform == "linux":
         import fcntl
@@ -128,10 +168,15 @@ def _widen(process: "subprocess.Popen[bytes]") -> None:
 
 
 def serve() -> None:
-    """A worker's whole life. It ends when its parent closes the pipe, or dies."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
+    """The entry of a worker that is a fresh interpreter."""
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
+    _answer(requests, replies)
+
+
+def _answer(requests: IO[bytes], replies: IO[bytes]) -> None:
+    """A worker's whole life. It ends when its parent closes the pipe, or dies."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
     replies.write(_READY)
     replies.flush()
     stages = Stages(pickle.load(requests))

@@ -128,7 +128,12 @@ class Input:
         total = demos = 0
         with progress_bar("Reading") as progress:
             analysis = Analysis(
-                paths, self.config, keep_content=keep_content, follow_sessions=self.follow_sessions, progress=progress
+                paths,
+                self.config,
+                keep_content=keep_content,
+                follow_sessions=self.follow_sessions,
+                progress=progress,
+                own_process=True,
             )
             for run in analysis:
                 total += 1

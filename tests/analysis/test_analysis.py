@@ -126,6 +126,23 @@ def test_workers_and_a_spill_change_nothing(plain_file, expected, as_if_large, m
     assert [process.poll() is not None for process in as_if_large] == [True, True]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only there")
+def test_the_command_forks_its_workers_and_leaves_none_behind(plain_file):
+    code = """
+import os, sys
+from otel_handoff._analysis import analysis, workers
+from otel_handoff._cli import main
+analysis.FORKING_BYTES, workers.cores, forks = 1, lambda: int(sys.argv[2]), []
+os.register_at_fork(before=lambda: forks.append(1))
+try:
+    main(["search", "--json", sys.argv[1]])
+finally:
+    print(len(forks), open(f"/proc/self/task/{os.getpid()}/children").read(), file=sys.stderr)
+"""
+    alone, forked = (subprocess.run([sys.executable, "-c", code, plain_file, n], capture_output=True) for n in "12")
+    assert (forked.returncode, forked.stdout, forked.stderr.splitlines()[-1].split()) == (0, alone.stdout, [b"2"])
+
+
 def test_spans_may_be_shuffled_repeated_and_spread_over_files(spans, expected, tmp_path):
     mixed = spans + spans[::3] + spans[-5:]
     random.Random(1).shuffle(mixed)
