@@ -68,7 +68,7 @@ class Analysis:
             for stage, buckets in ((Stages.judge_traces, traces), (Stages.judge_groups, groups)):
                 for verdicts in workers.map(stage, _with_ties(buckets, book.by_bucket(of_group=buckets is groups))):
                     self.read.traces += verdicts.traces
-                    self.read.orphans += verdicts.orphans
+                    self.read.left_out += verdicts.left_out
                     reading.skip(verdicts.problems)
                     _sort_into(groups, verdicts.moved)
                     _sort_into(sessions, verdicts.held)

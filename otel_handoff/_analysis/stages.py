@@ -11,6 +11,7 @@ from otel_handoff._config import Config
 from otel_handoff._engine.records import Outcome, Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._pipeline import Pipeline
+from otel_handoff._pipeline.left_out import NOTHING, LeftOut, left_out
 from otel_handoff._readers.documents import Account, decode
 from otel_handoff._readers.file_blocks import Block
 from otel_handoff._span import Span
@@ -61,7 +62,7 @@ class Verdicts(NamedTuple):
     moved: dict[int, bytes]
     """Records that wait for the rest of their group, by its bucket."""
     traces: int
-    orphans: int
+    left_out: LeftOut
     problems: list[str]
 
 
@@ -119,7 +120,7 @@ class Stages:
     def _judge(self, groups: dict[str, list[Record]], ties: Ties) -> Verdicts:
         runs = []
         held: dict[str, list[Run]] = {}
-        orphans = 0
+        left = NOTHING
         problems = []
         for trace_id, records in groups.items():
             try:
@@ -129,13 +130,14 @@ class Stages:
                 continue
             if not judged.runs and _has_no_top(records):
                 problems.append(f"trace {trace_id}: its spans are each other's parents, so it has no root")
-            orphans += judged.orphans
+            if (more := left_out(records, judged)) is not NOTHING:
+                left += more
             for run in judged.runs:
                 if run.session and needs_session(run, self._pipeline.rules, self._follow):
                     held.setdefault(run.session, []).append(run)
                 else:
                     runs.append(run)
-        return Verdicts(RUNS.pack(runs), _by_bucket(RUNS, held), {}, 0, orphans, problems)
+        return Verdicts(RUNS.pack(runs), _by_bucket(RUNS, held), {}, 0, left, problems)
 
     def link_sessions(self, packed: bytes) -> bytes:
         """Applies the rules that reach across the turns of a session."""

@@ -168,11 +168,19 @@ class Input:
 
 
 def _report_losses(read: "Read", runs: int) -> None:
+    from otel_handoff._reports.phrases import JOIN_THE_CALLS, not_judged
+
     for problem in read.problems[:MAX_PROBLEMS_SHOWN]:
         warn(problem)
     if read.skipped:
         warn(f"Skipped {counted(read.skipped, 'piece')} of input that could not be read, so runs may be missing.")
-    if read.orphans:
-        warn(f"Left out {counted(read.orphans, 'tool span')} with no agent or run around: a lone tool call is no run.")
-    elif read.spans and not runs:
+    left = read.left_out
+    if left.unjudged_with_errors:
+        warn(f"Left {not_judged(left.unjudged_traces, left.unjudged_with_errors)}: they show no agent or workflow.")
+    if left.loose_model_calls:
+        calls = counted(left.loose_model_calls, "model call")
+        warn(f"Found {calls} of a tool loop with no parent span, each a trace of its own. {JOIN_THE_CALLS}")
+    if left.orphans:
+        warn(f"Left out {counted(left.orphans, 'tool span')} with no agent or run around: a lone tool call is no run.")
+    elif read.spans and not runs and not left.loose_model_calls:
         warn(f"Found no agent, tool or workflow in {counted(read.spans, 'span')}. Is the framework's tracing on?")

@@ -68,7 +68,7 @@ DIALECT = Dialect(
     name="google_adk",
     scopes=("gcp.vertex.agent",),
     markers=(_OWN + "event_id", "gen_ai.tool.type=FunctionTool"),
-    claims=lambda span: not openinference.kind_of(span),
+    claims=lambda span: not openinference.kind_of(span) or "input.value" not in span.attributes,
     identify=identify,
     content=content,
     control_flow={"NodeInterruptedError": "paused"},

@@ -60,15 +60,21 @@ def identify(span: Span, record: Record) -> None:
 
 def _identify_by_class(span: Span, record: Record) -> None:
     """OpenInference names a span after its component's class, and leaves out the name in the pipeline."""
-    kind, component = openinference.kind_of(span), without_method(span.name.removesuffix("_generator"))
+    kind = openinference.kind_of(span)
     if kind in ("LLM", "TOOL"):
         openinference.identify(span, record)
-    elif component in ("Pipeline", "AsyncPipeline"):
+    elif kind:
+        _as_component(record, span.name)
+
+
+def _as_component(record: Record, span_name: str) -> None:
+    component = without_method(span_name.removesuffix("_generator"))
+    if component in ("Pipeline", "AsyncPipeline"):
         as_container(record)
     elif component == "Agent":
         as_stock_agent(record, component)
         hint(record, "by_class")
-    elif kind:
+    else:
         as_step(record, "step", component)
         hint(record, "component", component)
 
@@ -101,9 +107,12 @@ def repair(records: list[Record]) -> None:
     family = Family(records)
     previous: dict[str, str] = {}
     for record in records:
+        parent = family.by_id.get(record.parent_id)
+        if parent is not None and parent.dialect == DIALECT.name and (chain := hinted(record, "chain")):
+            record.dialect, record.hints = DIALECT.name, None  # Without its scope, only its parent tells.
+            _as_component(record, chain)
         if record.dialect != DIALECT.name or not record.hints:
             continue
-        parent = family.by_id.get(record.parent_id)
         in_agent = parent is not None and parent.dialect == DIALECT.name and _is_agent(parent)
         if hinted(record, "agent"):
             as_stock_agent(record, "Agent")
@@ -120,7 +129,7 @@ def repair(records: list[Record]) -> None:
 
 
 def _is_agent(record: Record) -> bool:
-    return bool(hinted(record, "agent") or hinted(record, "stock") is not None)
+    return hinted(record, "stock") is not None
 
 
 DIALECT = Dialect(

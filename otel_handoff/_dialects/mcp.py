@@ -12,7 +12,8 @@ def identify(span: Span, record: Record) -> None:
     if text(attributes, "mcp.method.name") == "tools/call":
         as_step(record, "tool", text(attributes, "gen_ai.tool.name") or span.name.rpartition("tools/call ")[2])
         # A client that gives up leaves no mark. The repair clears this where the server is seen to have answered.
-        record.no_result = span.kind == "client" and genai.RESULT not in attributes
+        is_client = span.kind == "client" or span.name.startswith("MCP send ")  # Some backends lose the kind.
+        record.no_result = is_client and genai.RESULT not in attributes
     elif text(attributes, "traceloop.span.kind") == "tool":
         as_step(record, "tool", text(attributes, "traceloop.entity.name") or span.name.removesuffix(".tool"))
 

@@ -49,7 +49,8 @@ def identify(span: Span, record: Record) -> None:
     attributes = span.attributes
     if not (kind := kind_of(span)):
         genai.identify(span, record)
-        kind = text(attributes, KIND).upper() if record.role == "other" else ""
+        is_read = record.role != "other" or attributes.get(genai.OPERATION) == "create_agent"
+        kind = "" if is_read else text(attributes, KIND).upper()
     if kind in ("TOOL", "CHAIN") and genai.read_handoff(span, record):
         return
     node = text(attributes, "graph.node.name", "graph.node.id")

@@ -10,6 +10,7 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from otel_handoff._errors import UnknownFormat, UnreadableInput
+from otel_handoff._pipeline.left_out import NOTHING, LeftOut
 from otel_handoff._readers import sources
 from otel_handoff._readers.documents import Account, Skips, holds_json_traces
 from otel_handoff._readers.file_blocks import Block, Framing, cut, protobuf_framing
@@ -33,8 +34,8 @@ class Read(Struct):
     traces: int = 0
     skipped: int = 0
     """Lines, documents and files that could not be read."""
-    orphans: int = 0
-    """Lone tool spans, which are no run."""
+    left_out: LeftOut = NOTHING
+    """What was read, and is in no run."""
     problems: list[str] = []
     """The first of the skipped, each with its file and line; and files whose spans lack ids."""
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from xml.etree import ElementTree
 
+from msgspec.structs import asdict
 from rich.console import Console
 from rich.text import Text
 
@@ -98,7 +99,7 @@ def _rate_text(rate: Rate) -> str:
 def gate_json(gate: Gate, read: Reading) -> dict[str, Any]:
     return {
         "passed": gate.passed,
-        "read": {name: getattr(read, name) for name in ("files", "spans", "traces", "skipped", "orphans")},
+        "read": {name: getattr(read, name) for name in ("files", "spans", "traces", "skipped")} | asdict(read.left_out),
         "problems": gate.damage + ([] if gate.results else [_NO_RUN]),
         "runs": {"total": gate.results.total(), **{result: gate.results[result] for result in RESULTS}},
         "violations": (violation._asdict() for violation in gate.violations),

@@ -4,9 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
+from msgspec import structs
+
 from otel_handoff._config.schema import Config, split_pair
 from otel_handoff._engine.runs import RESULTS, Fault, Run, Transition
 from otel_handoff._names import OTHER, UNKNOWN
+from otel_handoff._pipeline.left_out import NOTHING, LeftOut
 from otel_handoff._reports.cells import Cell, Pair, ranked
 from otel_handoff._reports.state_order import order_states
 from otel_handoff._reports.workstreams import Workstream, fix_order, suggest
@@ -31,7 +34,7 @@ class Reading(Protocol):
     @property
     def skipped(self) -> int: ...
     @property
-    def orphans(self) -> int: ...
+    def left_out(self) -> LeftOut: ...
     @property
     def problems(self) -> Sequence[str]: ...
 
@@ -45,6 +48,8 @@ class Matrix:
         self.workflows: Counter[str] = Counter()
         self.first_start = self.last_start = 0
         self.steps = self.unchecked_steps = self.ambiguous_steps = 0
+        self.stateless_runs = 0
+        """Runs in whose spans no step was found."""
         self.overflowed = False
         self.failed_elsewhere = 0
         """With `view.inside`: runs that entered the state, and failed on the way in or outside it."""
@@ -100,7 +105,7 @@ class Matrix:
             self._count_workflow(workflow, count)
         self._count_start(other.first_start)
         self._count_start(other.last_start)
-        for name in ("steps", "unchecked_steps", "ambiguous_steps", "failed_elsewhere", "unassigned"):
+        for name in ("steps", "unchecked_steps", "ambiguous_steps", "stateless_runs", "failed_elsewhere", "unassigned"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.overflowed |= other.overflowed
         for ours, theirs in zip(self._workstreams, other._workstreams, strict=True):
@@ -123,6 +128,7 @@ class Matrix:
         self._count_workflow(run.workflow, 1)
         self._count_start(run.start)
         self.steps += len(run.steps)
+        self.stateless_runs += bool(run.start) and not run.steps  # A run that is only a label has no start.
         for step in run.steps:
             if step.payload == "unchecked":
                 self.unchecked_steps += 1
@@ -208,7 +214,8 @@ class Matrix:
             "unlocated_failures": sum(cell.failures for cell in cells if cell.target == UNKNOWN),
             "incomplete_runs": self.results["incomplete"],
             "skipped": read.skipped if read else 0,
-            "orphans": read.orphans if read else 0,
+            "stateless_runs": self.stateless_runs,
+            **structs.asdict(read.left_out if read else NOTHING),
         }
 
     def to_json(self, read: Reading | None = None, notices: Sequence[str] = ()) -> dict[str, Any]:

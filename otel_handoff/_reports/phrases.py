@@ -10,6 +10,7 @@ from otel_handoff._reports.matrix import Matrix, Reading
 from otel_handoff._reports.plain import counted
 
 SOURCES = {"derived": "from spans", "judge": "by a judge", "human": "by a person"}
+JOIN_THE_CALLS = 'Put `with otel_handoff.run("name"):` around the loop to join them.'
 
 
 def percent(share: float) -> str:
@@ -110,6 +111,10 @@ def cell_details(cell: Cell, with_causes: bool, with_sources: bool) -> list[str]
     return [detail for detail in details if isinstance(detail, str) and detail]
 
 
+def not_judged(traces: int, with_errors: int) -> str:
+    return f"{counted(traces, 'trace')} not judged, {with_errors:,} of them with errors"
+
+
 def blind_spots(matrix: Matrix, read: Reading | None) -> list[str]:
     """All that could not be seen; empty if there is nothing."""
     if matrix.total and not matrix.has_traces:
@@ -123,5 +128,7 @@ def blind_spots(matrix: Matrix, read: Reading | None) -> list[str]:
         "incomplete_runs": counted(unseen["incomplete_runs"], "incomplete run"),
         "skipped": f"{counted(unseen['skipped'], 'piece')} of input skipped",
         "orphans": f"{counted(unseen['orphans'], 'tool span')} in no run",
+        "unjudged_traces": not_judged(unseen["unjudged_traces"], unseen["unjudged_with_errors"]),
+        "stateless_runs": f"{counted(unseen['stateless_runs'], 'run')} with no state",
     }
     return [phrase for key, phrase in phrases.items() if unseen[key]]

@@ -52,6 +52,7 @@ def _step_json(step: Step, content: bool) -> dict[str, Any]:
     return {
         "state": step.state,
         "kind": step.kind,
+        "derived": step.derived,
         "span_id": step.span_id,
         "scope": _index(step.scope),
         "started": run_text.iso_time(step.start),
@@ -149,7 +150,7 @@ def _step_line(run: Run, index: int, faults: list[Fault], rules: list[str], asci
     line = Text.assemble(_sign(faults, step.ending, ascii_only), " ", plain(step.state))
     passed_up = "" if faults else " from inside"
     facts = [
-        step.kind if step.kind == "tool" else "",
+        "tool, derived from messages" if step.derived else step.kind if step.kind == "tool" else "",
         "side effect" if step.side_effect else "",
         "" if step.ending == "open" else duration(step.end - step.start),
         _ENDINGS.get(step.ending, ""),

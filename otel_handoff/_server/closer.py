@@ -7,6 +7,7 @@ from otel_handoff._analysis import Read
 from otel_handoff._engine.records import Outcome, Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._pipeline import Judged, Pipeline
+from otel_handoff._pipeline.left_out import left_out
 from otel_handoff._server import limits
 from otel_handoff._server.groups import Group, tops_of
 from otel_handoff._server.live_page.board import Board
@@ -58,16 +59,22 @@ class Closer:
             group.horizon = max(group.horizon, *(record.end for record in records))
             runs, announce = self._take_in(group, records, before, taken)
             self._show(group, runs, wait, before.runs)
+        else:
+            self._count_left_out(group, group.unpack(wait), Judged([], 0))
         if held:
             self._outgoing.emit(held, group.unpack(wait), runs, announce)
+
+    def _count_left_out(self, group: Group, records: list[Record], judged: Judged) -> None:
+        if (left := left_out(records, judged)) is not group.left_out:
+            self.read.left_out += left - group.left_out
+            group.left_out = left
 
     def _take_in(
         self, group: Group, records: list[Record], before: Judged, taken: Collection[str]
     ) -> tuple[list[Run], list[Run]]:
         """The runs, and those of them whose verdict is news. Late outcomes revise neither, as in an app."""
         judged = self._judge(records)
-        self.read.orphans += judged.orphans - group.orphans
-        group.orphans = judged.orphans
+        self._count_left_out(group, records, judged)
         known = {name for run in before.runs for name in _names_of(run)}
         verdicts = {_verdict(run) for run in before.runs}
         runs, announce, revised = [], [], []

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable
 
 from otel_handoff._analysis.stages import RECORDS
 from otel_handoff._engine.records import Record
+from otel_handoff._pipeline.left_out import NOTHING
 from otel_handoff._server.held_spans import Held
 from otel_handoff._server.intake import Arrival
 
@@ -29,13 +30,13 @@ class Group:
         "horizon",
         "is_stored",
         "last",
+        "left_out",
         "looked",
         "looked_at",
         "loops",
         "matters",
         "needed",
         "opened",
-        "orphans",
         "records",
         "roots",
         "serial",
@@ -68,8 +69,8 @@ class Group:
         """For a root that has outlived `max_run_seconds` and is still to come."""
         self.is_stored = False
         """It was opened by spans from the directory alone. It then takes no room from senders, and is never due."""
-        self.orphans = 0
-        """Lone tool spans at its last close."""
+        self.left_out = NOTHING
+        """What was in no run at its last close."""
         self.matters = False
         self.start = 0
         self.shown: tuple[str, ...] = ()
@@ -146,7 +147,7 @@ class Group:
         self.unended += other.unended
         self.loops += other.loops
         self.matters |= other.matters
-        self.orphans += other.orphans
+        self.left_out += other.left_out
         self.horizon = max(self.horizon, other.horizon)
         self.start = min(self.start or other.start, other.start or self.start)
         self.stand_in = self.stand_in or other.stand_in

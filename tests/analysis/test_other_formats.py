@@ -36,7 +36,7 @@ def test_public_traces_have_no_false_failure():
         ("jaeger/kagent_helm.json", ("(start)", "helm_agent")),
         ("jaeger/genai_test_trace.json", ("summarize_findings", "summarizer")),
         ("langfuse/openai-agents-2025-09-30.json", ("Hello world", "get_weather")),
-        ("langfuse/langgraph-js-2025-10-30.json", ("(start)", "model_request")),
+        ("langfuse/langgraph-js-2025-10-30.json", ("LangGraph", "get_weather")),
     ],
 )
 def test_public_agent_traces_show_their_handoffs(name, pair):

@@ -1,12 +1,12 @@
 import io
 import re
-from types import SimpleNamespace
 
 import pytest
 from msgspec import structs
 from rich.cells import cell_len
 from rich.console import Console
 
+from otel_handoff._readers.reading import Read
 from otel_handoff._reports import phrases
 from otel_handoff._reports.terminal import print_matrix
 from tests.reports.helpers import HOSTILE, failed, matrix_of, run_of, wandering
@@ -94,7 +94,7 @@ def test_a_failure_outside_any_step_shows_no_percentage():
 
 
 def test_a_healthy_system_gets_no_grid_but_hears_what_was_not_seen():
-    read = SimpleNamespace(files=1, spans=2, traces=2, skipped=3, orphans=0, problems=[])
+    read = Read(files=1, spans=2, traces=2, skipped=3)
     text = " ".join(printed(matrix_of([run_of("a"), run_of("a", result="incomplete")]), read).split())
     assert text == (
         "No failures in 2 runs; 1 ok, 1 incomplete "

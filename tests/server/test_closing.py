@@ -4,6 +4,7 @@ import pytest
 from msgspec import structs
 
 from otel_handoff._server import limits
+from tests.cli.test_left_out import mixed_traces
 from tests.readers.helpers import recording
 from tests.server.helpers import GRACE, Rig, failures, late_outcome, matrix_of_spans, span, trace, verdicts
 
@@ -251,3 +252,10 @@ def test_sampling_is_said(rig, signs, said):
     rig.wait()
     notices = rig.matrix()["notices"]
     assert said in notices[0] and said in rig.page() if said else notices == []
+
+
+def test_traces_with_no_run_are_counted_as_a_file_counts_them(rig):
+    rig.send(mixed_traces())
+    rig.wait(GRACE)
+    unseen = rig.matrix()["unseen"]
+    assert [unseen[key] for key in ("unjudged_traces", "unjudged_with_errors", "stateless_runs")] == [2, 1, 1]

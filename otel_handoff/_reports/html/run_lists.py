@@ -141,6 +141,7 @@ def _notes(step: Step, fault: str | None) -> str:
     notes = (
         fault or (step.ending if step.ending != "well" else ""),
         _clip(step.error_type),
+        "derived from messages" if step.derived else "",
         "inferred retry" if inferred else step.attempt_kind,
         "side effect" if step.side_effect else "",
         "predecessor ambiguous" if step.basis == "ambiguous" else "",

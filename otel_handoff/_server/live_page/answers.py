@@ -83,7 +83,7 @@ class Answers:
         notices, read = self._notices(), receiver.read
         labels = self._options.labels and self._options.labels.version
         second = int(time.time()) if query.since or query.until else 0
-        state = receiver.board.version, read.spans, read.skipped, read.orphans, notices, labels, second
+        state = receiver.board.version, read.spans, read.skipped, read.left_out, notices, labels, second
         made = self._made.pop((kind, query), None)
         if made is None or (made.state != state and began >= made.stands_until):
             body = make(query, notices).encode()
