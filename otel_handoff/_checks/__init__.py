@@ -2,9 +2,11 @@
 
 It then works live, from files, in `serve`, in the gate and on the dashboards, at the level that `[rules]` gives it.
 
-A check that needs content works in two halves. `payload` or `span` sees one span's content, and leaves `Sign`s that
-hold none of it. Live, those are written on the span, so they outlast stripping. `step` or `run` later sees only
-records and their signs, and gives `Problem`s. `check.py` describes the four.
+A check that needs content works in two halves. The first sees one span's content, and leaves `Sign`s that
+hold none of it. Live, those are written on the span, so they outlast stripping. The second later sees only
+records and their signs, and gives `Problem`s. `check.py` describes the parts.
+
+Two modules are no checks: `answers` finds what a step said, and `model_turns` what its model asked for and what ran.
 """
 
 import importlib

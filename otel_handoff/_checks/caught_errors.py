@@ -8,7 +8,7 @@ from otel_handoff._checks.check import Check, Tools
 from otel_handoff._engine.blame import payload_of
 from otel_handoff._engine.error_paths import Error
 from otel_handoff._engine.problems import Evidence, Problem
-from otel_handoff._engine.records import Record, Side, Sign
+from otel_handoff._engine.records import Record, Sign
 
 MAX_ANSWER = 400
 """A longer answer is no error's text."""
@@ -16,7 +16,7 @@ MAX_ANSWER = 400
 _AS_PRINTED = re.compile(r"""[\w.]{0,80}(?:[Ee]rror|ERROR|Exception)(?:: +(.+)|\(['"](.+)['"]\))""", re.DOTALL)
 
 
-def short_answer(value: Any, side: Side, record: Record, tools: Tools) -> tuple[Sign, ...]:
+def short_answer(value: Any, given: Any, record: Record, tools: Tools) -> tuple[Sign, ...]:
     """Digests of an answer, and of what is left of it without `SomeError: `, to be held against errors' messages."""
     if type(value) is not str or len(value) > MAX_ANSWER or record.kind == "tool" or record.role != "step":
         return ()
@@ -76,7 +76,6 @@ def _problem(rule: str, error: Error, detail: str) -> Problem:
 
 CHECK = Check(
     rules=("model_failed", "error_as_answer", "swallowed_error"),
-    payload=short_answer,
-    sides=("output",),
+    output=short_answer,
     run=lambda evidence: of_run(evidence) if evidence.errors and evidence.run.unfinished is None else (),
 )

@@ -12,7 +12,7 @@ BLIND_ROUNDS = 50
 """Rounds after which several states that pass control around are a loop, where their arguments are not known."""
 
 
-class _Cycle:
+class Cycle:
     """Counts the rounds of the cycle at the end of a sequence."""
 
     __slots__ = ("_last", "_position", "_seen", "_streak", "period")
@@ -38,7 +38,7 @@ class _Cycle:
         return (self._streak + 1) // period + 1
 
 
-_IDLE = _Cycle()
+_IDLE = Cycle()
 
 
 class LoopWatch:
@@ -66,7 +66,7 @@ class LoopWatch:
             fresh.add(digest)
             return None
         if self._calls is _IDLE:
-            self._calls, self._states, self._fresh = _Cycle(), _Cycle(), None
+            self._calls, self._states, self._fresh = Cycle(), Cycle(), None
             for earlier in list(recent)[:-1]:
                 self._count_round(earlier)
         return self._count_round(node)

@@ -67,6 +67,8 @@ def _section(kind: type[S], data: Any, at: Keys, folder: Path) -> S:
             raise ValueError(_unknown_key(kind, at, key, value))
         if key in ("accepts", "returns") and value is not None:
             values[key] = _schema(value, (*at, key), folder)
+        elif key == "fails_when" and value is not None:
+            values[key] = _failure(value, (*at, key))
         elif key == "rules":
             values[key] = _levels(value, (*at, key), folder)
         else:
@@ -75,6 +77,19 @@ def _section(kind: type[S], data: Any, at: Keys, folder: Path) -> S:
         return kind(**values)
     except TypeError:
         raise ValueError(f"{key_path(*at)} needs the key {kind.__struct_fields__[0]}") from None
+
+
+def _failure(data: Any, at: Keys) -> Any:
+    forms = tuple(data) if isinstance(data, list | tuple) else (data,)
+    for form in forms:
+        if not form or not isinstance(form, str | Mapping):
+            example = 'a pattern such as "^FAILED", a table such as { status = "declined" }, or a list of those'
+            raise ValueError(f"{key_path(*at)} must be {example}, not {_described(form)}")
+        try:
+            re.compile(form if isinstance(form, str) else "")
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"{key_path(*at)} is not a regular expression: {error}") from None
+    return forms
 
 
 def _levels(data: Any, at: Keys, folder: Path) -> dict[str, Level]:

@@ -14,6 +14,8 @@ SpanRole = Literal["agent", "tool", "step", "model", "workflow", "handoff"]
 Wanted = str | int | bool
 
 _YEAR = 365 * 24 * 3600
+FailsWhen = str | dict[str, Any] | tuple[Any, ...]
+"""A regular expression for a text, the fields of an object, or several of either."""
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -31,6 +33,10 @@ class State(Section, frozen=True):
     max_attempts: Annotated[int, Meta(ge=1, description="The most attempts that one operation may take.")] | None = None
     next: Annotated[tuple[str, ...] | None, Meta(description="The only states that may follow it.")] = None
     requires: Annotated[tuple[str, ...], Meta(description="States that must have ended well before it.")] = ()
+    fails_when: Annotated[
+        FailsWhen | None,
+        Meta(description="What its failure looks like: a pattern, a table of fields, or a list of those."),
+    ] = None
     rules: dict[str, Level] = {}
     """Each rule's level for this state, over the overall one."""
 

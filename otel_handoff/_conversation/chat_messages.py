@@ -70,6 +70,7 @@ _TEXTS = frozenset({"", "text", "input_text", "output_text"})
 _NESTED_CALLS = ("toolUse", "function_call", "functionCall", "tool_call")
 _NESTED_RESULTS = ("toolResult", "function_response", "functionResponse", "tool_call_result")
 _FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+_PRINTED_OBJECT = re.compile(r"\w{0,40}(?:Response|Message|Completion|Item)\w{0,40}\(\s{0,9}\w{1,64}=")
 _PRINTED_CALL = re.compile(r"ResponseFunctionToolCall\(arguments='.{0,4000}?', call_id='([^']*)', name='([^']*)'")
 """One instrumentor of the OpenAI Agents SDK records a call as text, the way that Python prints it."""
 _PRINTED_FINISH = re.compile(r"finish_reason='(\w{1,40})'")
@@ -208,6 +209,8 @@ def _add_assistants_fields(message: Message, fields: dict[str, Any]) -> None:
         message.finish = found[1]
     if message.text.startswith("Response") and (printed := _PRINTED_CALL.findall(message.text)):
         message.text, message.calls = "", tuple(ToolCall(call_id, name) for call_id, name in printed)
+    elif _PRINTED_OBJECT.match(message.text):
+        message.has_more = True
 
 
 def _finish_in(fields: dict[str, Any]) -> str:

@@ -177,6 +177,15 @@ class Conversation:
             return True
         return next((message.role for message in history if message.role != "system"), "") == "tool"
 
+    def annotations_of(self, name: str) -> Any:
+        """MCP's hints about a tool on offer, or None."""
+        tool = self.tools.get(name)
+        if tool is not None and tool.annotations is not None:
+            return tool.annotations
+        settings = self._attributes.get("model_request_parameters")  # Pydantic AI has them only here.
+        listed = read_tools(settings) if isinstance(settings, str) and '"annotations":{' in settings else ()
+        return next((tool.annotations for tool in listed if tool.name == name), None)
+
     def recorded_prompt(self) -> Iterator[str]:
         """All that it was given as the span spells it, tools included. Searching these is far quicker than parsing."""
         for key, value in self._attributes.items():

@@ -45,7 +45,7 @@ def _tools_in(value: Any, depth: int = 0) -> tuple[Tool, ...]:
         )
     if not isinstance(value, dict):
         return ()
-    for key in ("function", "toolSpec", "function_declarations", "functionDeclarations", "tools"):
+    for key in ("function", "toolSpec", "function_declarations", "functionDeclarations", "function_tools", "tools"):
         if isinstance(value.get(key), dict | list):
             return _tools_in(value[key], depth + 1)
     name = value.get("name")

@@ -65,6 +65,7 @@ def repair(records: list[Record]) -> None:
 
 def _take(agent: Record, carrier: Record) -> None:
     agent.marks += carrier.marks
+    agent.signs += carrier.signs
     agent.objects += carrier.objects
     agent.violations += carrier.violations
     agent.checked = agent.checked or carrier.checked

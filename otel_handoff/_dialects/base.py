@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from otel_handoff._conversation import Conversation, read_recorded
 from otel_handoff._conversation import holds_redaction as holds_redaction
-from otel_handoff._conversation import read_recorded
 from otel_handoff._engine.records import Ending, Record, StepKind
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Attributes, Span
@@ -30,6 +30,8 @@ class Payload(Struct, gc=False):
 class Content(Struct, gc=False):
     input: Payload | None = None
     output: Payload | None = None
+    conversation: Conversation | None = None
+    """A model call's messages, where the dialect has begun to read them."""
     arguments: tuple[Any, ...] = ()
     """Of the tools that a model call asked for, where those may have no spans of their own to be digested on."""
 

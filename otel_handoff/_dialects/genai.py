@@ -24,8 +24,7 @@ from otel_handoff._dialects.span_names import is_event, is_id, is_turn, state_in
 from otel_handoff._dialects.structure import MILLISECOND, as_agent, note_arguments
 from otel_handoff._dialects.tool_loops import note_tool_calls
 from otel_handoff._engine.records import Record, StepKind
-from otel_handoff._payloads import ABSENT
-from otel_handoff._span import Attributes, Span
+from otel_handoff._span import Span
 
 OPERATION = "gen_ai.operation.name"
 ARGUMENTS = "gen_ai.tool.call.arguments"
@@ -120,33 +119,6 @@ def read_handoff(span: Span, record: Record) -> bool:
     return True
 
 
-def from_events(span: Span, key: str) -> Any:
-    """Content that is in an attribute, or else in an event's."""
-    value = first(span.attributes, key)
-    if value is ABSENT and span.events:
-        return next((event.attributes[key] for event in span.events if key in event.attributes), ABSENT)
-    return value
-
-
-def _indexed(attributes: Attributes, prefix: str) -> Any:
-    """Messages in the older form, `gen_ai.prompt.0.content`."""
-    found: list[dict[str, Any]] = []
-    while f"{prefix}.{len(found)}.role" in attributes or f"{prefix}.{len(found)}.content" in attributes:
-        here = f"{prefix}.{len(found)}"
-        calls = f"{here}.tool_calls.0.name" in attributes
-        found.append({"content": attributes.get(f"{here}.content"), "tool_calls": calls})
-    return found or ABSENT
-
-
-def conversation(span: Span, record: Record, limit: int) -> Content:
-    attributes = span.attributes
-    taken, given = decoded(from_events(span, INPUT), limit), decoded(from_events(span, OUTPUT), limit)
-    if taken is ABSENT and given is ABSENT:
-        taken, given = _indexed(attributes, "gen_ai.prompt"), _indexed(attributes, "gen_ai.completion")
-    instructions = decoded(first(attributes, "gen_ai.system_instructions"), limit)
-    return Content(messages.prompt(taken, limit, instructions), messages.reply(given, record, limit))
-
-
 def call_arguments(value: Any) -> Payload | None:
     """Arguments recorded as `{"args": [...], "kwargs": {...}}`. Positional ones have lost their names."""
     positional, named = field(value, "args"), field(value, "kwargs")
@@ -165,7 +137,7 @@ def with_tool_calls(read: ContentReader) -> ContentReader:
     def read_both(span: Span, record: Record, limit: int) -> Content:
         found = read(span, record, limit)
         if record.role == "model":
-            found.arguments = note_tool_calls(Conversation(span, limit), record)
+            found.arguments = note_tool_calls(found.conversation or Conversation(span, limit), record)
         return found
 
     return read_both
@@ -183,7 +155,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
         taken, given = (decoded(first(attributes, key), limit) for key in (ARGUMENTS, RESULT))
         note_arguments(record, taken)
         return Content(payload(taken), payload(given))
-    return conversation(span, record, limit)
+    return messages.of_conversation(span, record, limit)
 
 
 DIALECT = Dialect(

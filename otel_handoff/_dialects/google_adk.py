@@ -50,17 +50,12 @@ def content(span: Span, record: Record, limit: int) -> Content:
             return Content()  # What it writes when content is off.
         return Content(payload(taken), payload(given))
 
-    request = decoded(first(attributes, _OWN + "llm_request"), limit)
-    response = decoded(first(attributes, _OWN + "llm_response"), limit)
-    if record.role != "model" or request is ABSENT or request == {}:
-        return genai.content(span, record, limit)
-    code = field(response, "error_code")
-    if isinstance(code, str) and record.ending == "well":
+    code = field(decoded(first(attributes, _OWN + "llm_response"), limit), "error_code")
+    if isinstance(code, str) and record.role == "model" and record.ending == "well":
         fail(record, code[:60])
         record.error_without_status = True
-    return Content(
-        messages.prompt(field(request, "contents"), limit, field(request, "config", "system_instruction")),
-        messages.reply(field(response, "content"), record, limit),
+    return (
+        messages.of_conversation(span, record, limit) if record.role == "model" else genai.content(span, record, limit)
     )
 
 

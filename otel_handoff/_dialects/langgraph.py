@@ -228,6 +228,8 @@ def _own_words(update: Any) -> Any:
         fields = _fields(message)
         if not isinstance(fields, dict):
             kept.append(message)
+        elif fields.get("status") == "error":
+            continue  # A framework's error message prints the call's arguments.
         elif fields.get("type") not in _PROMPT_MESSAGES and message.get("role") != "user":
             kept += (fields["content"], fields.get("tool_calls")) if "content" in fields else (message,)
     return {**update, "messages": kept}

@@ -14,12 +14,16 @@ def identify(span: Span, record: Record) -> None:
         # A client that gives up leaves no mark. The repair clears this where the server is seen to have answered.
         is_client = span.kind == "client" or span.name.startswith("MCP send ")  # Some backends lose the kind.
         record.no_result = is_client and genai.RESULT not in attributes
+    elif span.name.startswith("tools/list") or text(attributes, "mcp.method.name") == "tools/list":
+        record.role = "note"  # Its result may say which tools have side effects.
     elif text(attributes, "traceloop.span.kind") == "tool":
         as_step(record, "tool", text(attributes, "traceloop.entity.name") or span.name.removesuffix(".tool"))
 
 
 def content(span: Span, record: Record, limit: int) -> Content:
     attributes = span.attributes
+    if record.role == "note":
+        return Content()
     if "traceloop.entity.input" not in attributes:
         unanswered, found = record.no_result, genai.content(span, record, limit)
         record.no_result = record.no_result or unanswered
@@ -36,6 +40,8 @@ def content(span: Span, record: Record, limit: int) -> Content:
 def repair(records: list[Record]) -> None:
     served = {record.parent_id: record for record in records if record.entry and record.kind == "tool"}
     for record in records:
+        if record.role == "note" and record.dialect == DIALECT.name:
+            record.role = "other"
         if record.no_result and (server := served.get(record.span_id)) is not None:
             record.no_result = server.end > record.end or server.ending == "cancelled"
 

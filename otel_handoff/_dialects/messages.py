@@ -1,63 +1,58 @@
-"""Chat messages, in the shapes that instrumentations write them, as payloads."""
+"""Chat messages as payloads: what contracts are held against, and what is searched for garbling."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from otel_handoff._dialects.base import Payload, decoded
+from otel_handoff._conversation import Conversation, History, Message, read_message, read_reply
+from otel_handoff._dialects.base import Content, Payload, decoded
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT
+from otel_handoff._span import Span
 
-_TOOL_CALLS = frozenset({"tool_call", "tool-call", "tool_use", "function_call"})
-_SILENT_PARTS = _TOOL_CALLS | {"reasoning", "thinking", "blob", "image", "file", "uri"}
-
-
-def _parts(message: Any) -> list[Any]:
-    if not isinstance(message, dict):
-        return [message]
-    parts = message.get("parts", message.get("content"))
-    return parts if isinstance(parts, list) else [parts]
+_SHORT_HISTORY = 6
+"""Messages. Of a longer history, only those that are new to a model call are read."""
 
 
-def _text(part: Any) -> str:
-    if isinstance(part, dict) and str(part.get("type")) not in _SILENT_PARTS and not part.get("thought"):
-        part = part.get("text") or part.get("content")
-    return part if isinstance(part, str) else ""
-
-
-def _is_tool_call(part: Any) -> bool:
-    return isinstance(part, dict) and (
-        str(part.get("type")) in _TOOL_CALLS or bool(part.get("toolUse") or part.get("function_call"))
-    )
-
-
-def _as_list(messages: Any) -> list[Any]:
-    return messages if isinstance(messages, list) else [messages]
-
-
-def texts_of(messages: Any) -> list[str]:
-    """The text of each message that has any."""
-    return [text for message in _as_list(messages) if (text := "\n".join(filter(None, map(_text, _parts(message)))))]
+def _texts(messages: Iterable[Message]) -> list[str]:
+    said = (text for message in messages for text in (*(result.value for result in message.results), message.text))
+    return [text for text in said if text and isinstance(text, str)]
 
 
 def _payload(texts: list[str], context: list[str], limit: int) -> Payload | None:
-    if not texts:
-        return None
-    value = decoded(texts[-1].strip(), limit)
+    value = decoded(texts[-1].strip(), limit) if texts else ABSENT
     return None if value is ABSENT else Payload(value, texts + context)
+
+
+def _may_be_garbled(text: str) -> bool:
+    return "[object " in text or " at 0x" in text or "{'" in text
 
 
 def prompt(messages: Any, limit: int, instructions: Any = ABSENT) -> Payload | None:
     """Its value is the last message's. All the text counts for garbling."""
-    return _payload(texts_of(messages), texts_of(instructions), limit)
+    return _payload(_texts(History.of(messages, limit)), _texts([read_message(instructions)]), limit)
 
 
 def reply(messages: Any, record: Record, limit: int) -> Payload | None:
-    """What the assistant said. It notes on a model call whether it asked for tools."""
-    if messages is ABSENT:
+    """What the assistant said."""
+    return _said(read_reply(messages), record, limit)
+
+
+def _said(message: Message | None, record: Record, limit: int) -> Payload | None:
+    if message is None:
         return None
-    own = [m for m in _as_list(messages) if not isinstance(m, dict) or m.get("role") in (None, "assistant", "model")]
     if record.role == "model" and record.requests is None:
-        record.requests = any(
-            (isinstance(message, dict) and message.get("tool_calls")) or any(map(_is_tool_call, _parts(message)))
-            for message in own
-        )
-    return _payload(texts_of(own), [], limit)
+        record.requests = bool(message.calls)
+    return _payload([message.text] if message.text else [], [], limit)
+
+
+def of_conversation(span: Span, record: Record, limit: int) -> Content:
+    """The prompt and the reply of a model call, or of an agent whose span records them in the same way."""
+    call = Conversation(span, limit)
+    said, history = call.reply, call.history
+    # A reply may only repeat what an old message held.
+    reads_all = len(history) <= _SHORT_HISTORY or (said is not None and _may_be_garbled(said.text))
+    texts = _texts(message for message in (history if reads_all else call.latest) if message.role != "system")
+    instructions = [call.instructions] if call.instructions else []
+    if texts and not (reads_all or _may_be_garbled(call.instructions)):
+        instructions = []
+    return Content(_payload(texts or instructions, instructions, limit), _said(said, record, limit), conversation=call)

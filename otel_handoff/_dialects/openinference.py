@@ -9,7 +9,6 @@ from otel_handoff._dialects.base import (
     as_container,
     as_step,
     decoded,
-    field,
     first,
     hint,
     hinted,
@@ -20,7 +19,6 @@ from otel_handoff._dialects.base import (
 from otel_handoff._dialects.span_names import is_event, is_turn, state_in
 from otel_handoff._dialects.structure import Family, note_arguments
 from otel_handoff._engine.records import Record
-from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Attributes, Span
 
 KIND = "openinference.span.kind"
@@ -87,32 +85,12 @@ def value_of(attributes: Attributes, side: str, limit: int) -> Any:
     return decoded(first(attributes, f"{side}.value"), limit, is_json=is_json)
 
 
-def _flattened(attributes: Attributes, prefix: str) -> Any:
-    found: list[dict[str, Any]] = []
-    while f"{prefix}.{len(found)}.message.role" in attributes:
-        here = f"{prefix}.{len(found)}.message"
-        parts = [attributes.get(f"{here}.content")]
-        if parts[0] is None:
-            while (part := attributes.get(f"{here}.contents.{len(parts) - 1}.message_content.text")) is not None:
-                parts.append(part)
-        found.append({"content": parts, "tool_calls": f"{here}.tool_calls.0.tool_call.function.name" in attributes})
-    return found or ABSENT
-
-
 def content(span: Span, record: Record, limit: int) -> Content:
     attributes = span.attributes
     if not (_GENAI_CONTENT.isdisjoint(attributes) or kind_of(span)):
         return genai.content(span, record, limit)
     if record.role == "model":
-        taken, given = _flattened(attributes, "llm.input_messages"), _flattened(attributes, "llm.output_messages")
-        if taken is ABSENT:
-            taken = value_of(attributes, "input", limit)
-            taken = taken if field(taken, "messages") is ABSENT else taken["messages"]
-        if given is ABSENT:
-            given = value_of(attributes, "output", limit)
-            if not (isinstance(given, str) or field(given, "role") is not ABSENT):
-                given = ABSENT
-        return Content(messages.prompt(taken, limit), messages.reply(given, record, limit))
+        return messages.of_conversation(span, record, limit)
     if "input.value" not in attributes and "output.value" not in attributes:
         return genai.content(span, record, limit)
     record.no_result = record.kind == "tool" and "output.value" not in attributes

@@ -49,17 +49,11 @@ def _events(span: Span, name: str, key: str, limit: int) -> list[Any]:
 def content(span: Span, record: Record, limit: int) -> Content:
     if record.kind == "tool":
         return _tool_content(span, record, limit)
-    if genai.from_events(span, genai.INPUT) is not ABSENT:
-        found = genai.conversation(span, record, limit)
-        reason = field(decoded(genai.from_events(span, genai.OUTPUT), limit), -1, "finish_reason")
-    else:
-        asked = [{"content": parts} for parts in _events(span, "gen_ai.user.message", "content", limit)]
-        answers = [{"content": parts} for parts in _events(span, "gen_ai.choice", "message", limit)]
-        found = Content(messages.prompt(asked, limit), messages.reply(answers or ABSENT, record, limit))
-        if record.kind == "agent" and answers and isinstance(answers[-1]["content"], dict):
-            found.output = payload(answers[-1]["content"])
-        reason = field(_events(span, "gen_ai.choice", "finish_reason", limit), -1)
-    if reason == "interrupt":
+    found = messages.of_conversation(span, record, limit)
+    said = found.conversation.reply if found.conversation is not None else None
+    if (
+        said.finish if said is not None else field(_events(span, "gen_ai.choice", "finish_reason", limit), -1)
+    ) == "interrupt":
         record.ending, found.output = "paused", None
     taken = found.input.value if found.input is not None else None
     if record.kind == "agent" and isinstance(taken, str) and "Inputs from previous nodes:" in taken:

@@ -79,6 +79,8 @@ def content(span: Span, record: Record, limit: int) -> Content:
         return Content(payload(taken), payload(given))
     if "ai.prompt.tools" in attributes:
         keep(record, "has_tools")
+    if record.role == "model":
+        return messages.of_conversation(span, record, limit)
     asked = decoded(first(attributes, "ai.prompt.messages", "ai.prompt"), limit)
     instructions = field(asked, "system")
     if isinstance(asked, dict):

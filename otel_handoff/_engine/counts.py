@@ -5,6 +5,7 @@ from collections.abc import Container
 from otel_handoff import _names as names
 from otel_handoff._engine.records import FAILED, Outcome
 from otel_handoff._engine.runs import Run
+from otel_handoff._rules import is_suspected
 
 Labels = tuple[str, ...]
 """Label values, in the order of the metric's `labels`."""
@@ -32,7 +33,9 @@ def counts(run: Run, *, counted_early: Container[str] = ()) -> list[Count]:
     for outcome in run.outcomes:
         found.append(outcome_count(workflow, outcome))
     for finding in run.findings:
-        if finding.rule not in counted_early:
+        if is_suspected(finding.rule, finding.path):
+            found.append(finding_count(workflow, finding.state, "suspected_loop"))
+        elif finding.rule not in counted_early:
             found.append(finding_count(workflow, finding.state, finding.rule))
     return found
 

@@ -78,6 +78,7 @@ def _of_problem(problem: Problem, resolution: Resolution, tree: Tree) -> Fault:
         fault = _at(node, problem.cause, problem.when, resolution, tree)
         fault.what = f"In {node.state if node.index >= 0 else 'the run'}, {problem.clause or problem.detail}"
     fault.error_type = fault.rule = problem.rule
+    fault.what = problem.what or fault.what
     if problem.call is not None:
         fault.origin, fault.span_id = "model", problem.call.span_id
     return fault

@@ -36,6 +36,8 @@ class Problem(Struct):
     # How it stands as a fault
     clause: str = ""
     """For the run's explanation, where `detail` does not say enough."""
+    what: str = ""
+    """The whole of that explanation, where the usual sentence does not fit."""
     target: str = ""
     """A state that never began. The pair is then `step -> target`."""
     source: str = ""
@@ -78,6 +80,8 @@ class Evidence(Struct):
     """False where the earlier turns of its session cannot be seen."""
     problems: list[Problem]
     """What the checks have found so far."""
+    has_signs: bool = False
+    """Some check has left a sign on one of its spans."""
 
 
 StepCheck = Callable[[StepNode, Tree, list[Problem]], Iterable[Problem]]
@@ -91,6 +95,8 @@ class Rulebook(Struct, frozen=True):
     rules: Rules
     step_checks: tuple[StepCheck, ...] = ()
     run_checks: tuple[RunCheck, ...] = ()
+    signless_checks: tuple[RunCheck, ...] = ()
+    """Those of `run_checks` that can find something in a run with no sign."""
 
     def check_step(self, node: StepNode, tree: Tree) -> list[Problem]:
         """For a step that `has_evidence`."""

@@ -135,6 +135,8 @@ class Run(Struct, kw_only=True, gc=False):
     """The one that gave the derived pair."""
     outcomes: list[Outcome] = []
     """Each with its state filled in, `(unknown)` if it names none."""
+    gaps: tuple[str, ...] = ()
+    """Keys of `_rules.GAPS`: what its spans lack, so that some checks could not run."""
 
     def to_dict(self) -> dict[str, Any]:
         """The run as `otel-handoff search --json` prints it."""

@@ -66,7 +66,8 @@ def judge(run_id: str, tree: Tree, order: Order, book: Rulebook, late: Sequence[
     evidence = Evidence(tree, run, order.attempts, errors, outcomes, whole, [])
     _add_steps(evidence, book)
     problems = evidence.problems
-    for check in book.run_checks:
+    evidence.has_signs = any([record.signs for record in tree.records])  # noqa: C419
+    for check in book.run_checks if evidence.has_signs else book.signless_checks:
         if found := check(evidence):
             book.keep(found, problems)
     if problems or troubled or outcomes or tree.handoffs:

@@ -11,8 +11,10 @@ from msgspec import structs
 
 from otel_handoff import _names as names
 from otel_handoff._checks import checks
+from otel_handoff._checks.answers import answer_in
 from otel_handoff._checks.check import Tools
 from otel_handoff._config import Config, split_pair
+from otel_handoff._conversation import Conversation
 from otel_handoff._dialects.base import Content, Payload, field, holds_redaction
 from otel_handoff._engine.records import Attempt, OnViolation, Record, Rules, Side, Violation
 from otel_handoff._payloads import (
@@ -63,8 +65,10 @@ class Inspector:
         self._digester = digester
         self._keep = keep_content
         self._tools = Tools(config, digester, self._limit)
-        self._input_checks = [check.payload for check in checks() if check.payload and "input" in check.sides]
-        self._output_checks = [check.payload for check in checks() if check.payload and "output" in check.sides]
+        self._output_checks = [check.output for check in checks() if check.output]
+        self._answer_checks = [check.answer for check in checks() if check.answer]
+        self._text_checks = [check.text for check in checks() if check.text]
+        self._call_checks = [check.call for check in checks() if check.call]
         self._span_checks = [check.span for check in checks() if check.span]
 
     def inspect(self, span: Span, record: Record, content: Content) -> None:
@@ -85,6 +89,10 @@ class Inspector:
             self.see_output(record, given, taken, foreign=True)
         if names.SIGNS in span.attributes:
             record.signs = signs
+        elif record.role == "model":
+            call = content.conversation or Conversation(span, self._limit)
+            for see in self._call_checks if record.ending == "well" else ():
+                record.signs += tuple(see(call, record, self._tools))
         else:
             for check in self._span_checks:
                 record.signs += tuple(check(span, record, Content(taken, given), self._tools))
@@ -118,14 +126,13 @@ class Inspector:
                 record.digest = (
                     self._digester.of(seen if others is None or seen.cut else others, limit) or record.digest
                 )
-        for check in self._input_checks:
-            if signs := check(value, "input", record, self._tools):
-                record.signs += tuple(signs)
+            if record.role != "model" and "{" in seen.text:
+                self._see_text(value, seen.text, "input", None, record)
 
     def see_output(self, record: Record, payload: Payload, taken: Payload | None, *, foreign: bool) -> Any:
         """Scans an output, and returns it as plain data. `taken` is the same span's input."""
         record.has_output = True
-        value, limit = payload.value, self._limit
+        value, limit, given = payload.value, self._limit, None if taken is None else taken.value
         objects = None if foreign else glance(value, limit, False)
         if objects is None:
             seen = survey(value if payload.text is ABSENT else payload.text, limit)
@@ -142,11 +149,24 @@ class Inspector:
                 record.marks += marks
                 printed = {mark.object for mark in record.marks if mark.side == "output"}
                 objects = tuple(item for item in objects if item not in printed)
+            if record.role != "model" and "{" in seen.text:
+                self._see_text(value, seen.text, "output", given, record)
         record.objects += objects
+        if record.role == "model":
+            return value
         for check in self._output_checks:
-            if signs := check(value, "output", record, self._tools):
+            if signs := check(value, given, record, self._tools):
                 record.signs += tuple(signs)
+        if (answer := answer_in(value)) is not None:
+            answer.given = given
+            for see in self._answer_checks:
+                if signs := see(answer, record, self._tools):
+                    record.signs += tuple(signs)
         return value
+
+    def _see_text(self, value: Any, text: str, side: Side, given: Any, record: Record) -> None:
+        for check in self._text_checks:
+            record.signs += tuple(check(value, text, side, given, record, self._tools))
 
     def fail_if_shown(self, record: Record, output: Any) -> None:
         """Ends a span in an error that only its content shows."""

@@ -30,7 +30,10 @@ class Pipeline:
         self.config = config
         self.rules = config.for_engine()
         step_checks = tuple(check.step for check in checks() if check.step)
-        self.rulebook = Rulebook(self.rules, step_checks, tuple(check.run for check in checks() if check.run))
+        run_checks = tuple(check.run for check in checks() if check.run)
+        signless = tuple(check.run for check in checks() if check.run and not check.needs_signs)
+        self.rulebook = Rulebook(self.rules, step_checks, run_checks, signless)
+        self._amendments = [check.records for check in checks() if check.records]
         self.digester = Digester(digest_key or environment.digest_key())
         self._states = States(config)
         self._endings = Endings(config.control_flow.pause, config.control_flow.jump)
@@ -93,6 +96,8 @@ class Pipeline:
         self._chooser.repair(ordered, self._rename)
         if len(ordered) > count:
             ordered = distinct(ordered)
+        for amend in self._amendments:
+            amend(ordered, self.rules)
         return judge_trace(ordered, self.rulebook, late or {}, whole=whole)
 
     def _identify(self, span: Span) -> tuple[Record, Dialect | None]:

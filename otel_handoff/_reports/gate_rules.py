@@ -146,6 +146,7 @@ class Gate:
             is_excused = (found.state, _family(found.rule)) in excused
             # A rule that this release does not know can only come from a newer one's spans.
             applies = found.rule in policy.rules or (found.rule not in RULES and self._takes_all_findings())
+            is_excused = is_excused or _rules.is_suspected(found.rule, found.path)
             if applies and (found.rule in policy.named_rules or not is_excused):
                 yield found.rule, run_text.place(found), found.detail
 

@@ -50,7 +50,6 @@ def test_openllmetrys_decorators():
 @pytest.mark.parametrize(
     ("file", "steps"),
     [
-        ("console/monocle_errors.json", 12),
         ("langfuse/langgraph-js-2025-10-30.json", 2),
         ("langfuse/openai-agents-2025-09-30.json", 2),
         ("jaeger/genai_test_trace.json", 9),
@@ -60,6 +59,12 @@ def test_openllmetrys_decorators():
 )
 def test_other_peoples_healthy_runs(file, steps):
     assert [(run.result, run.findings, len(run.steps)) for run in analyze([PUBLIC / file])] == [("ok", [], steps)]
+
+
+@pytest.mark.skipif(not PUBLIC.exists(), reason="needs other people's trace files")
+def test_a_real_run_whose_last_reply_was_cut_off():
+    (run,) = analyze([PUBLIC / "console/monocle_errors.json"])
+    assert (run.result, run.error_type, len(run.steps)) == ("failed", "model_stopped", 12)
 
 
 def with_phoenixs_kind(one):

@@ -43,8 +43,6 @@ def spans_of(name):
 def test_each_recording_gives_its_labelled_verdict(name):
     label, runs = LABELS[name], oh.analyze([path_of(name)], config={})
     run = worst(runs)
-    if run.result == "ok" and name.endswith(("unknown_handoff_recovers", "tools-openinference/tool_timeout_absorbed")):
-        pytest.xfail("only the content shows this error")
     assert len(runs) == (2 if "resumed" in name else 1)
     assert [run.result, run.last_success, run.first_failure] == [
         label[key] for key in ("result", "last_success", "first_failure")

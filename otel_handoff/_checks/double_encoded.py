@@ -1,0 +1,82 @@
+"""Text that decodes as JSON twice: an object that was encoded, and then encoded again as a string."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from otel_handoff._checks.check import Check, Tools
+from otel_handoff._checks.model_turns import new_results
+from otel_handoff._conversation import Conversation
+from otel_handoff._dialects.base import Content
+from otel_handoff._engine.problems import Evidence, Problem
+from otel_handoff._engine.records import Record, Side, Sign
+from otel_handoff._payloads import parse_json, survey
+from otel_handoff._span import Span
+
+RULE = "double_encoded"
+MAX_FOUND = 4
+_OPENINGS = ('"{\\', '"[{\\', '"[\\', '"\\"')
+
+
+def _sign(kind: str, texts: Iterable[Any], tools: Tools) -> tuple[Sign, ...]:
+    found = []
+    for text in texts:
+        inner, rounds = text, 0
+        while isinstance(inner, str) and rounds < 4 and (rounds or inner.startswith(_OPENINGS)):
+            inner, rounds = parse_json(inner, tools.max_bytes), rounds + 1
+        if rounds > 1 and isinstance(inner, dict | list) and inner:
+            found.append(tools.digester.of(inner, tools.max_bytes)[-12:])
+            if len(found) == MAX_FOUND:
+                break
+    return (Sign(RULE, kind, tuple(found)),) if found else ()
+
+
+def of_text(value: Any, text: str, side: Side, given: Any, record: Record, tools: Tools) -> tuple[Sign, ...]:
+    if record.role == "model" or '{\\"' not in text:
+        return ()
+    # An instrumentor may itself encode a tool's result, which is often JSON text. The model's prompt shows the truth.
+    if isinstance(value, str) and record.dialect and record.kind == "tool":
+        return _sign("perhaps", [value], tools)
+    return _sign(side, survey(value, tools.max_bytes).texts, tools)
+
+
+def of_call(call: Conversation, record: Record, tools: Tools) -> tuple[Sign, ...]:
+    told = _sign("input", (_unlabelled(result.value) for _, result in new_results(call)), tools)
+    return told + _sign("output", (asked.arguments for asked in call.calls), tools)
+
+
+def _unlabelled(result: Any) -> Any:
+    return result.removeprefix("Observation:\n") if isinstance(result, str) else result  # As smolagents heads one.
+
+
+def of_span(span: Span, record: Record, content: Content, tools: Tools) -> tuple[Sign, ...]:
+    """What the model was told, where only the agent's span keeps that."""
+    transcript = Conversation(span, tools.max_bytes).transcript if record.kind == "agent" else ()
+    return _sign("output", (result.value for message in transcript for result in message.results), tools)
+
+
+def of_run(evidence: Evidence) -> Iterator[Problem]:
+    tree = evidence.tree
+    sightings = [
+        (record.start if sign.kind == "input" else record.end, -node.index, sign, node)
+        for node in (tree.root, *tree.steps)
+        for record in (*node.calls, node.record)
+        for sign in record.signs
+        if sign.rule == RULE
+    ]
+    outermost = (tree.root.record, *tree.containers[:2], *(node.record for node in tree.steps[:1]))
+    given = next((record.signs for record in outermost if record.has_input), ())
+    shown = {key for sign in given if sign.rule == RULE and sign.kind == "input" for key in sign.values}
+    sure = {key for _, _, sign, _ in sightings if sign.kind != "perhaps" for key in sign.values}
+    reported: set[str] = set()
+    for _, _, sign, node in sorted(sightings, key=lambda sighting: sighting[:2]):
+        keys = sure.intersection(sign.values) - shown
+        shown |= keys
+        if keys and node.state not in reported:
+            reported.add(node.state)
+            if sign.kind == "input":
+                yield Problem(RULE, node, "the input holds JSON that was encoded twice", "bad_input")
+            else:
+                yield Problem(RULE, node, "the output holds JSON that was encoded twice")
+
+
+CHECK = Check(rules=(RULE,), text=of_text, call=of_call, span=of_span, run=of_run, needs_signs=True)

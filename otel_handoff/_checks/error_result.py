@@ -1,0 +1,182 @@
+"""A tool's result that is an error, although nothing was raised."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from otel_handoff._checks.bad_tool_call import flawed
+from otel_handoff._checks.check import Check, Tools
+from otel_handoff._checks.model_turns import (
+    MAX_CALLS,
+    Began,
+    asked_by,
+    new_results,
+    plain,
+    safe_name,
+    sign_in,
+    with_next,
+)
+from otel_handoff._config.schema import FailsWhen
+from otel_handoff._conversation import Conversation
+from otel_handoff._engine.problems import Evidence, Problem
+from otel_handoff._engine.records import Record, Rules, Sign
+from otel_handoff._payloads import ABSENT, parse_json
+
+RULE = "error_result"
+MAX_LENGTH = 4000
+"""Longer text is not parsed in search of an error, nor searched with the config's patterns beyond this point."""
+
+_ERROR_TEXT = re.compile(
+    r"""\s{0,4}(?:
+        Error:\s
+      | (?:ERROR|error|(?:\w+\.){0,4}\w{0,60}(?:Error|Exception)):\ [^\n]*+\s*\Z     # One line: more may be a log.
+      | Error\ (?:while\ )?(?:executing|invoking|calling|running)\b                  # CrewAI, LangGraph, MCP
+      | Error\ (?:while\ )?(?:fetching|retrieving|connecting|getting|reading|processing|querying)\b[^\n:]{0,80}:\s
+      | An\ error\ occurred\ while\ (?:running|parsing|invoking)\ (?:the\ )?(?:tool|function)  # OpenAI's
+      | Tool\ '[^'\n]{1,80}'\ (?:timed\ out\ after|failed\ after|did\ not\ return)\  # OpenAI's, LangChain, Strands
+      | Tool\ execution\ failed\b
+      | I\ encountered\ an\ error\ while\ trying\ to\ use\ the\ tool                 # CrewAI
+      | Traceback\ \(most\ recent\ call\ last\):
+    )""",
+    re.VERBOSE,
+)
+_A_PERSONS_NO = re.compile(r"rejected by (?:the )?user|[Uu]ser rejected|requires confirmation|call (?:is|was) rejected")
+_REASONS = ("error", "errors", "error_message", "errorMessage", "err", "message", "msg", "detail", "details", "reason")
+_ENVELOPE = frozenset(
+    {*_REASONS, "status", "success", "ok", "code", "error_code", "error_type", "status_code", "statusCode", "type"}
+    | {"retryable", "hint", "request_id"}
+)
+_WRAPPERS = ("result", "output", "content", "response")
+
+
+def is_error(value: Any, depth: int = 0) -> bool:
+    """Whether a result has one of the few forms that are an error wherever they stand."""
+    if isinstance(value, str):
+        if value.startswith("{"):
+            return depth < 3 and len(value) <= MAX_LENGTH and is_error(_parsed(value), depth + 1)
+        return _ERROR_TEXT.match(value) is not None and not _A_PERSONS_NO.search(value, 0, 200)
+    if isinstance(value, list):  # One block of text, as MCP gives.
+        block = value[0] if len(value) == 1 else None
+        is_text = isinstance(block, dict) and block.get("type") == "text"
+        return isinstance(block, dict) and is_text and depth < 3 and is_error(block.get("text"), depth + 1)
+    if not isinstance(value, dict):
+        return False
+    if len(value) == 1 and depth < 3 and (key := next(iter(value))) in _WRAPPERS:
+        return is_error(value[key], depth + 1)
+    if _ENVELOPE.isdisjoint(value):
+        return False
+    status, error = value.get("status"), value.get("error")
+    status = status.lower() if isinstance(status, str) else ""
+    has_reason = any(value.get(key) for key in _REASONS)
+    # A record that was asked for may well describe something else that failed, and it has fields of its own.
+    is_bare = all(key in _ENVELOPE or item in (None, "", [], {}) for key, item in value.items())
+    if isinstance(error, str) and _A_PERSONS_NO.search(error):
+        return False
+    if status == "error":
+        return has_reason or len(value) <= 2
+    if any(value.get(key, True) in (False, "false") for key in ("success", "ok")):
+        return bool(error) or (has_reason and is_bare)
+    if status in ("failed", "failure", "fail"):
+        return has_reason and is_bare
+    went_well = value.get("success") or value.get("ok") or status in ("ok", "success")
+    return is_bare and not went_well and (error is True or (bool(error) and isinstance(error, str | dict)))
+
+
+def _parsed(text: str) -> Any:
+    if "rror" not in text and "alse" not in text and "fail" not in text and "ERROR" not in text:
+        return ABSENT
+    if not text.startswith("{'"):
+        return parse_json(text)
+    try:  # Several frameworks hand a dict to the model, and to the span, as Python prints it.
+        return ast.literal_eval(text) if text.count("{") + text.count("[") + text.count("(") < 32 else ABSENT
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ABSENT
+
+
+def _matches(value: Any, form: FailsWhen) -> bool:
+    """Whether a result is a failure by its state's `fails_when`."""
+    if isinstance(form, tuple | list):
+        return any(_matches(value, each) for each in form)
+    if isinstance(form, str):
+        return isinstance(value, str) and re.search(form, value[:MAX_LENGTH]) is not None
+    if isinstance(value, str) and value.startswith("{"):
+        value = parse_json(value)
+    return isinstance(value, dict) and all(
+        _matches(value.get(key), wanted) if isinstance(wanted, dict) else _same(value.get(key, ABSENT), wanted)
+        for key, wanted in form.items()
+    )
+
+
+def _same(value: Any, wanted: Any) -> bool:
+    if isinstance(wanted, list):
+        return any(_same(value, each) for each in wanted)
+    return (
+        value.casefold() == wanted.casefold() if isinstance(value, str) and isinstance(wanted, str) else value == wanted
+    )
+
+
+def _fails(value: Any, state: str, tools: Tools, *, is_tool: bool) -> bool:
+    own = tools.config.states.get(state)
+    if own is not None and own.fails_when is not None:
+        return _matches(value, own.fails_when)
+    return is_tool and is_error(value)
+
+
+def of_output(value: Any, given: Any, record: Record, tools: Tools) -> tuple[Sign, ...]:
+    if record.role != "step" or not _fails(value, record.name, tools, is_tool=record.kind == "tool"):
+        return ()
+    return (Sign(RULE, "", (tools.digester.of_text(value),) if isinstance(value, str) else (), fails=True),)
+
+
+def of_call(call: Conversation, record: Record, tools: Tools) -> Iterator[Sign]:
+    """The errors that a model was told of. The tool may have no span, or one that shows nothing."""
+    for asked, result in new_results(call):
+        if result.is_error and not (isinstance(result.value, str) and _A_PERSONS_NO.search(result.value, 0, 200)):
+            yield Sign(RULE, "status", (safe_name(asked.name),))
+        elif _fails(result.value, asked.name, tools, is_tool=True):
+            yield Sign(RULE, "text", (safe_name(asked.name),))
+
+
+def fail_tools(records: list[Record], rules: Rules) -> None:
+    """Ends a tool's span in an error where only the next prompt shows one."""
+    if not any(sign.rule == RULE and sign.kind for record in records for sign in record.signs):
+        return
+    since: dict[str, Record] = {}
+    ran: dict[str, list[Record]] = {}
+    for record in records:
+        if record.kind == "tool" and record.role == "step":
+            ran.setdefault(plain(record.alias or record.name), []).append(record)
+        for sign in record.signs if record.role == "model" else ():
+            if sign.rule != RULE or (asker := since.get(sign.values[0])) is None:
+                continue
+            steps = [tool for tool in ran.get(plain(sign.values[0]), ())[-MAX_CALLS:] if tool.start >= asker.start]
+            if not steps or any(tool.ending != "well" or _was_judged(tool, sign) for tool in steps):
+                continue
+            if not (steps[-1].derived and sign.values[0] in flawed(asker, record)):
+                steps[-1].signs += (Sign(RULE, fails=True),)
+                if rules.level(RULE, steps[-1].name) == "fault":
+                    steps[-1].ending, steps[-1].error_type = "error", RULE
+        since.update(dict.fromkeys(asked_by(record), record))
+
+
+def _was_judged(tool: Record, told: Sign) -> bool:
+    """Whether the tool's own span has had its say on this result."""
+    return bool(sign_in(tool, RULE)) or (told.kind == "text" and tool.has_output and not tool.derived)
+
+
+def of_run(evidence: Evidence) -> Iterator[Problem]:
+    """The errors of tools that have no step at all."""
+    began = None
+    for node, call, following in with_next(evidence.tree):
+        for sign in following.signs if following is not None else ():
+            if sign.rule != RULE or following is None or (name := sign.values[0]) not in asked_by(call):
+                continue
+            began = began or Began(evidence.tree)
+            if name not in flawed(call, following) and not began.count(name, call.start, following.start):
+                problem = Problem(RULE, node, "its result is an error", "error", target=name, time=following.start)
+                problem.resolution, problem.what = "absorbed", f"The result of {name} is an error"
+                yield problem
+
+
+CHECK = Check(rules=(RULE,), output=of_output, call=of_call, records=fail_tools, run=of_run, needs_signs=True)

@@ -1,0 +1,34 @@
+"""Notes which checks could not run on a run, for want of evidence in its spans. `_rules.GAPS` says what each needs."""
+
+from otel_handoff._checks.check import Check
+from otel_handoff._checks.model_turns import sign_in
+from otel_handoff._engine.problems import Evidence, Problem
+
+
+def of_run(evidence: Evidence) -> tuple[Problem, ...]:
+    tree = evidence.tree
+    calls, has_agent, has_tool, has_effect, has_content = list(tree.root.calls), False, False, False, False
+    for node in tree.steps:
+        record = node.record
+        calls += node.calls
+        has_agent |= record.kind == "agent"
+        has_tool |= record.kind == "tool"
+        has_effect |= record.side_effect
+        has_content |= record.has_input or record.has_output
+    gaps = []
+    if calls := [call for call in calls if call.ending == "well"]:
+        has_content = any(call.has_input or call.has_output for call in calls)
+        for gap, rule in (("finish_reason", "model_stopped"), ("offer", "bad_tool_call"), ("history", "unsourced_id")):
+            if any(sign_in(call, rule, "unchecked") for call in calls):
+                gaps.append(gap)
+    elif has_agent and not evidence.errors:
+        gaps.append("model_calls")
+    if not has_content and (calls or tree.steps):
+        gaps.append("content")
+    if has_tool and not has_effect and not any(state.side_effect for state in tree.rules.states.values()):
+        gaps.append("side_effects")
+    evidence.run.gaps = tuple(gaps)
+    return ()
+
+
+CHECK = Check(rules=("unsourced_id",), run=of_run)

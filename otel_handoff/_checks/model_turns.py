@@ -1,0 +1,147 @@
+"""What several checks need to know of a run's model calls: what each asked for, and what then ran."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+
+from otel_handoff._conversation import Conversation, ToolCall, ToolResult
+from otel_handoff._engine.records import Record, Sign
+from otel_handoff._engine.steps import StepNode
+from otel_handoff._engine.tree import Tree
+from otel_handoff._names import UNKNOWN
+
+MAX_CALLS = 16
+"""Of one reply's tool calls, and of the results that are new to one prompt, so many are looked at."""
+
+_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
+_HANDOFF = re.compile(r"(?:transfer|hand_?off|transfer_?back)(?:_?to_?(.+))?", re.IGNORECASE)
+_TARGET_KEYS = ("agent_name", "to_agent", "agent", "target")
+
+
+def sign_in(record: Record, rule: str, kind: str | None = None) -> Sign | None:
+    """A record's first sign of a rule, or of one kind of it."""
+    for sign in record.signs:
+        if sign.rule == rule and kind in (None, sign.kind):
+            return sign
+    return None
+
+
+def asked_by(call: Record) -> tuple[str, ...]:
+    """The names that a model call asked for."""
+    sign = sign_in(call, "bad_tool_call", "asked")
+    return sign.values if sign else ()
+
+
+def answered_in(call: Record) -> tuple[str, ...]:
+    """The names of the calls whose results were new to a model call's prompt."""
+    sign = sign_in(call, "bad_tool_call", "answered")
+    return sign.values if sign else ()
+
+
+def safe_name(name: str) -> str:
+    """A tool's name as a model wrote it. Anything that does not look like a name may be content, and is not kept."""
+    return name if _NAME.fullmatch(name) else UNKNOWN
+
+
+@lru_cache(maxsize=4096)
+def plain(name: str) -> str:
+    """A name without case or punctuation, which frameworks change between a model's call and its span."""
+    return "".join(filter(str.isalnum, name)).casefold()
+
+
+def is_handoff(name: str) -> bool:
+    return _HANDOFF.fullmatch(name.rpartition("-")[2]) is not None
+
+
+def handoff_target(call: ToolCall) -> str:
+    """The agent that a call hands on to; empty if it is no handoff."""
+    found = _HANDOFF.fullmatch(call.name.rpartition("-")[2])
+    if found is None:
+        return ""
+    if found[1] and found[1].lower() != "agent":
+        return found[1]
+    arguments = call.parsed()
+    named = (arguments.get(key) for key in _TARGET_KEYS) if isinstance(arguments, dict) else ()
+    return next((name for name in named if isinstance(name, str)), "")
+
+
+def new_results(call: Conversation) -> list[tuple[ToolCall, ToolResult]]:
+    """The results that are new to a prompt, each with the call that it answers."""
+    latest = call.latest
+    if len(latest) < 2:
+        return []
+    calls = [asked for message in latest for asked in message.calls]
+    results = [result for message in latest for result in message.results]
+    by_id = {asked.id: asked for asked in calls if asked.id}
+    pairs = []
+    for place, result in enumerate(results[:MAX_CALLS]):
+        asked = by_id.get(result.call_id)
+        if asked is None:  # Some conventions have no ids, and some record two different ones.
+            asked = calls[place] if len(calls) == len(results) else ToolCall(result.call_id, result.name)
+        pairs.append((asked, result))
+    return pairs
+
+
+def callers(tree: Tree) -> Iterator[StepNode]:
+    """The steps that called a model, after the root if it did."""
+    return (node for node in (tree.root, *tree.steps) if node.calls)
+
+
+def with_next(tree: Tree) -> Iterator[tuple[StepNode, Record, Record | None]]:
+    """Each model call with its step, and with the next one that carries the same exchange on.
+
+    That is the step's next call, or else the first of the state's next step in the same scope, as in a graph that goes
+    back and forth between a node for the model and one for the tools.
+    """
+    upcoming: dict[tuple[StepNode | None, str], Record] = {}
+    found = []
+    for node in reversed(list(callers(tree))):
+        following = upcoming.get((node.scope, node.state))
+        if following is not None and following.start < node.end:
+            following = None
+        for call in reversed(node.calls):
+            found.append((node, call, following))
+            following = call
+        upcoming[node.scope, node.state] = node.calls[0]
+    return reversed(found)
+
+
+class Began:
+    """When each tool, handoff and agent of a run began, by name. States that the config ignores are among them."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._starts: dict[str, list[int]] = {}
+        self._steps: dict[str, list[StepNode]] = {}
+        named = (record for record in tree.records if record.name and record.role in ("step", "handoff", "other"))
+        for record in sorted(named, key=lambda record: record.start):
+            self._starts.setdefault(plain(record.alias or record.name), []).append(record.start)
+        for node in tree.steps:
+            self._steps.setdefault(plain(node.record.alias or node.state), []).append(node)
+
+    def _key(self, name: str) -> str:
+        """A framework may put a server's or a plugin's name before a tool's, on one side only."""
+        key = plain(name)
+        if key in self._starts or len(self._starts) > 256:
+            return key
+        longer = (known for known in self._starts if min(len(known), len(key)) > 3)
+        return next((known for known in longer if known.endswith(key) or key.endswith(known)), key)
+
+    def count(self, name: str, since: int = 0, until: int | None = None) -> int:
+        starts = self._starts.get(self._key(name), [])
+        return (len(starts) if until is None else bisect_left(starts, until + 1)) - bisect_left(starts, since)
+
+    def steps(self, name: str, since: int = 0, until: int | None = None) -> list[StepNode]:
+        nodes = self._steps.get(self._key(name), [])
+        first = bisect_left(nodes, since, key=lambda node: node.start)
+        last = len(nodes) if until is None else bisect_left(nodes, until + 1, key=lambda node: node.start)
+        return nodes[first : min(last, first + MAX_CALLS)]
+
+
+def next_try(node: StepNode, tree: Tree) -> StepNode | None:
+    """The next step of the scope if it is in the same state, as a graph's node is that is sent back to try again."""
+    for later in islice(tree.steps, node.index + 1, None) if node.index >= 0 else ():
+        if later.scope is node.scope and later.start >= node.end:
+            return later if later.state == node.state else None
+    return None
