@@ -8,10 +8,10 @@ from opentelemetry import metrics, trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from otel_handoff._config import load_config
+from otel_handoff._config import ConfigSource, load_config
 from otel_handoff._engine.runs import Run
 from otel_handoff._live import losses, providers, sdk_patches, setup
-from otel_handoff._live.processor import ConfigSource, HandoffSpanProcessor
+from otel_handoff._live.processor import HandoffSpanProcessor
 from otel_handoff._live.zero_code.switch import switch_on
 
 __all__ = ["Captured", "capture"]

@@ -134,7 +134,8 @@ KEYS = {
         metadata=("haystack.pipeline.metadata",),
     ),
     "Monocle": Keys(
-        safe=r"monocle_apptrace\.version | span\.type | scope\.agentic\.session | entity\.\d\.(name|type|to_agent)"
+        content=("entity.",),
+        safe=r"monocle_apptrace\.version | span\.type | scope\.agentic\.session | entity\.\d\.(name|type|to_agent)",
     ),
     "Pydantic AI": Keys(
         safe=r"""

@@ -16,7 +16,7 @@ _OWN_FILES = "traces-????????T??????Z-*-????????.jsonl"
 
 
 class TraceDirectory:
-    """Each line goes to the operating system in one write, so a kill loses none that was written."""
+    """One process's writer. Each line goes out in one system call, so a kill loses none that was written."""
 
     def __init__(self, path: str | os.PathLike[str], max_bytes: int) -> None:
         self.path = Path(path).expanduser().absolute()

@@ -15,6 +15,8 @@ logger = logging.getLogger(names.SCOPE)
 
 
 class _State:
+    """Where losses are counted that belong to no processor."""
+
     store: CounterStore | None = None
     counting = True
 

@@ -69,6 +69,8 @@ def instance_id(provider: MeterProvider | None) -> object:
 
 
 class _Publisher:
+    """Answers one meter provider's collections from one store."""
+
     def __init__(self, store: CounterStore, provider: MeterProvider, when: Callable[[], bool]) -> None:
         self._store = store
         self._provider = weakref.ref(provider)

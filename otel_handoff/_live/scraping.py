@@ -24,7 +24,7 @@ from otel_handoff._live.providers import sdk_provider
 COPY_SECONDS = 1.0
 """How old a worker's counts can be in multiprocess mode."""
 
-SERVICE_LABELS = ("service_name", "service_version")
+_SERVICE_LABELS = ("service_name", "service_version")
 
 
 class _Page:
@@ -71,7 +71,7 @@ def exposure() -> object:
 
 
 def _label_names(metric: names.Metric) -> list[str]:
-    return [*SERVICE_LABELS, *map(names.prometheus_label, metric.labels)]
+    return [*_SERVICE_LABELS, *map(names.prometheus_label, metric.labels)]
 
 
 class _Collector:

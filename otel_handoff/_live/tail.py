@@ -16,6 +16,8 @@ _VALUE_BYTES = 64
 
 
 class TailBuffer:
+    """Holds each open run's unsampled spans, within one budget of bytes for the process."""
+
     def __init__(self, max_bytes: int, export: Callable[[ReadableSpan], None]) -> None:
         self._max_bytes = max_bytes
         self._export = export

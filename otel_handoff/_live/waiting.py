@@ -30,7 +30,8 @@ def within(seconds: float, calls: Iterable[Callable[[], object]]) -> bool:
     """Make the calls side by side. False if one fails, returns False or is late. Each takes a thread of its own."""
     deadline, jobs = monotonic() + seconds, [_Job(call) for call in calls]
     for job in jobs:
-        _start(job.run)
+        if _thread(job.run) is None:
+            job.run()
     return _all_succeed(jobs, deadline)
 
 
@@ -77,11 +78,6 @@ def _drain(key: int) -> None:
 
 def _all_succeed(jobs: list[_Job], deadline: float) -> bool:
     return sum(job.succeeds_by(deadline) for job in jobs) == len(jobs)
-
-
-def _start(call: Callable[[], None]) -> None:
-    if _thread(call) is None:
-        call()
 
 
 def _thread(call: Callable[[], None]) -> threading.Thread | None:

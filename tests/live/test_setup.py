@@ -154,6 +154,8 @@ def test_a_disabled_sdk_stays_disabled(monkeypatch, tmp_path):
     [({}, "", 1), ({"counters": False}, "", 0), ({"prometheus": True}, "", 0), ({}, "none", 0), ({}, "console", 0)],
 )
 def test_counters_that_go_nowhere_are_warned_about_once(monkeypatch, caplog, config, metrics_exporter, warnings):
+    if "prometheus" in config:
+        pytest.importorskip("prometheus_client")
     monkeypatch.setenv("OTEL_METRICS_EXPORTER", metrics_exporter)
     oh.instrument(config)
     one_run()

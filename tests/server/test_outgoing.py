@@ -167,3 +167,14 @@ def test_links_and_scopes_are_stripped_too(allow_list):
     rig.receiver.take(Request(request.SerializeToString()), 0)
     rig.wait()
     assert (rig.sent[0].count(SECRET.encode()), rig.sent[0].count(b"unlisted")) == (0, 0 if allow_list else 2)
+
+
+def test_an_allow_list_and_kept_attributes_hold_for_the_directory_and_what_is_forwarded(tmp_path):
+    attributes = {"note": SECRET, "metadata": json.dumps({"tenant": "acme", "email": SECRET})}
+    sent = span(1, 1, 0, "plan", 0, 5, failed=True, attributes=attributes)
+    sent.resource = {**sent.resource, "process.command_line": SECRET}
+    rig = Rig({"allow_list": True, "keep_attributes": ["tenant"]}, forward=True, directory=str(tmp_path))
+    rig.send([sent])
+    rig.wait()
+    for written in (b"".join(rig.sent), b"".join(path.read_bytes() for path in tmp_path.iterdir())):
+        assert (SECRET.encode() in written, b"acme" in written, b"shop" in written) == (False, True, True)
