@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from otel_handoff._api.blocks import attempt, run, step
 from otel_handoff._api.decorators import agent, tool
 from otel_handoff._api.errors import ContractError
-from otel_handoff._api.notes import record_handoff, record_outcome
+from otel_handoff._api.notes import current_run_id, record_handoff, record_outcome
 from otel_handoff._engine.runs import Run
 from otel_handoff._live.exporter import HandoffSpanExporter
 from otel_handoff._live.processor import HandoffSpanProcessor
@@ -26,6 +26,7 @@ __all__ = [
     "agent",
     "analyze",
     "attempt",
+    "current_run_id",
     "flush",
     "instrument",
     "record_handoff",

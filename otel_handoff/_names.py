@@ -84,6 +84,7 @@ ON_VIOLATION: Final = _attribute("handoff.on_violation", "What a broken contract
 SPAN_IDS: Final = _attribute("handoff.span_ids", "The spans that a finding is about.")
 FAILURE_MODE: Final = _attribute("handoff.failure_mode", "An outcome's failure mode.")
 OUTCOME_RUN_ID: Final = _attribute("handoff.outcome.run_id", "The closed run that a late outcome is about.")
+OUTCOME_SESSION: Final = _attribute("handoff.outcome.session", "The session whose latest turn an outcome is about.")
 OUTCOME_RESULT: Final = _attribute("handoff.outcome.result", "`passed`, `failed`, `unknown` or `skipped`.")
 RESOLUTION: Final = _attribute("handoff.resolution", "What became of a fault: `healed`, `absorbed` or `unresolved`.")
 ATTEMPT_KIND: Final = _attribute("handoff.attempt.kind", "`retry` or `fallback`.")
@@ -180,6 +181,7 @@ LOST_REASONS: Final = {
     "bad_propagation": "An incoming calling state was refused.",
     "rejected_spans": "The receiver could not use a span, or a whole request, which counts as one.",
     "late_spans": "The receiver got a span of a run that it had already counted.",
+    "unmatched_outcomes": "The receiver got an outcome that is about no run it knows.",
     "partly_counted": "An app counted its own part of a trace, so the receiver counted none of it.",
 }
 

@@ -71,6 +71,8 @@ ROWS = {
         ("its workflows and services", "_server.limits:MAX_HISTORY_OWNERS", "", OTHER),
         ("its listed runs", "_server.limits:MAX_EXAMPLE_BYTES", "B", "The longest lists give way."),
         ("older traces' ids", "_server.limits:MAX_REMEMBERED_BYTES", "B", "A resent trace counts again."),
+        ("late outcomes", "_server.limits:MAX_LATE_OUTCOMES", "", "The oldest no longer join a run."),
+        ("runs that they can find", "_server.limits:MAX_KNOWN_RUNS", "", "The workflow is `(unknown)`."),
         ("turns of a session", "_server.limits:MAX_SESSION_RUNS", "", "Earlier ones are not compared."),
         ("services in counters", "_server.limits:MAX_SERVICES", "", OTHER),
         ("spans that wait for `--forward`", "_server.limits:MAX_FORWARD_BYTES", "B", "The oldest are dropped."),

@@ -11,6 +11,7 @@ from otel_handoff._analysis.stages import RUNS, Reduced, Settings, Stages, Ties
 from otel_handoff._analysis.ties import TieBook
 from otel_handoff._analysis.workers import Workers, can_fork
 from otel_handoff._config import Config, load_config
+from otel_handoff._engine.late_outcomes import KnownRuns, target_in_words
 from otel_handoff._engine.runs import Run
 from otel_handoff._readers.file_blocks import BLOCK_BYTES, Block
 from otel_handoff._readers.reading import Progress, Read, Reading
@@ -59,11 +60,14 @@ class Analysis:
         with ExitStack() as stack:
             workers = stack.enter_context(closing(Workers(self._settings)))
             traces, groups, sessions = (stack.enter_context(closing(Buckets())) for _ in range(3))
-            book = TieBook()
+            book, wanted = TieBook(), set[str]()
             for reduced in _reduced(reading, workers, self._own_process):
                 _sort_into(traces, reduced.records)
                 book.add(reduced.joins, reduced.late)
                 reading.skip(reduced.problems)
+                wanted |= reduced.sessions
+            if wanted:
+                _find_turns(workers, traces, book, frozenset(wanted))
 
             for stage, buckets in ((Stages.judge_traces, traces), (Stages.judge_groups, groups)):
                 for verdicts in workers.map(stage, _with_ties(buckets, book.by_bucket(of_group=buckets is groups))):
@@ -73,10 +77,13 @@ class Analysis:
                     _sort_into(groups, verdicts.moved)
                     _sort_into(sessions, verdicts.held)
                     self._report((1 - (1 - _READING_SHARE) * traces.share_left()) * reading.size, reading.size)
-                    yield from RUNS.unpack(verdicts.runs)
+                    book.add((), (outcome for outcome in verdicts.strays if not outcome.session))
+                    yield from _met(verdicts.runs, book)
 
             for packed in workers.map(Stages.link_sessions, ((packed,) for _, packed in sessions.drain())):
-                yield from RUNS.unpack(packed)
+                yield from _met(packed, book)
+            if unmatched := book.unmatched():
+                self.read.unmatched, self.read.first_unmatched = len(unmatched), target_in_words(unmatched[0])
 
     def _report(self, done: float, size: int) -> None:
         if self._progress:
@@ -109,8 +116,30 @@ def _tasks(reading: Reading, workers: Workers, may_fork: bool) -> Iterator[tuple
         yield (batch,)
 
 
-def _with_ties(buckets: Buckets, ties: dict[int, Ties]) -> Iterator[tuple[bytes, Ties]]:
-    return ((packed, ties.get(bucket, Ties({}, {}))) for bucket, packed in buckets.drain())
+def _find_turns(workers: Workers, traces: Buckets, book: TieBook, sessions: frozenset[str]) -> None:
+    """Judges these sessions' traces ahead of the rest, to learn which turn each of their outcomes is about."""
+    turns = KnownRuns()
+    with closing(Buckets()) as groups:
+        for stage, buckets in ((Stages.judge_traces, traces), (Stages.judge_groups, groups)):
+            for verdicts in workers.map(stage, _with_ties(buckets, book.by_bucket(buckets is groups), sessions)):
+                _sort_into(groups, verdicts.moved)
+                book.add((), verdicts.strays)
+                for run in RUNS.unpack(b"".join([verdicts.runs, *verdicts.held.values()])):
+                    turns.add(run)
+    book.join_sessions(turns)
+
+
+def _met(packed: bytes, book: TieBook) -> Iterator[Run]:
+    for run in RUNS.unpack(packed):
+        book.meet(run.run_id)
+        yield run
+
+
+def _with_ties(
+    buckets: Buckets, ties: dict[int, Ties], only_sessions: frozenset[str] | None = None
+) -> Iterator[tuple[bytes, Ties]]:
+    for bucket, packed in buckets.drain(keep=only_sessions is not None):
+        yield packed, ties.get(bucket, Ties({}, {}))._replace(only_sessions=only_sessions)
 
 
 def _sort_into(buckets: Buckets, packed: dict[int, bytes]) -> None:
@@ -136,4 +165,7 @@ def analyze(
         warnings.warn(f"{analysis.read.skipped} damaged part(s) of the input skipped, first {first}", stacklevel=2)
     elif analysis.read.problems:
         warnings.warn(analysis.read.problems[0], stacklevel=2)
+    if analysis.read.unmatched:
+        read = analysis.read
+        warnings.warn(f"{read.unmatched} outcome(s) match no run, first {read.first_unmatched}", stacklevel=2)
     return runs

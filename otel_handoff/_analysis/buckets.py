@@ -79,16 +79,20 @@ class Buckets:
         self._held.clear()
         self._held_bytes = 0
 
-    def drain(self) -> Iterator[tuple[int, bytes]]:
-        """Each bucket that holds anything, with all that was added to it, in that order."""
+    def drain(self, *, keep: bool = False) -> Iterator[tuple[int, bytes]]:
+        """Each bucket that holds anything, with all that was added to it, in that order. With `keep`, they stay."""
         for bucket in sorted(self._held.keys() | self._places.keys()):
             parts: list[bytes | bytearray] = []
             if self._file:
-                places = iter(self._places.pop(bucket, ()))
+                places = iter(self._places.get(bucket, ()))
                 for offset, length in zip(places, places, strict=True):
                     self._file.seek(offset)
                     parts.append(self._file.read(length))
-            yield bucket, b"".join([*parts, self._held.pop(bucket, b"")])
+            packed = b"".join([*parts, self._held.get(bucket, b"")])
+            if not keep:
+                self._held.pop(bucket, None)
+                self._places.pop(bucket, None)
+            yield bucket, packed
 
     def share_left(self) -> float:
         """Of all buckets, those not yet drained."""

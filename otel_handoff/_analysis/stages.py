@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 from otel_handoff._analysis.buckets import Packer, bucket_of
 from otel_handoff._checks.across_runs import link_session, needs_session
 from otel_handoff._config import Config
+from otel_handoff._engine.late_outcomes import is_late, strays
 from otel_handoff._engine.records import Outcome, Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._pipeline import Pipeline
@@ -41,6 +42,8 @@ class Reduced(NamedTuple):
     """Packed, by the bucket of their trace."""
     joins: set[tuple[str, str]]
     late: list[Outcome]
+    sessions: set[str]
+    """Those whose turns an outcome may be about."""
     problems: list[str]
 
 
@@ -51,6 +54,8 @@ class Ties(NamedTuple):
     """For each trace that is one run with others, the trace that stands for them all."""
     late: Mapping[str, list[Outcome]]
     """By run id."""
+    only_sessions: frozenset[str] | None = None
+    """If it is set, other traces are passed over."""
 
 
 class Verdicts(NamedTuple):
@@ -63,6 +68,8 @@ class Verdicts(NamedTuple):
     """Records that wait for the rest of their group, by its bucket."""
     traces: int
     left_out: LeftOut
+    strays: list[Outcome]
+    """Those of traces that hold no run."""
     problems: list[str]
 
 
@@ -83,6 +90,7 @@ class Stages:
     def reduce(self, spans: Iterable[Span]) -> Reduced:
         joins: set[tuple[str, str]] = set()
         late: list[Outcome] = []
+        sessions: set[str] = set()
         traces: dict[str, list[Record]] = {}
         problems = []
         for span in spans:
@@ -95,8 +103,9 @@ class Stages:
             if record.joins:
                 joins.update((record.trace_id, other) for other in record.joins)
             if record.outcomes:
-                late += [outcome for outcome in record.outcomes if outcome.run_id]
-        return Reduced([], _by_bucket(RECORDS, traces), joins, late, problems)
+                late += filter(is_late, record.outcomes)
+                sessions.update(outcome.session or record.session for outcome in record.outcomes if not outcome.run_id)
+        return Reduced([], _by_bucket(RECORDS, traces), joins, late, sessions - {""}, problems)
 
     def judge_traces(self, packed: bytes, ties: Ties) -> Verdicts:
         """Judges the traces that stand alone, and passes on those that are part of a group."""
@@ -122,7 +131,11 @@ class Stages:
         held: dict[str, list[Run]] = {}
         left = NOTHING
         problems = []
+        lone: list[Outcome] = []
         for trace_id, records in groups.items():
+            if ties.only_sessions is not None and ties.only_sessions.isdisjoint(r.session for r in records):
+                continue
+            unaddressed = strays(records)  # Judging may move them to other records.
             try:
                 judged = self._pipeline.judge(records, late=ties.late or None)
             except Exception as error:
@@ -132,12 +145,13 @@ class Stages:
                 problems.append(f"trace {trace_id}: its spans are each other's parents, so it has no root")
             if (more := left_out(records, judged)) is not NOTHING:
                 left += more
+            lone += () if judged.runs else unaddressed
             for run in judged.runs:
                 if run.session and needs_session(run, self._pipeline.rules, self._follow):
                     held.setdefault(run.session, []).append(run)
                 else:
                     runs.append(run)
-        return Verdicts(RUNS.pack(runs), _by_bucket(RUNS, held), {}, 0, left, problems)
+        return Verdicts(RUNS.pack(runs), _by_bucket(RUNS, held), {}, 0, left, lone, problems)
 
     def link_sessions(self, packed: bytes) -> bytes:
         """Applies the rules that reach across the turns of a session."""

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable
 
+from msgspec import structs
+
 from otel_handoff._analysis.buckets import bucket_of
 from otel_handoff._analysis.stages import Ties
+from otel_handoff._engine.late_outcomes import KnownRuns, in_order, trace_of
 from otel_handoff._engine.records import Outcome
 
 
@@ -14,13 +17,33 @@ class TieBook:
         self._leaders: dict[str, str] = {}
         self._late: dict[str, dict[Outcome, None]] = {}
         """By run id. The inner dict is an ordered set: a span that is repeated must count once."""
+        self._loose: dict[Outcome, None] = {}
+        """Those that name no run by its id."""
+        self._met: set[str] = set()
+        """The runs in `_late` that the input holds."""
 
     def add(self, joins: Iterable[tuple[str, str]], late: Iterable[Outcome]) -> None:
         for pair in joins:
             first, second = sorted(map(self.leader, pair))
             self._leaders[first] = self._leaders[second] = first
         for outcome in late:
-            self._late.setdefault(outcome.run_id, {})[outcome] = None
+            (self._late.setdefault(outcome.run_id, {}) if outcome.run_id else self._loose)[outcome] = None
+
+    def join_sessions(self, turns: KnownRuns) -> None:
+        """Gives each outcome that names a session the id of its turn."""
+        for outcome in list(self._loose):
+            if (turn := turns.find(outcome)) is not None:
+                del self._loose[outcome]
+                self.add((), [structs.replace(outcome, run_id=turn.run_id)])
+
+    def meet(self, run_id: str) -> None:
+        if run_id in self._late:
+            self._met.add(run_id)
+
+    def unmatched(self) -> list[Outcome]:
+        """Once every run has been met."""
+        lost = (outcome for run_id, each in self._late.items() if run_id not in self._met for outcome in each)
+        return in_order([*self._loose, *lost])
 
     def leader(self, trace_id: str) -> str:
         """The trace that stands for this one's group."""
@@ -41,7 +64,6 @@ class TieBook:
         for trace_id in sorted(self._leaders):
             groups.setdefault(bucket(trace_id), {})[trace_id] = self.leader(trace_id)
         for run_id, outcomes in self._late.items():
-            in_order = sorted(outcomes, key=lambda outcome: (outcome.time, outcome.name, outcome.result))
-            for trace_id in (run_id, run_id.rpartition("-")[0] or run_id):  # a run's id is TRACE or TRACE-SPAN
-                late.setdefault(bucket(trace_id), {})[run_id] = in_order
+            for trace_id in (run_id, trace_of(run_id)):
+                late.setdefault(bucket(trace_id), {})[run_id] = in_order(outcomes)
         return {each: Ties(groups.get(each, {}), late.get(each, {})) for each in groups.keys() | late.keys()}

@@ -1,4 +1,4 @@
-"""`record_handoff` and `record_outcome`. Each writes a short span of its own."""
+"""`record_handoff` and `record_outcome`, which each write a short span of their own, and `current_run_id`."""
 
 from time import time_ns
 from typing import Any, get_args
@@ -14,7 +14,7 @@ from otel_handoff._api.wrappers import admit
 from otel_handoff._engine.records import OnViolation, Outcome, OutcomeResult
 from otel_handoff._guard import guarded
 from otel_handoff._live.losses import failed
-from otel_handoff._live.open_runs import open_span_of, top_of_open_run
+from otel_handoff._live.open_runs import RUN_KEY, open_span_of, top_of_open_run
 from otel_handoff._live.tagger import run_id_of
 from otel_handoff._live.zero_code.parents import beneath_framework
 from otel_handoff._payloads import ABSENT
@@ -54,6 +54,7 @@ def record_outcome(
     state: str | None = None,
     failure_mode: str | None = None,
     run_id: str | None = None,
+    session: str | None = None,
 ) -> None:
     """Record whether a run behaved rightly, whatever its spans' statuses say.
 
@@ -64,12 +65,39 @@ def record_outcome(
         failure_mode: The kind of failure, in a few words. It is exported.
         run_id: A run other than the current one. If that run has closed, reports revise its verdict, and of the
             counters only `handoff.outcomes` changes.
+        session: In place of `run_id`: the outcome is about this session's latest turn that began before now.
     """
     try:
         if tracing().tracer is not None:
-            _write_outcome(text(name), _result(result), text(state), text(failure_mode), text(run_id))
+            _write_outcome(text(name), _result(result), text(state), text(failure_mode), text(run_id), text(session))
     except guarded() as error:
         failed("recording an outcome", error)
+
+
+def current_run_id() -> str | None:
+    """The id of the run that this code is in, to keep for a later `record_outcome`. None outside any span.
+
+    It works in a framework's node or tool, in a decorated function, and under the span of the request around them.
+    """
+    try:
+        if (node := open_span_of(current := _current_span())) is not None:
+            return run_id_of(node.run)
+        ids = current.get_span_context()
+        return _outlived_run_id() or (trace.format_trace_id(ids.trace_id) if ids.is_valid else None)
+    except guarded() as error:
+        failed("finding the current run", error)
+        return None
+
+
+def _current_span() -> trace.Span:
+    return trace.get_current_span(beneath_framework(get_current()))
+
+
+def _outlived_run_id() -> str:
+    """The id of the closed run that began the current task, if there is one."""
+    enclosing: Any = get_value(EXECUTION_KEY)
+    is_closed = enclosing is not None and enclosing.node is not None and enclosing.node.run.closed
+    return run_id_of(enclosing.node.run) if is_closed else ""
 
 
 def _result(given: object) -> OutcomeResult:
@@ -82,16 +110,18 @@ def _result(given: object) -> OutcomeResult:
     return "unknown"
 
 
-def _write_outcome(name: str, result: OutcomeResult, state: str, failure_mode: str, run_id: str) -> None:
-    parent = None
-    current = trace.get_current_span(beneath_framework(get_current()))
-    enclosing: Any = get_value(EXECUTION_KEY)
-    if not run_id and enclosing is not None and enclosing.node is not None and enclosing.node.run.closed:
-        run_id = "" if open_span_of(current) else run_id_of(enclosing.node.run)  # A task has outlived it.
+def _write_outcome(name: str, result: OutcomeResult, state: str, failure_mode: str, run_id: str, session: str) -> None:
+    parent, current = None, _current_span()
+    is_in_open_run = open_span_of(current) is not None
+    declared: Any = get_value(RUN_KEY)
+    if run_id or (is_in_open_run and declared is not None and declared[1] == session and not _outlived_run_id()):
+        session = ""  # The latest turn is the current run.
+    if not (run_id or session or is_in_open_run):
+        run_id = _outlived_run_id()
     if run_id and (top := top_of_open_run(run_id)) is not None:
         parent, run_id = trace.set_span_in_context(top, Context()), ""
-    elif not run_id and not current.get_span_context().is_valid:
-        bad_argument("record_outcome() was called outside any run, so it counts nowhere; pass run_id=")
+    elif not (run_id or session or current.get_span_context().is_valid):
+        bad_argument("record_outcome() was called outside any run, so it counts nowhere; pass run_id= or session=")
     definition = define("outcome", name)
     if run_id:
         definition.attributes[names.OUTCOME_RUN_ID] = run_id
@@ -101,11 +131,12 @@ def _write_outcome(name: str, result: OutcomeResult, state: str, failure_mode: s
     try:
         event = {"gen_ai.evaluation.name": name, "gen_ai.evaluation.score.label": result}
         extras = {names.TO: state, names.FAILURE_MODE: failure_mode, names.OUTCOME_RUN_ID: run_id}
+        extras[names.OUTCOME_SESSION] = session
         now = time_ns()
         execution.span.add_event(names.OUTCOME_EVENT, event | {k: v for k, v in extras.items() if v}, now)
         if execution.record is not None:
             renamed = (execution.pipeline.state(state) or "") if state else ""
             execution.record.name = ""
-            execution.record.outcomes = (Outcome(name, result, now, renamed, failure_mode, run_id),)
+            execution.record.outcomes = (Outcome(name, result, now, renamed, failure_mode, run_id, session),)
     finally:
         execution.end()

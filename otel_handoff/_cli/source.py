@@ -174,6 +174,8 @@ def _report_losses(read: "Read", runs: int) -> None:
         warn(problem)
     if read.skipped:
         warn(f"Skipped {counted(read.skipped, 'piece')} of input that could not be read, so runs may be missing.")
+    if read.unmatched:
+        warn(f"Found no run for {counted(read.unmatched, 'outcome')}, such as {read.first_unmatched}.")
     left = read.left_out
     if left.unjudged_with_errors:
         warn(f"Left {not_judged(left.unjudged_traces, left.unjudged_with_errors)}: they show no agent or workflow.")

@@ -220,6 +220,7 @@ def _outcome(event: Event, span: Span) -> Outcome:
         state=text(found, names.TO),
         failure_mode=text(found, names.FAILURE_MODE),
         run_id=text(found, names.OUTCOME_RUN_ID) or text(span.attributes, names.OUTCOME_RUN_ID),
+        session=text(found, names.OUTCOME_SESSION),
     )
 
 

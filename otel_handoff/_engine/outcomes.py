@@ -6,6 +6,7 @@ from operator import attrgetter
 
 from msgspec import structs
 
+from otel_handoff._engine.late_outcomes import is_late
 from otel_handoff._engine.records import Outcome
 from otel_handoff._engine.steps import StepNode
 from otel_handoff._engine.tree import Tree
@@ -20,7 +21,7 @@ def attach_outcomes(tree: Tree, run_id: str, late: Iterable[Outcome]) -> Attache
     found: Attached = [(outcome, None) for outcome in from_later]
     for record in tree.records:
         for outcome in record.outcomes:
-            if outcome.run_id and (outcome.run_id != run_id or outcome in from_later):
+            if is_late(outcome) and (outcome.run_id != run_id or outcome in from_later):
                 continue
             scope = tree.scope_of[record.span_id]
             on_step = record.role in ("step", "model", "turn") and scope is not tree.root

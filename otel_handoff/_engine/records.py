@@ -80,6 +80,8 @@ class Outcome(Struct, frozen=True, array_like=True, gc=False):
     failure_mode: str = ""
     run_id: str = ""
     """Set on a late outcome: the closed run that it is about."""
+    session: str = ""
+    """Set in place of that where only the conversation is known."""
 
 
 class Finding(Struct, frozen=True, gc=False):

@@ -14,8 +14,8 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan
 
 from otel_handoff import _names as names
+from otel_handoff._engine.late_outcomes import KnownRuns
 from otel_handoff._engine.records import Finding, Record
-from otel_handoff._engine.runs import Run
 from otel_handoff._live.attempt_scope import AttemptScope, Operation
 from otel_handoff._live.convert import links_of, scope_name
 from otel_handoff._live.counters import CounterStore
@@ -145,8 +145,8 @@ class OpenRuns:
         self.counters = counters
         self.counting = pipeline.config.counters
         """False where `serve` counts the runs. Losses are counted here in any case."""
-        self.workflows: OrderedDict[str, str] = OrderedDict()
-        """Those of recent runs by their id, for outcomes that come late."""
+        self.closed_runs = KnownRuns(MAX_REMEMBERED_RUNS)
+        """For outcomes that come late. It needs no lock."""
         # Re-entrant, because the garbage collector can finish a generator's step while this thread holds the lock.
         self.lock = threading.RLock()
         self.expired: list[OpenRun] = []
@@ -205,12 +205,6 @@ class OpenRuns:
             del run.nodes[node.key]
             OPEN_SPANS.pop(node.key, None)
         return None
-
-    def remember(self, verdict: Run) -> None:
-        """It needs no lock."""
-        self.workflows[verdict.run_id] = verdict.workflow
-        if len(self.workflows) > MAX_REMEMBERED_RUNS:
-            self.workflows.popitem(last=False)
 
     def overdue(self) -> list[OpenRun]:
         now = monotonic()

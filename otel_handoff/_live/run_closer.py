@@ -52,7 +52,7 @@ class RunCloser:
         for verdict in verdicts:
             if owner.counting:
                 owner.counters.add_run(verdict, exemplar=opens)
-            owner.remember(verdict)
+            owner.closed_runs.add(verdict)
             for listener in self.listeners:
                 listener(verdict)
             if sampled or keep:

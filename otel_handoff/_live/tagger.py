@@ -11,6 +11,7 @@ from msgspec import structs
 from otel_handoff import _names as names
 from otel_handoff._dialects.content import is_content
 from otel_handoff._engine.counts import finding_count, outcome_count
+from otel_handoff._engine.late_outcomes import is_late
 from otel_handoff._engine.records import Ending, Record
 from otel_handoff._live.attempt_scope import AttemptScope
 from otel_handoff._live.convert import from_sdk, scope_name, span_hex, trace_hex
@@ -105,8 +106,8 @@ def end_span(node: OpenSpan, record: Record) -> Tags | None:
         if record.findings and len(run.findings) < MAX_LONE_FINDINGS:
             run.findings += record.findings
     if record.outcomes and owner.counting:
-        late = [outcome for outcome in record.outcomes if outcome.run_id]
-        owner.counters.add([outcome_count(owner.workflows.get(outcome.run_id, ""), outcome) for outcome in late])
+        late = [outcome for outcome in record.outcomes if is_late(outcome)]
+        owner.counters.add([outcome_count(owner.closed_runs.workflow_of(outcome), outcome) for outcome in late])
     if tags is None:
         return None
     if run.inherited and names.WORKFLOW in tags.attributes:

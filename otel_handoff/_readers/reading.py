@@ -36,6 +36,9 @@ class Read(Struct):
     """Lines, documents and files that could not be read."""
     left_out: LeftOut = NOTHING
     """What was read, and is in no run."""
+    unmatched: int = 0
+    """Outcomes that are about no run in the input."""
+    first_unmatched: str = ""
     problems: list[str] = []
     """The first of the skipped, each with its file and line; and files whose spans lack ids."""
 

@@ -1,14 +1,17 @@
 """Judges a group, and tells the page, the counters and the outgoing spans. A group may be closed more than once."""
 
-from collections import OrderedDict
 from collections.abc import Collection, Container
+from copy import copy
+
+from msgspec import structs
 
 from otel_handoff._analysis import Read
+from otel_handoff._engine.late_outcomes import strays
 from otel_handoff._engine.records import Outcome, Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._pipeline import Judged, Pipeline
 from otel_handoff._pipeline.left_out import left_out
-from otel_handoff._server import limits
+from otel_handoff._server.feedback import Feedback
 from otel_handoff._server.groups import Group, tops_of
 from otel_handoff._server.live_page.board import Board
 from otel_handoff._server.options import Options
@@ -20,7 +23,9 @@ _RUN_BYTES = 400
 
 
 class Closer:
-    def __init__(self, options: Options, pipeline: Pipeline, board: Board, tally: Tally, outgoing: Outgoing) -> None:
+    def __init__(
+        self, options: Options, pipeline: Pipeline, board: Board, tally: Tally, outgoing: Outgoing, feedback: Feedback
+    ) -> None:
         self.read = Read()
         self._pipeline = pipeline
         self._board = board
@@ -28,16 +33,7 @@ class Closer:
         self._outgoing = outgoing
         self._whole = not options.split_sessions
         self._sessions = Sessions(pipeline.rules, options.follow_sessions)
-        self._late: OrderedDict[str, dict[Outcome, None]] = OrderedDict()
-        """Outcomes that name a run, by its trace."""
-        self._late_count = 0
-
-    def add_late(self, trace_id: str, outcome: Outcome) -> None:
-        known = self._late.setdefault(trace_id, {})
-        self._late_count += outcome not in known
-        known[outcome] = None
-        while self._late_count > limits.MAX_LATE_OUTCOMES:
-            self._late_count -= len(self._late.popitem(last=False)[1])
+        self._feedback = feedback
 
     def close(self, group: Group, wait: Container[str] = ()) -> None:
         """Takes in the group's fresh spans, but for those that are to `wait`."""
@@ -73,6 +69,9 @@ class Closer:
         self, group: Group, records: list[Record], before: Judged, taken: Collection[str]
     ) -> tuple[list[Run], list[Run]]:
         """The runs, and those of them whose verdict is news. Late outcomes revise neither, as in an app."""
+        fresh = set(taken)
+        # Copies, since judging may move outcomes to other records. From the directory, nothing is fresh.
+        noted = [copy(r) for r in records if (r.outcomes or r.findings) and (r.span_id in fresh or not fresh)]
         judged = self._judge(records)
         self._count_left_out(group, records, judged)
         known = {name for run in before.runs for name in _names_of(run)}
@@ -81,22 +80,33 @@ class Closer:
         for alone in judged.runs:
             run = self._link(group, alone)
             runs.append(run)
+            self._feedback.meet(run)
             if known and not known.isdisjoint(_names_of(alone)):
                 revised.append(alone)
             else:
                 self._tally.run(run, alone, group, records)
             if not verdicts or _verdict(alone) not in verdicts:
                 announce.append(run)
-        if before.runs:
+        if before.runs and sum(bool(record.outcomes) and record.role == "note" for record in noted) < len(taken):
             self._tally.revision(before.runs, revised, len(taken))
-        if noted := [record for record in records if record.outcomes or record.findings]:
-            fresh = set(taken)
-            self._tally.notes((record for record in noted if record.span_id in fresh), runs)
+        if noted:
+            self._tally.notes(noted, runs, revised)
+        for record in () if runs else noted:
+            for outcome in strays([record]):
+                # A trace that has left memory held a run, as likely as not.
+                about = structs.replace(outcome, run_id=record.trace_id) if group.cutoff else outcome
+                counts_for = None if record.counted else (record.service, record.version)
+                self._feedback.add(about, group.last, counts_for, is_new=bool(fresh))
         return runs, announce
+
+    def show_again(self, group: Group) -> None:
+        """For a closed group whose late outcomes have changed."""
+        judged = self._judge(group.unpack(), self._feedback.about(group.roots))
+        self._replace(group, [self._link(group, run) for run in judged.runs])
 
     def preview(self, group: Group) -> None:
         """Shows runs whose caller may yet send its part. Nothing is counted."""
-        self._replace(group, self._judge(group.unpack(), self._late_for(group)).runs)
+        self._replace(group, self._judge(group.unpack(), self._feedback.about(group.roots)).runs)
 
     def end_preview(self, group: Group) -> None:
         if len(group.fresh) == len(group.records):
@@ -125,7 +135,7 @@ class Closer:
         return sum(self._board.size_of((group.serial, run_id)) + _RUN_BYTES for run_id in group.shown)
 
     def _show(self, group: Group, runs: list[Run], wait: Container[str], before: list[Run]) -> None:
-        if late := self._late_for(group):
+        if late := self._feedback.about(group.roots):
             runs = [self._link(group, run) for run in self._judge(group.unpack(wait), late).runs]
         if before:
             now = {(run.run_id, run.session) for run in runs}
@@ -149,13 +159,6 @@ class Closer:
             if key in self._board:
                 self._board.show(key, other)
         return run
-
-    def _late_for(self, group: Group) -> dict[str, list[Outcome]]:
-        late: dict[str, list[Outcome]] = {}
-        found = (outcome for trace_id in group.roots for outcome in self._late.get(trace_id, ()))
-        for outcome in sorted(found, key=lambda one: (one.time, one.name, one.result)) if self._late else ():
-            late.setdefault(outcome.run_id, []).append(outcome)
-        return late
 
     def _judge(self, records: list[Record], late: dict[str, list[Outcome]] | None = None) -> Judged:
         return self._pipeline.judge(records, late, whole=self._whole)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct, structs
-from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from otel_handoff import _names as names
 from otel_handoff._analysis.stages import RECORDS, Stages
@@ -18,10 +17,10 @@ from otel_handoff._engine.records import Record
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._names import SAMPLING_RATIO
 from otel_handoff._pipeline import Pipeline
-from otel_handoff._readers import otlp_json, otlp_protobuf
 from otel_handoff._server import held_spans, limits, request_size, sampling
 from otel_handoff._server.held_spans import Held, Holder, Original
 from otel_handoff._server.refusals import Refusal
+from otel_handoff._server.signals import DECODERS
 from otel_handoff._span import Attributes, Span
 
 
@@ -30,6 +29,7 @@ class Request(NamedTuple):
     is_json: bool = False
     compressed: bool = False
     most_bytes: int = limits.DEFAULT_REQUEST_MIB * 2**20
+    signal: str = "traces"
 
 
 class Plan(NamedTuple):
@@ -76,22 +76,29 @@ BATCHES = msgspec.msgpack.Decoder(Batch)
 def read_request(pipeline: Pipeline, plan: Plan, request: Request) -> Batch:
     """Raises Refusal."""
     body = request_size.inflate(request.body, request.most_bytes) if request.compressed else request.body
+    decoder = DECODERS[request.signal]
     if request.is_json:
         request_size.check_json(body)
     else:
-        request_size.check_protobuf(body, TracesData.DESCRIPTOR)
+        request_size.check_protobuf(body, decoder.descriptor)
     try:
-        spans = (otlp_json if request.is_json else otlp_protobuf).decode_request(body)
+        spans = (decoder.json if request.is_json else decoder.protobuf)(body)
     except UnreadableInput as error:
         raise Refusal("unreadable", str(error)[:500]) from None
     if len(spans) > limits.MAX_REQUEST_SPANS:
         raise request_size.too_many()
+    if request.signal == "logs":
+        plan = plan._replace(forwards=False)  # The spans only stand in for log records.
     originals: Iterable[Original | None] = repeat(None)
     if plan.forwards:
         originals = held_spans.originals_of(body, spans, is_json=request.is_json)
     is_valid = held_spans.has_valid_ids if request.is_json else held_spans.has_valid_sizes
     usable = [pair for pair in zip(spans, originals, strict=False) if is_valid(pair[0])]
     batch = read_spans(pipeline, plan, usable)
+    # Each span is held with its resource, which the request has only once.
+    held = sum(each.held.size for arrivals in batch.traces.values() for each in arrivals if each.held)
+    if held > limits.MAX_HELD_PER_REQUEST_BYTE * max(request.most_bytes, limits.DEFAULT_REQUEST_MIB * 2**20):
+        raise Refusal("too_large", "The request's resources are too large for so many spans. Send smaller batches.")
     if len(usable) < len(spans):
         batch.rejected, batch.checksum = len(spans) - len(usable), zlib.crc32(body)
     return batch

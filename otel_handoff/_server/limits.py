@@ -10,6 +10,9 @@ MAX_REQUEST_SPANS = 50_000
 MAX_REQUEST_VALUES = 2_000_000
 """Attributes, events, links and items of arrays. They are estimated from the request's bytes."""
 
+MAX_HELD_PER_REQUEST_BYTE = 8
+"""What a request's spans may take while they wait to be stored or forwarded, against the largest request."""
+
 MAX_WAITING_BYTES = 128 * _MIB
 """Requests that are being read or wait their turn. There is always room for two of the largest."""
 
@@ -49,6 +52,9 @@ MAX_SESSION_RUNS = 50
 """The latest turns of one session that a new turn is held against."""
 
 MAX_LATE_OUTCOMES = 20_000
+
+MAX_KNOWN_RUNS = 50_000
+"""The latest runs and sessions, by which a late outcome finds its workflow."""
 
 MAX_SERVICES = 64
 """Services with counters of their own. The rest share `(other)`."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any, NoReturn
 
 import grpc
@@ -13,10 +14,9 @@ from otel_handoff._server import limits
 from otel_handoff._server.access import Access
 from otel_handoff._server.intake import Request
 from otel_handoff._server.refusals import TRY_AGAIN, Refusal, too_large
-from otel_handoff._server.replies import accepted
+from otel_handoff._server.signals import GRPC_SERVICES, accepted
 from otel_handoff._server.worker import Worker
 
-_SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
 _GZIP_OR_ZLIB = (b"\x1f\x8b", b"\x78")
 """No export request begins so."""
 
@@ -28,20 +28,22 @@ def server(worker: Worker, access: Access) -> grpc.aio.Server:
         ("grpc.so_reuseport", 0),  # Else a second server would quietly get half of each trace.
     ]
     # To the sender, a stream of one message is a unary call. Here it means a refusal can come before the message.
-    export: Any = grpc.stream_unary_rpc_method_handler(_Traces(worker, access).export)
-    handlers = [grpc.method_handlers_generic_handler(_SERVICE, {"Export": export})]
+    exports, handlers = _Exports(worker, access), []
+    for signal, service in GRPC_SERVICES.items():
+        export: Any = grpc.stream_unary_rpc_method_handler(partial(exports.export, signal))
+        handlers.append(grpc.method_handlers_generic_handler(service, {"Export": export}))
     return grpc.aio.server(handlers=handlers, options=options)
 
 
-class _Traces:
+class _Exports:
     def __init__(self, worker: Worker, access: Access) -> None:
         self._worker = worker
         self._access = access
         self._turns = asyncio.Semaphore(limits.MAX_WAITING_RPCS)
 
-    async def export(self, messages: AsyncIterator[bytes], context: Any) -> bytes:
+    async def export(self, signal: str, messages: AsyncIterator[bytes], context: Any) -> bytes:
         try:
-            return await self._export(messages, dict(context.invocation_metadata() or ()))
+            return await self._export(signal, messages, dict(context.invocation_metadata() or ()))
         except Refusal as refusal:
             self._worker.count(refusal)
             if refusal.answer == TRY_AGAIN:
@@ -53,7 +55,7 @@ class _Traces:
         await context.abort(code, why)
         raise AssertionError("abort raises")
 
-    async def _export(self, messages: AsyncIterator[bytes], metadata: dict[str, str]) -> bytes:
+    async def _export(self, signal: str, messages: AsyncIterator[bytes], metadata: dict[str, str]) -> bytes:
         if not self._access.admits(metadata.get("authorization", "")):
             raise Refusal("unauthenticated", "Give the token as `authorization: Bearer TOKEN`.")
         with self._worker.place() as grow:
@@ -65,7 +67,7 @@ class _Traces:
             if body is None:  # The library has refused the message for its size, and told the sender.
                 raise too_large(self._worker.most_bytes)
             grow(len(body))
-            request = Request(body, False, body.startswith(_GZIP_OR_ZLIB), self._worker.most_bytes)
+            request = Request(body, False, body.startswith(_GZIP_OR_ZLIB), self._worker.most_bytes, signal)
             return accepted(await self._worker.export(request)).SerializeToString()
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from aiohttp import web
 from aiohttp.http_exceptions import HttpProcessingError
@@ -19,7 +20,7 @@ from otel_handoff._server.intake import Request
 from otel_handoff._server.live_page.answers import Answer, Answers
 from otel_handoff._server.live_page.query import Query
 from otel_handoff._server.refusals import TRY_AGAIN, Refusal, too_large
-from otel_handoff._server.replies import accepted
+from otel_handoff._server.signals import GRPC_SERVICES, accepted
 from otel_handoff._server.worker import Worker
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -36,7 +37,7 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
-_ONLY_TRACES = "This endpoint takes traces only, at /v1/traces. Send metrics and logs elsewhere."
+_PATHS = "OTLP goes to /v1/traces, /v1/logs and /v1/metrics."
 
 
 def application(worker: Worker, access: Access) -> web.Application:
@@ -51,7 +52,7 @@ def application(worker: Worker, access: Access) -> web.Application:
     app = web.Application(middlewares=[guard])
     app.add_routes(
         [
-            web.post("/v1/traces", routes.export),
+            *(web.post(f"/v1/{signal}", partial(routes.export, signal)) for signal in GRPC_SERVICES),
             web.get("/", routes.page),
             web.get("/api/matrix", routes.matrix),
             web.get("/api/run", routes.run),
@@ -94,16 +95,16 @@ class _Routes:
             hint = " Traces go to /v1/traces." if request.method == "POST" else ""
             raise Refusal("unreadable", f"This path takes {allowed}.{hint}", 405) from None
         except web.HTTPNotFound:
-            why = _ONLY_TRACES if request.method == "POST" else "There is no such page."
+            why = _PATHS if request.method == "POST" else "There is no such page."
             raise Refusal("unreadable", why, 404) from None
 
-    async def export(self, request: web.Request) -> web.Response:
+    async def export(self, signal: str, request: web.Request) -> web.Response:
         compressed = _COMPRESSED.get(request.headers.get("Content-Encoding", "").strip().lower())
         if request.content_type not in (JSON, *_PROTOBUF_TYPES) or compressed is None:
             raise Refusal("unreadable", f"Send {PROTOBUF} or {JSON}, plain or with gzip.", 415)
         with self._worker.place() as grow:
             body = await self._body(request, grow)
-            taken = Request(body, request.content_type == JSON, compressed, self._worker.most_bytes)
+            taken = Request(body, request.content_type == JSON, compressed, self._worker.most_bytes, signal)
             return _message(request, 200, accepted(await self._worker.export(taken)))
 
     async def _body(self, request: web.Request, grow: Callable[[int], None]) -> bytes:

@@ -5,10 +5,12 @@ import os
 
 from otel_handoff._analysis.stages import RECORDS, Settings
 from otel_handoff._config import digest_key
+from otel_handoff._engine.late_outcomes import is_late, trace_of
 from otel_handoff._engine.records import Record
 from otel_handoff._pipeline import Pipeline
 from otel_handoff._server.closer import Closer
 from otel_handoff._server.counting import Counting
+from otel_handoff._server.feedback import Feedback
 from otel_handoff._server.groups import Group
 from otel_handoff._server.intake import Arrival, Batch, Plan, Request, read_request
 from otel_handoff._server.live_page.board import Board
@@ -18,9 +20,8 @@ from otel_handoff._server.outgoing import Outgoing, Send
 from otel_handoff._server.refusals import Refusal
 from otel_handoff._server.sampling import Sampling
 from otel_handoff._server.schedule import Schedule
+from otel_handoff._server.signals import BAD_IDS
 from otel_handoff._server.tally import LATE, Tally
-
-BAD_IDS = "A span needs a trace id of 16 bytes and a span id of 8, and neither may be zero."
 
 _TOO_MANY = "A trace passed limits.max_run_spans. From there on, only spans that could be faults are judged."
 _TOO_LATE = "Spans or outcomes came for a trace that is no longer in memory, so they changed no verdict."
@@ -39,26 +40,28 @@ class Receiver:
         self.sampling = Sampling()
         self.tally = Tally(self.counting)
         self._outgoing = Outgoing(options, self.counting, send)
-        self._closer = Closer(options, self.pipeline, self.board, self.tally, self._outgoing)
+        self.feedback = Feedback(options, self.counting)
+        self._closer = Closer(options, self.pipeline, self.board, self.tally, self._outgoing, self.feedback)
         self.read = self._closer.read
         self.memory = Memory(self._closer.settle)
         self.schedule = Schedule(options, self.memory, self._closer, self.counting)
         self._most_spans = options.config.limits.max_run_spans
         self._rejected: dict[int, None] = {}
 
-    def check_room(self) -> None:
-        """Raises Refusal. Any thread may ask."""
-        if self.memory.open_bytes >= self.options.open_bytes:
+    def check_room(self, signal: str = "traces") -> None:
+        """Raises Refusal. Any thread may ask. Logs need no room until they are known to hold an evaluation."""
+        if signal == "traces" and self.memory.open_bytes >= self.options.open_bytes:
             raise self._full()
 
     def take(self, request: Request, now: float) -> int:
         """Gives the number of spans rejected. Raises Refusal, and then takes nothing."""
-        self.check_room()
+        self.check_room(request.signal)
         return self.accept(read_request(self.pipeline, self.plan, request), now)
 
     def accept(self, batch: Batch, now: float) -> int:
         """As `take`, for a request that has been read."""
-        self.check_room()
+        if batch.traces:
+            self.check_room()
         is_crowded = self.memory.open_runs >= self.options.config.limits.max_open_runs
         if is_crowded and not all(map(self.memory.find, batch.traces)):
             raise self._full()
@@ -84,6 +87,8 @@ class Receiver:
     def tick(self, now: float, seconds: float = float("inf")) -> bool:
         """Closes what is due. True if the time ran out first."""
         more = self.schedule.tick(now, seconds)
+        if not more:
+            self.join_outcomes(now)
         self._outgoing.flush()
         return more
 
@@ -92,7 +97,22 @@ class Receiver:
         while self.memory.open:
             self.schedule.close_all(keep=max(0, len(self.memory.open) - 1000))
             self._outgoing.flush()
+        self.feedback.tick(math.inf, may_give_up=False)
         self._outgoing.close()
+
+    def join_outcomes(self, now: float) -> None:
+        """Looks at the outcomes that are due, and shows their runs again."""
+        is_restoring = bool(self.schedule.restoring_until)
+        self.feedback.tick(now, may_give_up=not is_restoring)
+        changed, self.feedback.changed = self.feedback.changed, set()
+        for run_id in changed:
+            group = self.memory.find(trace_id := trace_of(run_id))
+            if self.memory.remembers(trace_id) and not (group and run_id in group.shown):
+                self.feedback.stop_waiting(run_id)
+                if not is_restoring:
+                    self._lose("late_spans", _TOO_LATE)
+            elif group is not None and group.shown and group not in self.memory.open:
+                self._closer.show_again(group)
 
     def _add_to_trace(self, trace_id: str, arrivals: list[Arrival], now: float, stored: bool) -> None:
         group = self.memory.find(trace_id) or self.memory.recall(trace_id)
@@ -161,16 +181,11 @@ class Receiver:
                 self._lose("late_spans", LATE)
             elif len(group.roots) < self._most_spans and (other := self.memory.tie(group, trace_id)) is not None:
                 self._closer.adopt(group, other)
-        for outcome in record.outcomes:
-            if not outcome.run_id:
-                continue
-            trace_id = outcome.run_id.rpartition("-")[0] or outcome.run_id  # A run's id is TRACE or TRACE-SPAN.
-            self._closer.add_late(trace_id, outcome)
-            target = self.memory.find(trace_id)
-            if self.memory.remembers(trace_id) and not (target and outcome.run_id in target.shown):
-                self._lose("late_spans", _TOO_LATE)
-            elif target is not None and (target.is_stored or target not in self.memory.open):
-                self._wake(target, now, stored)
+        for outcome in filter(is_late, record.outcomes):
+            # One that lies in the very run that it names is counted with that run.
+            is_counted = record.counted or trace_of(outcome.run_id) == record.trace_id
+            counts_for = None if is_counted else (record.service, record.version)
+            self.feedback.add(outcome, now + self.options.grace * (not stored), counts_for, is_new=not stored)
 
     def _lose(self, reason: str, message: str) -> None:
         if self.tally.enabled:

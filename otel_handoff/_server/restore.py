@@ -49,6 +49,7 @@ def _restore(receiver: Receiver, paths: list[Path]) -> Iterator[None]:
     except Exception as error:
         failed("reading stored traces", error, receiver.counting.own)
     yield from _close_stored(receiver, 0)
+    receiver.join_outcomes(monotonic())
     receiver.schedule.restoring_until = 0
 
 

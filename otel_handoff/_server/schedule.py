@@ -105,6 +105,8 @@ class Schedule:
         tops = [top for top in tops_of(records) if not group.roots[top.trace_id]]
         if None not in group.roots.values() and tops and all(top.role == "run" for top in tops):
             self.close(group)  # A declared run is whole, whatever lies above it.
+        elif all(record.role == "note" and record.outcomes and record.dialect for record in records):
+            self.close(group)  # An evaluation is logged after its span has ended, so that span is not coming.
         elif not any(record.ending == "open" for record in records) and _are_entries(tops):
             group.due = group.last + self._options.caller_grace
             if now >= group.due:

@@ -1,7 +1,7 @@
 """Decides what a close adds to the counters. A counter cannot go down, so only a run's first verdict counts."""
 
 import time
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Iterable
 
 from otel_handoff._engine.counts import counts, finding_count, outcome_count
@@ -9,7 +9,6 @@ from otel_handoff._engine.records import Finding, Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._live.counters import Exemplar
 from otel_handoff._live.losses import warn_once
-from otel_handoff._live.open_runs import MAX_REMEMBERED_RUNS
 from otel_handoff._server.counting import Counting
 from otel_handoff._server.groups import Group
 
@@ -25,13 +24,9 @@ class Tally:
         self.enabled = True
         """False while stored traces are read back."""
         self._counting = counting
-        self._workflows: OrderedDict[str, str] = OrderedDict()
 
     def run(self, run: Run, alone: Run, group: Group, records: list[Record]) -> None:
         """`alone` is the run as it stands without its session."""
-        self._workflows[run.run_id] = run.workflow
-        if len(self._workflows) > MAX_REMEMBERED_RUNS:
-            self._workflows.popitem(last=False)
         if not self.enabled:
             return
         if run.counted:
@@ -65,17 +60,20 @@ class Tally:
             store = self._counting.of(run.service, run.version)
             store.add([finding_count(run.workflow, finding.state, finding.rule)], exemplar)
 
-    def notes(self, records: Iterable[Record], runs: list[Run]) -> None:
-        """What is in no run of this trace: outcomes about other runs, and a desk's findings."""
-        own = {run.run_id for run in runs}
-        for record in records if self.enabled else ():
-            if record.counted or not (record.outcomes or record.findings):
-                continue
-            store = self._counting.of(record.service, record.version)
-            for outcome in record.outcomes:
-                if outcome.run_id and outcome.run_id not in own:
-                    store.add([outcome_count(self._workflows.get(outcome.run_id, ""), outcome)])
-            for finding in () if runs else record.findings:
+    def notes(self, records: list[Record], runs: list[Run], revised: list[Run]) -> None:
+        """What new records add that no first verdict counts: evaluations of a counted run, and a desk's findings."""
+        if not self.enabled:
+            return
+        notes = [record for record in records if not record.counted and (record.role == "note" or not runs)]
+        new = {(outcome.name, outcome.time) for record in notes for outcome in record.outcomes}
+        again = {run.run_id for run in revised}
+        for run in runs:
+            if run.counted or run.run_id in again:
+                found = (outcome for outcome in run.outcomes if (outcome.name, outcome.time) in new)
+                self._counting.of(run.service, run.version).add([outcome_count(run.workflow, each) for each in found])
+        for record in () if runs else notes:
+            for finding in record.findings:
+                store = self._counting.of(record.service, record.version)
                 store.add([finding_count(record.service, finding.state, finding.rule)])
 
     def revision(self, before: list[Run], after: list[Run], spans: int) -> None:

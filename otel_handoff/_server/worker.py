@@ -20,6 +20,7 @@ from otel_handoff._server.intake import BATCHES, Batch, Request, read_elsewhere
 from otel_handoff._server.receiver import Receiver
 from otel_handoff._server.refusals import TRY_AGAIN, Refusal
 from otel_handoff._server.restore import restore
+from otel_handoff._server.signals import DECODERS
 
 _T = TypeVar("_T")
 
@@ -83,10 +84,15 @@ class Worker:
         """As `Receiver.take`."""
         if self.draining:
             raise Refusal("shutting_down", "The receiver is shutting down.")
+        if request.signal != "traces":
+            kept = "all but evaluations are" if request.signal == "logs" else "they are"
+            losses.warn_once(f"An app sends {request.signal} here, where {kept} dropped.")
+        if request.signal not in DECODERS:
+            return 0
         readers = self._readers or self._start_readers_if_busy(len(request.body))
         if readers is None or len(request.body) < SMALL_REQUEST_BYTES:
             return await self.call(lambda: self.receiver.take(request, monotonic()))
-        self.receiver.check_room()
+        self.receiver.check_room(request.signal)
         self._being_read[ticket := object()] = monotonic()
         try:
             batch = await asyncio.get_running_loop().run_in_executor(self._reading, self._read, readers, request)

@@ -1,3 +1,4 @@
+import contextlib
 import contextvars
 
 import pytest
@@ -83,3 +84,49 @@ def test_another_tools_evaluation_event_is_an_outcome(rig):
 def test_an_outcome_outside_any_run_is_reported(rig):
     oh.record_outcome("grounded", "failed")
     assert (rig.runs, rig.lost) == ([], {"bad_argument": 1})
+
+
+@pytest.mark.parametrize("inside_another_run", [False, True])
+def test_feedback_for_a_session_is_about_its_latest_turn(rig, inside_another_run):
+    for workflow, session in (("first", "chat"), ("second", "chat"), ("third", "other")):
+        with oh.run(workflow, session=session):
+            two_steps()
+    with oh.run("feedback") if inside_another_run else contextlib.nullcontext():
+        oh.record_outcome("thumbs", False, state="writer", session="chat")
+    with oh.run("fourth", session="chat"):
+        two_steps()
+
+    assert (rig.counter(names.OUTCOMES), rig.lost) == ({("second", "writer", "failed"): 1}, {})
+    assert [(run.workflow, run.first_failure) for run in rig.from_file() if run.outcomes] == [("second", "writer")]
+
+
+def test_feedback_during_a_turn_of_its_session_is_about_that_turn(rig):
+    with oh.run(session="chat"):
+        two_steps()
+        oh.record_outcome("thumbs", False, state="writer", session="chat")
+    assert verdict(rig.only_run()) == ("failed", "research", "writer", "outcome")
+
+
+def test_feedback_for_an_unknown_session_is_counted_and_reported(rig):
+    oh.record_outcome("thumbs", False, session="chat")
+    assert (rig.counter(names.OUTCOMES), rig.lost) == ({("(unknown)", "(unknown)", "failed"): 1}, {})
+    with pytest.warns(UserWarning, match="1 outcome.* match no run, first thumbs for session chat"):
+        assert rig.from_file() == []
+
+
+def test_the_current_runs_id_needs_no_run_block(rig):
+    ids = [oh.current_run_id()]
+    with oh.step("writer"):
+        ids.append(oh.current_run_id())
+    with rig.tracer.start_as_current_span("request"):
+        two_steps()
+        ids.append(oh.current_run_id())
+    with rig.tracer.start_as_current_span("request"), oh.run():
+        two_steps()
+        later = contextvars.copy_context()
+    ids.append(later.run(oh.current_run_id))
+
+    assert ids == [None, *(run.run_id for run in rig.runs)]
+    for run_id in ids[1:]:
+        oh.record_outcome("thumbs", False, state="writer", run_id=run_id)
+    assert [run.result for run in rig.from_file()] == ["failed"] * 3

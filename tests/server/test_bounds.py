@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from otel_handoff._readers import otlp_json, otlp_protobuf
 from otel_handoff._server import limits
 from otel_handoff._server.intake import Request
 from otel_handoff._server.refusals import Refusal
 from otel_handoff._server.request_size import check_json, check_protobuf
+from otel_handoff._server.signals import DECODERS
 from tests.server.helpers import Rig, failures, span, trace
 
 
@@ -82,7 +82,7 @@ def test_services_past_the_limit_share_their_counters(monkeypatch):
 def test_memory_stops_growing(monkeypatch):
     for name in ("MAX_RECENT_BYTES", "MAX_REMEMBERED_BYTES", "MAX_SESSION_BYTES"):
         monkeypatch.setattr(limits, name, 30_000)
-    monkeypatch.setattr("otel_handoff._server.tally.MAX_REMEMBERED_RUNS", 50)
+    monkeypatch.setattr(limits, "MAX_KNOWN_RUNS", 50)
     rig = Rig(follow_sessions=True)
 
     def used_after(numbers):
@@ -129,8 +129,7 @@ def json_spans(spans):
 def test_masses_of_empty_parts_are_refused_before_they_are_decoded(monkeypatch, make, is_json):
     monkeypatch.setattr(limits, "MAX_REQUEST_SPANS", 5_000)
     monkeypatch.setattr(limits, "MAX_REQUEST_VALUES", 10_000)
-    for reader in (otlp_json, otlp_protobuf):
-        monkeypatch.setattr(reader, "decode_request", lambda body: pytest.fail("it was decoded"))
+    monkeypatch.setitem(DECODERS, "traces", DECODERS["traces"]._replace(json=pytest.fail, protobuf=pytest.fail))
     with pytest.raises(Refusal, match="too_large"):
         Rig().receiver.take(Request(make(), is_json), 0)
 

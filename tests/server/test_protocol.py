@@ -142,7 +142,7 @@ def test_a_busy_server_gives_the_same_answers(server):
 
 def test_other_paths_and_methods_say_where_traces_go(server):
     assert [server.request("GET", path).status for path in ("/v1/traces", "/nothing")] == [405, 404]
-    for path, status in (("/", 405), ("/v1/metrics", 404)):
+    for path, status in (("/", 405), ("/v1/profiles", 404)):
         reply = server.request("POST", path, b"{}", JSON)
         assert (reply.status, b"/v1/traces" in reply.body) == (status, True)
 

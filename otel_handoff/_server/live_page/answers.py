@@ -10,6 +10,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from otel_handoff import _names as names
+from otel_handoff._engine.late_outcomes import target_in_words
 from otel_handoff._reports import phrases
 from otel_handoff._reports.html import LiveParts, Report
 from otel_handoff._reports.html.templates import environment
@@ -167,6 +168,10 @@ class Answers:
             notices.append("Stored traces are still being read, so the counts are too low.")
         elif waiting := sum(1 for group in receiver.memory.open if group.matters and not group.shown):
             notices.append(f"Not shown yet: {counted(waiting, 'open trace')}.")
+        if unmatched := receiver.feedback.unmatched():
+            notices.append(
+                f"No run so far for {counted(len(unmatched), 'outcome')}, such as {target_in_words(unmatched[0])}."
+            )
         if lost := receiver.counting.lost():
             reasons = ", ".join(f"{reason} {count:,}" for reason, count in sorted(lost.items()))
             notices.append(f"Counted in handoff.lost: {reasons}. The server's log says what to do.")
