@@ -1,16 +1,16 @@
-"""The spans per second that one `serve` replica holds with none lost, beside a receiver that only decodes them.
+"""Whether `serve` keeps up with its default settings, and what storing and forwarding cost beside decoding alone.
 
-    python benchmarks/serve.py                   # a quick look
-    python benchmarks/serve.py --seconds 600     # and whether memory stays flat
+    python benchmarks/serve.py                   # under three minutes
+    python benchmarks/serve.py --seconds 600     # a longer look at memory
 
-The load is the recordings of real frameworks with their content, as OTLP/HTTP protobuf on loopback, as fast as it is
-taken. It needs Linux, for /proc.
+The load is the recordings of real frameworks with their content, 8 spans a run, as OTLP/HTTP protobuf on loopback.
+It needs Linux, for /proc.
 """
 
 import argparse
 import asyncio
 import contextlib
-import itertools
+import math
 import os
 import re
 import subprocess
@@ -35,14 +35,14 @@ from otel_handoff._readers.reading import Reading
 from otel_handoff._server.live_page.answers import REFRESH_SECONDS
 
 YARDSTICK = str(Path(__file__).with_name("serve_decode_only.py"))
+TARGET_RATE = 5000
 TARGET_SHARE = 0.25
+MOST_BYTES = 10**9
 MOST_GROWTH = 1.05
-GRACE = 3
-OPEN_RUNS = 50_000
-"""At this rate and grace period, the default limit would be what is measured."""
+GRACE = 2
+"""Where the load comes as fast as it is taken, so that runs close while it lasts."""
 CONNECTIONS = 10
-LONGEST_YARDSTICK_SECONDS = 20
-SOAK_SECONDS = 600
+HEADERS = {"Content-Type": "application/x-protobuf"}
 MARK = b"@@copy@@"
 """In every trace id and session id, so that one replacement makes a new copy of a batch."""
 
@@ -57,9 +57,6 @@ class Result(NamedTuple):
     spans: int
     seconds: float
     cpu: float
-    own_cpu: float
-    memory: list[int]
-    slowest_probe: float
     refusals: int
 
 
@@ -95,117 +92,121 @@ def started(*arguments: str) -> Iterator[tuple[int, str]]:
             process.kill()
 
 
-def cpu_seconds(pid: int, *, alone: bool = False) -> float:
+def cpu_seconds(pid: int) -> float:
     """Of a process and all below it."""
     ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     children = [child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
-    below = 0 if alone else sum(cpu_seconds(int(child)) for child in children)
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + below
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(cpu_seconds(int(child)) for child in children)
 
 
-async def measure(pid: int, url: str, load: Load, seconds: float, *, judges: bool, has_reader: bool = False) -> Result:
+async def send(session: aiohttp.ClientSession, pid: int, load: Load, seconds: float, rate: float = math.inf) -> Result:
+    """Whole copies of the load, at `rate` spans a second or as fast as they are taken."""
     copies = refusals = 0
-    memory: list[int] = []
-    probes = [0.0]
 
-    def bodies() -> Iterator[bytes]:
+    def bodies() -> Iterator[tuple[float, bytes]]:
         nonlocal copies
-        while time.monotonic() < began + seconds:
+        while max(time.monotonic() - began, copies * load.spans / rate) < seconds:
             copies += 1
-            yield from (batch.replace(MARK, b"%08d" % copies) for batch in load.batches)
+            for number, batch in enumerate(load.batches):
+                yield began + ((copies - 1) * load.spans + number * BATCH) / rate, batch.replace(MARK, b"%08d" % copies)
 
-    async def send(queue: Iterator[bytes]) -> None:
+    async def connection(queue: Iterator[tuple[float, bytes]]) -> None:
         nonlocal refusals
-        for body in queue:
-            for _ in range(60):
-                async with session.post("/v1/traces", data=body, headers=headers) as reply:
+        for due, body in queue:
+            await asyncio.sleep(due - time.monotonic())
+            while True:
+                async with session.post("/v1/traces", data=body, headers=HEADERS) as reply:
                     if reply.status != 503:
                         break
                 refusals += 1
                 await asyncio.sleep(int(reply.headers["Retry-After"]))
             reply.raise_for_status()
 
-    async def get(path: str) -> str:
-        async with session.get(path, raise_for_status=True) as reply:
-            return await reply.text()
+    began, cpu_before, queue = time.monotonic(), cpu_seconds(pid), bodies()
+    await asyncio.gather(*(connection(queue) for _ in range(CONNECTIONS)))
+    return Result(copies * load.spans, time.monotonic() - began, cpu_seconds(pid) - cpu_before, refusals)
+
+
+async def counted(session: aiohttp.ClientSession, name: str) -> float:
+    async with session.get("/metrics", raise_for_status=True) as reply:
+        families = text_string_to_metric_families(await reply.text())
+    return sum(sample.value for family in families if family.name == name for sample in family.samples)
+
+
+async def steady(pid: int, url: str, load: Load, seconds: float) -> None:
+    """At the target rate, with the page open in a browser."""
+    memory = []
 
     async def watch() -> None:
-        for second in itertools.count(1):
+        while True:
             await asyncio.sleep(1)
             memory.append(resident(pid))
-            asked = time.monotonic()
-            await get("/healthz")
-            probes.append(time.monotonic() - asked)
-            if has_reader and second % REFRESH_SECONDS == 0:
-                await get("/")
 
-    async def counted(name: str) -> float:
-        families = text_string_to_metric_families(await get("/metrics"))
-        return sum(sample.value for family in families if family.name == name for sample in family.samples)
+    async def read_page() -> None:
+        while True:
+            await asyncio.sleep(REFRESH_SECONDS)
+            async with session.get("/?since=5m", raise_for_status=True) as reply:
+                await reply.read()
 
-    headers = {"Content-Type": "application/x-protobuf"}
     async with aiohttp.ClientSession(url) as session:
-        watching = asyncio.create_task(watch()) if judges else None
-        began, cpu_before, queue = time.monotonic(), cpu_seconds(pid), bodies()
-        await asyncio.gather(*(send(queue) for _ in range(CONNECTIONS)))
-        spent, cpu_sending = time.monotonic() - began, cpu_seconds(pid)
-        if watching is not None:
-            watching.cancel()
-            await asyncio.sleep(GRACE + 0.5)
-            for _ in range(60):
-                if (runs := await counted("handoff_runs")) >= copies * load.runs:
-                    break
-                await asyncio.sleep(1)
-            if (runs, lost := await counted("handoff_lost")) != (copies * load.runs, 0):
-                sys.exit(f"{runs:,.0f} of {copies * load.runs:,} runs were counted, and {lost:,.0f} losses")
-        cpu, own = cpu_seconds(pid), cpu_seconds(pid, alone=True)
+        tasks = [asyncio.create_task(watch()), asyncio.create_task(read_page())]
+        result = await send(session, pid, load, seconds, TARGET_RATE)
+        for task in tasks:
+            task.cancel()
+        lost, runs = await counted(session, "handoff_lost"), await counted(session, "handoff_runs")
+    tenths = [max(memory[len(memory) * n // 10 : len(memory) * (n + 1) // 10]) for n in range(10)]
+    print(f"default settings: {result.spans / result.seconds:,.0f} spans/s of {TARGET_RATE:,} offered")
+    print(f"  {result.refusals} requests refused, {lost:,.0f} losses, {runs:,.0f} runs closed")
+    print(f"  {result.cpu / result.spans * 1e6:.0f} us of CPU a span, {result.cpu / result.seconds:.2f} cores")
+    print(f"  peak MB in each tenth of the time (under {MOST_BYTES / 1e6:.0f}):", *(f"{n / 1e6:.0f}" for n in tenths))
+    print(f"  the last tenth against the eighth: {tenths[-1] / tenths[7]:.2f}x (at most {MOST_GROWTH}x)")
+
+
+async def flat_out(pid: int, url: str, load: Load, seconds: float, *, judges: bool) -> Result:
+    async with aiohttp.ClientSession(url) as session:
+        # One copy, sent again and again, starts the reading processes.
+        await send(session, pid, load._replace(batches=[each.replace(MARK, b"warm-up!") for each in load.batches]), 1)
+        result = await send(session, pid, load, seconds)
+        if not judges:
+            return result
+        cpu_before, wanted = cpu_seconds(pid), (result.spans // load.spans + 1) * load.runs
+        await asyncio.sleep(GRACE)
+        for _ in range(120):
+            if (runs := await counted(session, "handoff_runs")) >= wanted:
+                break
+            await asyncio.sleep(0.5)
+        if (runs, lost := await counted(session, "handoff_lost")) != (wanted, 0):
+            sys.exit(f"{runs:,.0f} of {wanted:,} runs were counted, and {lost:,.0f} losses")
     # The work on the last runs, which close after the last request, counts as time spent.
-    spent += cpu - cpu_sending
-    return Result(copies * load.spans, spent, cpu - cpu_before, own - cpu_before, memory, max(probes), refusals)
+    last = cpu_seconds(pid) - cpu_before
+    return result._replace(seconds=result.seconds + last, cpu=result.cpu + last)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seconds", type=float, default=15)
-    parser.add_argument("--directory", action="store_true", help="also measure a replica that stores its traces")
-    parser.add_argument("--forward", action="store_true", help="also measure a replica that forwards its spans")
-    parser.add_argument("--page", action="store_true", help="fetch the page meanwhile, as an open browser does")
+    parser.add_argument("--seconds", type=float, default=100, help="with the default settings; 0 leaves that out")
+    parser.add_argument("--flat-out-seconds", type=float, default=15, help="for each other row; 0 leaves them out")
     options = parser.parse_args()
 
     corpus = load()
     size = sum(map(len, corpus.batches)) / corpus.spans
     print(f"{corpus.spans / corpus.runs:.1f} spans a run, {size:,.0f} bytes a span, {BATCH} spans a request")
-    results = {}
+    serve = "-m", "otel_handoff", "serve", "--port", "0"
+    if options.seconds:
+        with started(*serve) as (pid, url):
+            asyncio.run(steady(pid, url, corpus, max(options.seconds, 12)))
+    if not (seconds := options.flat_out_seconds):
+        return
     with started(YARDSTICK) as (pid, sink), tempfile.TemporaryDirectory() as folder:
-        seconds = min(options.seconds, LONGEST_YARDSTICK_SECONDS)
-        results["decode only"] = asyncio.run(measure(pid, sink, corpus, seconds, judges=False))
-        config = Path(folder, "config.toml")
-        config.write_text(f"limits.max_open_runs = {OPEN_RUNS}")
-        command = ["-m", "otel_handoff", "serve", "--port", "0", "--grace", str(GRACE), "--config", str(config)]
-        variants = {"serve": []}
-        variants |= {"serve --directory": ["--directory", folder]} if options.directory else {}
-        variants |= {"serve --forward": ["--forward", sink]} if options.forward else {}
-        for name, more in variants.items():
-            with started(*command, *more) as (pid, url):
-                work = measure(pid, url, corpus, options.seconds, judges=True, has_reader=options.page)
-                results[name] = asyncio.run(work)
-
-    for name, result in results.items():
-        rate, cpu = result.spans / result.seconds, result.cpu / result.spans * 1e6
-        print(f"  {name:<18} {rate:8,.0f} spans/s {cpu:6.1f} us of CPU a span {result.spans:12,} spans")
-    base, served = results["decode only"], results["serve"]
-    share = (served.spans / served.seconds) / (base.spans / base.seconds)
-    cpu_share = (served.spans / served.cpu) / (base.spans / base.cpu)
-    print(f"against decoding alone: {share:.2f} (at least {TARGET_SHARE}); for each second of CPU, {cpu_share:.2f}")
-    print(f"none lost; {served.refusals} requests retried; the slowest /healthz took {served.slowest_probe:.2f} s")
-    print(f"the judging process takes {served.own_cpu / served.spans * 1e6:.1f} us of the CPU a span")
-    memory = served.memory
-    if len(memory) >= 10:
-        tenths = [max(memory[len(memory) * n // 10 : len(memory) * (n + 1) // 10]) for n in range(10)]
-        print("peak MB in each tenth of the time:", *(f"{each / 1e6:.0f}" for each in tenths))
-        if options.seconds >= SOAK_SECONDS:  # Before that, the bounded memory of closed traces is still filling.
-            growth = tenths[-1] / tenths[5]
-            print(f"memory in the last tenth against the sixth: {growth:.2f}x (at most {MOST_GROWTH}x)")
+        base = asyncio.run(flat_out(pid, sink, corpus, seconds / 2, judges=False))
+        print(f"decoding alone: {base.spans / base.seconds:,.0f} spans/s")
+        for option, value in (("--directory", folder), ("--forward", f"{sink}/discard")):
+            with started(*serve, "--grace", str(GRACE), option, value) as (pid, url):
+                result = asyncio.run(flat_out(pid, url, corpus, seconds, judges=True))
+            rate = result.spans / result.seconds
+            share, cpu_share = rate * base.seconds / base.spans, (result.spans / result.cpu) / (base.spans / base.cpu)
+            print(f"serve {option}: {rate:,.0f} spans/s, {share:.2f} of decoding alone (at least {TARGET_SHARE})")
+            print(f"  for each second of CPU, {cpu_share:.2f}; none lost, {result.refusals} requests retried")
 
 
 if __name__ == "__main__":

@@ -14,9 +14,15 @@ async def export(request: web.Request) -> web.Response:
     return web.Response(content_type="application/x-protobuf")
 
 
+async def discard(request: web.Request) -> web.Response:
+    """The target of `--forward`. A real one has cores of its own."""
+    await request.read()
+    return web.Response(content_type="application/x-protobuf")
+
+
 if __name__ == "__main__":
     app = web.Application(client_max_size=DEFAULT_REQUEST_MIB * 2**20)
-    app.add_routes([web.post("/v1/traces", export)])
+    app.add_routes([web.post("/v1/traces", export), web.post("/discard/v1/traces", discard)])
     listener = socket.create_server(("127.0.0.1", 0))
     print(f"http://127.0.0.1:{listener.getsockname()[1]}/", file=sys.stderr, flush=True)
     web.run_app(app, sock=listener, print=None, access_log=None)

@@ -65,7 +65,7 @@ ROWS = {
         ("waiting requests", "_server.limits:MAX_WAITING_REQUESTS", "", RETRY),
         ("their size", "_server.limits:MAX_WAITING_BYTES", "B", RETRY),
         ("open traces: `--open-memory`", "_server.limits:DEFAULT_OPEN_MIB", "MiB", RETRY),
-        ("open runs", "max_open_runs", "", RETRY),
+        ("open runs, unless the config sets that", "_server.limits:DEFAULT_OPEN_RUNS", "", RETRY),
         ("closed traces", "_server.limits:MAX_RECENT_BYTES", "B", "A late span no longer corrects the page."),
         ("cells of the page's history", "_server.limits:MAX_HISTORY_CELLS", "", "Old time slices are joined."),
         ("its workflows and services", "_server.limits:MAX_HISTORY_OWNERS", "", OTHER),

@@ -32,6 +32,9 @@ RETRY_SECONDS = 1
 DEFAULT_OPEN_MIB = 256
 """Open traces, unless `--open-memory` says otherwise."""
 
+DEFAULT_OPEN_RUNS = 50_000
+"""About as many runs of 8 spans as fit in that."""
+
 MAX_RECENT_BYTES = 64 * _MIB
 """Closed traces that a late span can still put right on the page."""
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 from otel_handoff._config import Config
 from otel_handoff._engine.runs import Run
-from otel_handoff._server.limits import DEFAULT_OPEN_MIB, DEFAULT_REQUEST_MIB
+from otel_handoff._server.limits import DEFAULT_OPEN_MIB, DEFAULT_OPEN_RUNS, DEFAULT_REQUEST_MIB
 
 CALLER_GRACES = 10
 """The default wait for a remote caller's spans, in grace periods."""
@@ -41,3 +42,9 @@ class Options:
     labels: Labels | None = None
     follow_sessions: bool = False
     split_sessions: bool = False
+
+    @cached_property
+    def open_runs(self) -> int:
+        """The config's limit if it changes that. Its default is for one app, whose runs wait out no grace period."""
+        given = self.config.limits.max_open_runs
+        return DEFAULT_OPEN_RUNS if given == Config().limits.max_open_runs else given

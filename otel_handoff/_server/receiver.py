@@ -62,7 +62,7 @@ class Receiver:
         """As `take`, for a request that has been read."""
         if batch.traces:
             self.check_room()
-        is_crowded = self.memory.open_runs >= self.options.config.limits.max_open_runs
+        is_crowded = self.memory.open_runs >= self.options.open_runs
         if is_crowded and not all(map(self.memory.find, batch.traces)):
             raise self._full()
         if batch.rejected and batch.checksum not in self._rejected:

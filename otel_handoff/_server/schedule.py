@@ -153,7 +153,7 @@ class Schedule:
 
     def _is_half_full(self) -> bool:
         memory = self._memory
-        return 2 * memory.open_bytes >= self._options.open_bytes or 2 * memory.open_runs >= self._limits.max_open_runs
+        return 2 * memory.open_bytes >= self._options.open_bytes or 2 * memory.open_runs >= self._options.open_runs
 
     def _make_room(self, now: float) -> None:
         """Traces with a root close by themselves. Those without one would keep everyone out for an hour."""
@@ -161,7 +161,7 @@ class Schedule:
         memory, options = self._memory, self._options
         since = now - max(options.grace, STALE_SECONDS)
         stale = [group for group in memory.open if group.last <= since and not (group.rooted or group.is_stored)]
-        most_bytes, most_runs = options.open_bytes, self._limits.max_open_runs
+        most_bytes, most_runs = options.open_bytes, options.open_runs
         if sum(g.size for g in stale) < most_bytes / 2 and sum(g.matters for g in stale) < most_runs / 2:
             return
         for group in sorted(stale, key=lambda group: group.last):

@@ -14,7 +14,7 @@ from otel_handoff._server.intake import Request
 from otel_handoff._server.refusals import Refusal
 from otel_handoff._server.request_size import check_json, check_protobuf
 from otel_handoff._server.signals import DECODERS
-from tests.server.helpers import Rig, failures, span, trace
+from tests.server.helpers import Rig, corpus, failures, span, trace
 
 
 @pytest.mark.parametrize("room", [{"config": {"limits": {"max_open_runs": 5}}}, {"open_bytes": 12_000}])
@@ -34,6 +34,15 @@ def test_a_refused_batch_is_not_taken_in_part_and_counts_once_when_it_is_resent(
     assert refusals > 3
     assert (rig.count("runs"), failures(rig.matrix()), rig.lost()) == (20, {("research", "writer"): 20}, {})
     assert (rig.receiver.memory.open_bytes, rig.receiver.memory.open_runs) == (0, 0)
+
+
+def test_the_defaults_have_room_for_five_thousand_spans_a_second():
+    rig = Rig()
+    rig.send(corpus()[:800])
+    options, memory = rig.receiver.options, rig.receiver.memory
+    open_spans = 5000 * options.config.limits.grace_seconds
+    assert open_spans / 8 < options.open_runs
+    assert open_spans * memory.open_bytes / rig.receiver.read.spans < options.open_bytes
 
 
 def test_open_traces_can_be_completed_when_no_more_fit():
