@@ -73,6 +73,18 @@ class Dialect(Struct, frozen=True, kw_only=True):
     """The span's name without content, if it can hold any."""
 
 
+class Translator(Struct, frozen=True, kw_only=True):
+    """The dialect of a vendor that traces many frameworks. It rewrites a span, which another dialect then reads."""
+
+    name: str
+    key: str
+    """An attribute that each of its spans has."""
+    translate: Callable[[Span], Span | None]
+    """None for a span that is not its own after all."""
+    late: bool = False
+    """It makes its spans after the work is done, so a parent may end before its children begin."""
+
+
 def text(attributes: Attributes, *keys: str) -> str:
     """The first of these attributes that is set, as a name or an id."""
     for key in keys:

@@ -18,7 +18,7 @@ from otel_handoff._config import Config
 from otel_handoff._dialects.base import text
 from otel_handoff._dialects.content_keys import KEYS
 from otel_handoff._dialects.endings import Endings
-from otel_handoff._dialects.registry import by_scope, dialects
+from otel_handoff._dialects.registry import by_scope, dialects, translated
 from otel_handoff._dialects.stack_traces import frames_of
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import parse_json
@@ -93,6 +93,8 @@ def strip_content(span: Span, policy: StripPolicy = _DEFAULT) -> Span:
     attributes = strip_attributes(span.attributes, strict if free_form else policy)
     if span.status_message and "error.type" not in attributes and not any(e.name == "exception" for e in span.events):
         attributes |= _kind_of_error(span)
+    if (read := translated(span)[0]) is not span and (read.status == "error" or "error.type" in read.attributes):
+        attributes["error.type"] = read.attributes.get("error.type", attributes.get("error.type", "_OTHER"))
     dialect = by_scope(span.scope)
     return structs.replace(
         span,

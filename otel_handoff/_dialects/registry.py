@@ -6,25 +6,41 @@ import re
 from collections.abc import Callable
 from functools import cache, lru_cache
 from operator import attrgetter
+from types import ModuleType
 from typing import NamedTuple
 
 from otel_handoff import _dialects
 from otel_handoff._config import Config
 from otel_handoff._dialects import configured, structure, tool_loops
-from otel_handoff._dialects.base import GENERIC, Dialect
+from otel_handoff._dialects.base import GENERIC, Dialect, Translator
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Attributes, Span
 
 _MAX_KNOWN_KEYS = 10_000
 
 
+def _modules() -> list[ModuleType]:
+    return [importlib.import_module(f"{_dialects.__name__}.{m.name}") for m in pkgutil.iter_modules(_dialects.__path__)]
+
+
+@cache
+def translators() -> dict[str, Translator]:
+    """By the attribute that marks their spans."""
+    return {module.TRANSLATOR.key: module.TRANSLATOR for module in _modules() if hasattr(module, "TRANSLATOR")}
+
+
+def translated(span: Span) -> tuple[Span, Translator | None]:
+    """The span as the dialects are to read it, and the vendor that it is from, if any."""
+    for key, translator in translators().items():
+        if key in span.attributes and (rewritten := translator.translate(span)) is not None:
+            return rewritten, translator
+    return span, None
+
+
 @cache
 def dialects() -> dict[str, Dialect]:
     """By name, in the order in which they may claim a span: the package's own first, the generic ones last."""
-    modules = (
-        importlib.import_module(f"{_dialects.__name__}.{m.name}") for m in pkgutil.iter_modules(_dialects.__path__)
-    )
-    found: list[Dialect] = [module.DIALECT for module in modules if hasattr(module, "DIALECT")]
+    found: list[Dialect] = [module.DIALECT for module in _modules() if hasattr(module, "DIALECT")]
     found.sort(key=lambda dialect: (GENERIC.index(dialect.name) if dialect.name in GENERIC else -1, dialect.name))
     return {dialect.name: dialect for dialect in found}
 

@@ -7,10 +7,11 @@ from msgspec import structs
 from otel_handoff import _names as names
 from otel_handoff._checks import checks
 from otel_handoff._config import Config, environment
-from otel_handoff._dialects.base import Content, Dialect, keep, text
+from otel_handoff._dialects.base import Content, Dialect, Translator, hint, keep, text
 from otel_handoff._dialects.endings import Endings
-from otel_handoff._dialects.registry import Chooser, by_scope, dialects
+from otel_handoff._dialects.registry import Chooser, by_scope, dialects, translated, translators
 from otel_handoff._dialects.tags import is_tagged, read_events, read_tags
+from otel_handoff._dialects.translation import VENDOR, drop_twins
 from otel_handoff._engine.partition import distinct
 from otel_handoff._engine.problems import Rulebook
 from otel_handoff._engine.records import FAILED, Outcome, Record
@@ -42,13 +43,16 @@ class Pipeline:
         self._any_session_key = frozenset(self._session_keys)
         self.inspector = Inspector(config, self.rules, self.digester, keep_content=keep_content)
         self._side_effects = frozenset(name for name, state in config.states.items() if state.side_effect)
+        self._vendors_keys = frozenset(translators())
         self._limit = config.limits.max_payload_bytes
         self.state = self._states.resolve
         self.ending_of = self._endings.of_type
 
     def relevant(self, scope: str, attributes: Attributes) -> bool:
         """False if a span is surely no more than a part of the tree."""
-        return by_scope(scope) is not None or not self._chooser.is_inert(attributes)
+        if by_scope(scope) is not None or not self._chooser.is_inert(attributes):
+            return True
+        return not self._vendors_keys.isdisjoint(attributes)
 
     def carried_on(self, scope: str, links: Iterable[Link]) -> tuple[str, ...]:
         """The traces whose run a span carries on."""
@@ -57,7 +61,7 @@ class Pipeline:
 
     def outline(self, span: Span, within: str = "") -> Record:
         """A record of what an open span says without its content. `within` is a state that a span below it is in."""
-        record, dialect = self._identify(span)
+        record, dialect = self._identify(*translated(span))
         self._rename(record)
         if record.role == "other":  # It may get its attributes only as it ends, and have just its name so far.
             name = span.name.removeprefix(dialect.name_prefix if dialect else "")
@@ -69,7 +73,8 @@ class Pipeline:
 
     def reduce(self, span: Span) -> Record:
         """A record of all that a verdict needs from a span. Its content has been checked, and is not in it."""
-        record, dialect = self._identify(span)
+        span, vendor = translated(span)
+        record, dialect = self._identify(span, vendor)
         attributes = span.attributes
         content = dialect.content(span, record, self._limit) if dialect and record.role in _WITH_CONTENT else None
         if is_tagged(attributes):
@@ -92,6 +97,7 @@ class Pipeline:
     ) -> Judged:
         """The runs in one trace, or in several that are joined. `whole` is false where earlier turns are not seen."""
         ordered = distinct(records)
+        drop_twins(ordered)
         count = len(ordered)
         self._chooser.repair(ordered, self._rename)
         if len(ordered) > count:
@@ -100,7 +106,7 @@ class Pipeline:
             amend(ordered, self.rules)
         return judge_trace(ordered, self.rulebook, late or {}, whole=whole)
 
-    def _identify(self, span: Span) -> tuple[Record, Dialect | None]:
+    def _identify(self, span: Span, vendor: Translator | None) -> tuple[Record, Dialect | None]:
         attributes, resource = span.attributes, span.resource
         record = Record(span.trace_id, span.span_id, span.parent_id, span.start, max(span.start, span.end))
         service, version = resource.get("service.name", ""), resource.get("service.version", "")
@@ -118,6 +124,9 @@ class Pipeline:
             dialect.identify(span, record)
             if span.links and dialect.carries_on:
                 record.joins = tuple(link.trace_id for link in span.links if link.trace_id != span.trace_id)
+        if vendor is not None:
+            record.lingers |= vendor.late
+            hint(record, VENDOR, vendor.name)
         return record, dialect
 
     def _rename(self, record: Record) -> None:
