@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -q
 
-.PHONY: demo test lint test-sdk test-python test-frameworks test-stack test-pull test-browser test-node test-postgres test-install bench docs clean
+.PHONY: demo test lint test-sdk test-python test-frameworks test-more-frameworks test-stack test-pull test-browser test-node test-postgres test-install bench docs clean
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -35,6 +35,9 @@ test-python: .venv/dev
 
 test-frameworks: .venv/dev
 	$(PYTEST) -m frameworks tests/frameworks
+
+test-more-frameworks: .venv/dev
+	$(PYTEST) -m more_frameworks tests/frameworks
 
 test-stack: .venv/dev
 	scripts/get-backends .envs/backends

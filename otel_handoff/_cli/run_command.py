@@ -124,7 +124,7 @@ def _report(files: list[str], directory: Path, config: Config, notes: Notes) -> 
     for run in source.runs() if files else ():
         matrix.add(run)
         runs += 1
-        steps += len(run.steps)
+        steps += sum(not step.derived for step in run.steps)
         checked += sum(step.payload != "unchecked" for step in run.steps)
     if runs:
         stderr().print()

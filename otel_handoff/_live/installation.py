@@ -27,6 +27,8 @@ from otel_handoff._live.sampler import HandoffSampler, chosen_by_environment, dr
 from otel_handoff._live.sdk_internals import EndingProcessor, chain_of_provider, is_unset_meter_provider, processors_in
 from otel_handoff._live.tail import TailBuffer
 from otel_handoff._live.waiting import flush_within, within
+from otel_handoff._live.zero_code.gate import close_gate
+from otel_handoff._live.zero_code.vendors import vendor_of
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.metrics import MeterProvider
@@ -45,6 +47,8 @@ class Installation:
         self.meter_provider: MeterProvider | None = None
         self.joined: weakref.WeakKeyDictionary[TracerProvider, _Attachment] = weakref.WeakKeyDictionary()
         self.undo = ExitStack()
+        self.came_first = False
+        """`instrument()` found no provider, so its own serves until the app or a vendor sets one."""
         self._propagating = False
         self._sampler = chosen_by_environment()
         self._wants_meter_provider = True
@@ -193,6 +197,10 @@ class _Attachment(EndingProcessor):
             self._wired_by_hand = any(isinstance(each, HandoffSpanProcessor) for each in self._processors)
             if (provider := self._provider()) is not None:
                 warn_if_sampled(provider)
+                if vendors := {vendor_of(each, provider.resource) for each in self._processors} - {""}:
+                    close_gate(provider)
+                    # These two join whatever provider they find, and the one that `instrument()` built exports.
+                    self.exports |= self._installation.came_first and not vendors.isdisjoint(("langfuse", "traceloop"))
                 self._installation.export_counters(provider.resource)
                 if self._installation.config.counters and not self._wired_by_hand and not self._is_for_files():
                     backends.warn_if_counters_go_nowhere()
@@ -220,12 +228,11 @@ def _app_has_meter_provider() -> bool:
 def _add_propagator() -> Callable[[], None]:
     # Importing `propagate` loads the propagators' entry points, one of which imports this package.
     from opentelemetry import propagate
-    from opentelemetry.propagators.composite import CompositePropagator
 
-    from otel_handoff._live.propagator import HEADER, HandoffPropagator
+    from otel_handoff._live.propagator import HEADER, FromFrameworks, HandoffPropagator
 
     before = propagate.get_global_textmap()
-    ours = before if HEADER in before.fields else CompositePropagator([before, HandoffPropagator()])
+    ours = FromFrameworks([before] if HEADER in before.fields else [before, HandoffPropagator()])
     propagate.set_global_textmap(ours)
 
     def undo() -> None:

@@ -6,12 +6,16 @@ from opentelemetry import context as context_api
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.propagators import textmap
+from opentelemetry.propagators.composite import CompositePropagator
 from opentelemetry.propagators.textmap import CarrierT
 
+from otel_handoff._dialects import a2a
 from otel_handoff._guard import guarded
 from otel_handoff._live.losses import failed, lose
 from otel_handoff._live.open_runs import CALLER_KEY, open_span_of
+from otel_handoff._live.sdk_internals import attributes_of
 from otel_handoff._live.tagger import calling_state
+from otel_handoff._live.zero_code.parents import beneath_framework, name_open_call
 
 HEADER = "handoff-from"
 MAX_CALLER_LENGTH = 128
@@ -38,8 +42,7 @@ class HandoffPropagator(textmap.TextMapPropagator):
         setter: textmap.Setter[CarrierT] = textmap.default_setter,
     ) -> None:
         try:
-            node = open_span_of(trace.get_current_span(context))
-            state = calling_state(node) if node else ""
+            state = _calling_state(calling_context(context))
             if _acceptable(state):
                 setter.set(carrier, HEADER, quote(state))
         except guarded() as error:
@@ -64,6 +67,55 @@ class HandoffPropagator(textmap.TextMapPropagator):
         except guarded() as error:
             failed("reading the calling state", error)
         return context
+
+
+class FromFrameworks(CompositePropagator):
+    """The app's propagators and ours. A call from inside a framework's tool carries that tool's trace on."""
+
+    def inject(
+        self,
+        carrier: CarrierT,
+        context: Context | None = None,
+        setter: textmap.Setter[CarrierT] = textmap.default_setter,
+    ) -> None:
+        try:
+            sender = calling_context(context)
+            ours, current = (trace.get_current_span(each).get_span_context() for each in (sender, context))
+            # An HTTP client's span in the same trace is the better parent.
+            if ours.trace_id != current.trace_id or trace.get_current_span(context) is not _client_span(context):
+                context = sender
+        except guarded() as error:
+            failed("sending the calling trace", error)
+        super().inject(carrier, context, setter)
+
+
+def calling_context(context: Context | None) -> Context:
+    """The context of the work that makes a call: the framework's open span, where that is not the current one."""
+    context = context_api.get_current() if context is None else context
+    client = _client_span(context)
+    if client is None:
+        return beneath_framework(context)
+    around = open_span_of(client)
+    above = around.parent.span if around and around.parent else None
+    outside = trace.set_span_in_context(above or trace.INVALID_SPAN, context)
+    inside = beneath_framework(outside)
+    return context if inside is outside else inside
+
+
+def _client_span(context: Context | None) -> trace.Span | None:
+    span = trace.get_current_span(context)
+    return span if getattr(span, "kind", None) in (trace.SpanKind.CLIENT, trace.SpanKind.PRODUCER) else None
+
+
+def _calling_state(context: Context) -> str:
+    span = trace.get_current_span(context)
+    around = open_span_of(span)
+    if around is not None and span is _client_span(context) and a2a.METHOD in attributes_of(span):
+        around = around.parent  # An A2A client's span has the name of the agent that it calls.
+    if around is None:
+        return ""
+    name_open_call()
+    return calling_state(around)
 
 
 def _decoded(value: object) -> str:

@@ -81,7 +81,13 @@ def ratio_of(sampler: Sampler | None) -> float:
 def drops_spans(sampler: Sampler) -> bool:
     """Whether the processor may miss runs under this sampler. A parent-based default drops only if a caller says so."""
     description = sampler.get_description()
-    complete = ("HandoffSampler", "AlwaysOn", "AlwaysRecord", "TraceIdRatioBased{1.0}")
+    complete = (
+        "HandoffSampler",
+        "AlwaysOn",
+        "AlwaysRecord",
+        "TraceIdRatioBased{1.0}",
+        "MlflowSampler(default_ratio=1.0)",
+    )
     return not description.removeprefix("ParentBased{root:").startswith(complete)
 
 

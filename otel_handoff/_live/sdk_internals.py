@@ -210,6 +210,9 @@ RELIANCES: Mapping[str, Reliance] = {
         ),
         "other libraries' spans are not recorded until a global tracer provider is set",
     ),
+    "trace": Reliance(
+        lambda: trace, ("_PROXY_TRACER_PROVIDER",), "a tracer provider that is set after `instrument()` is refused"
+    ),
     "sampling": Reliance(
         lambda: sampling, ("_KNOWN_SAMPLERS",), "the SDK warns that it does not know `OTEL_TRACES_SAMPLER=handoff`"
     ),

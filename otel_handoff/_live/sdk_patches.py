@@ -126,11 +126,23 @@ def _tracer_from(provider: TracerProvider, proxy: Any) -> Any:
         source, served = vars(proxy).get("_handoff_stand_in", (None, None))
         if source is not provider:
             name, version = proxy._instrumenting_module_name, proxy._instrumenting_library_version
-            served = provider.get_tracer(name, version, proxy._schema_url, proxy._attributes)
+            real = provider.get_tracer(name, version, proxy._schema_url, proxy._attributes)
+            # LangSmith sets up its own provider only if it finds this class here.
+            served = trace.NoOpTracer()
+            vars(served).update((key, getattr(real, key)) for key in dir(served) if not key.startswith("_"))
             proxy._handoff_stand_in = (provider, served)
     except AttributeError:
         return tracer
     return served
+
+
+def set_default_provider(provider: trace.TracerProvider) -> Undo | None:
+    """Have the API give this provider while no global one is set. None if that cannot be done."""
+    before = getattr(trace, "_PROXY_TRACER_PROVIDER", None)
+    if before is None or _proxy_tracer is None:
+        return None
+    vars(trace)["_PROXY_TRACER_PROVIDER"] = provider
+    return partial(setattr, trace, "_PROXY_TRACER_PROVIDER", before)
 
 
 def mark_as_off(instrumentor: Any) -> None:

@@ -6,6 +6,7 @@ import sys
 import threading
 
 from opentelemetry import metrics, trace
+from opentelemetry.sdk.trace import TracerProvider
 
 from otel_handoff._config import ConfigSource, config_or_defaults
 from otel_handoff._guard import guarded, ignoring
@@ -31,8 +32,9 @@ def instrument(
 ) -> None:
     """Find where agent runs break, from now on. Calling it again is harmless, and it never raises.
 
-    It joins the app's tracer provider, or builds one from the OTEL_* variables, and switches on the tracing of the
-    agent frameworks that the app imports. Spans and counters leave the process only if those variables say so.
+    It joins the app's tracer provider, set before or after this call, and until there is one builds its own from the
+    OTEL_* variables. It switches on the tracing of the agent frameworks that the app imports. Spans and counters
+    leave the process only if those variables say so.
 
     Args:
         config: A config file's path, or a mapping with its keys. The default is `OTEL_HANDOFF_CONFIG`, else
@@ -45,9 +47,10 @@ def instrument(
             installation = _install(config, directory)
             given = tracer_provider or trace.get_tracer_provider()
             provider = providers.sdk_provider(given)
-            if providers.is_unset(given):
+            if provider is None and providers.is_unset(given):
                 provider = installation.build_provider()
-                trace.set_tracer_provider(provider)
+                installation.came_first = True
+                installation.undo.callback(providers.set_provisionally(provider))
             if provider is None:
                 warn_once(f"{type(given).__name__} is not the SDK's tracer provider, so no run can be seen.")
                 return
@@ -57,9 +60,13 @@ def instrument(
             warn_if_sampled(provider)
             if providers.is_unset(trace.get_tracer_provider()) and provider not in providers.stand_ins:
                 installation.undo.callback(providers.stand_in(provider))
-            from otel_handoff._live.zero_code.switch import switch_on
+            from otel_handoff._live.zero_code import switch, vendors
 
-            installation.undo.callback(switch_on())
+            if tracer_provider is None:
+                _watch_providers(installation)
+                if (mlflows := vendors.mlflow_provider()) is not None:
+                    installation.join(mlflows)
+            installation.undo.callback(switch.switch_on())
     except guarded() as error:
         failed("setting up", error)
 
@@ -69,16 +76,13 @@ def attach_everywhere(config: ConfigSource = None, directory: Directory = None, 
 
     With `stand_in`, a provider of the package's own records spans for as long as the app has set none.
     """
-    global _watching
     try:
         with _lock:
             installation = _install(config, directory)
             current = trace.get_tracer_provider()
             if (provider := providers.sdk_provider(current)) is not None:
                 installation.join(provider)
-            if not _watching:
-                _watching = True
-                installation.undo.callback(sdk_patches.on_new_provider(installation.join))
+            _watch_providers(installation)
             if stand_in and providers.is_unset(current) and not providers.stand_ins:
                 provider = installation.build_provider()
                 installation.export_from(provider)
@@ -114,6 +118,22 @@ def flush(timeout: float = 10.0) -> bool:
     except guarded() as error:
         failed("flushing", error)
         return False
+
+
+def _watch_providers(installation: Installation) -> None:
+    """Join each provider that is made from now on."""
+    global _watching
+
+    def join(provider: TracerProvider) -> None:
+        current = trace.get_tracer_provider()
+        if providers.phones_home(provider) and isinstance(current, providers.Provisional):
+            current.settle()  # Or it would become the global one, and get the app's spans.
+        else:
+            installation.join(provider)
+
+    if not _watching:
+        _watching = True
+        installation.undo.callback(sdk_patches.on_new_provider(join))
 
 
 def _install(config: ConfigSource, directory: Directory) -> Installation:

@@ -57,13 +57,16 @@ def test_a_vendor_gets_its_own_spans_in_the_tree_that_they_had():
     assert backend.tree()[:4] == [("query", "turn"), ("turn", "agent"), ("agent", "request"), ("request", None)]
 
 
-def test_a_vendor_gets_no_verdict_on_a_run_that_it_cannot_see():
+def test_a_vendor_gets_verdict_spans_only_from_an_app_that_is_decorated():
     vendor, backend = Vendor(), Backend()
-    _, ours = set_up(vendor, backend)
-    with pytest.raises(KeyError), ours("agent", attributes=AGENT):
+    theirs, _ = set_up(vendor, backend)
+    with pytest.raises(KeyError), theirs("agent", attributes=AGENT):
         raise KeyError
-    assert vendor.tree() == []
+    assert vendor.tree() == [("agent", None)]
     assert ("handoff.verdict", "agent") in backend.tree()
+    with pytest.raises(KeyError), oh.run("shop"):
+        raise KeyError
+    assert [name for name, _ in vendor.tree()].count("handoff.verdict") == 1
 
 
 def test_a_vendor_that_uses_the_sdks_own_classes_is_known():

@@ -1,20 +1,20 @@
 """What it takes to get spans, and content on them, from each framework."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
-from opentelemetry.metrics import NoOpMeterProvider
+from otel_handoff._live.zero_code import built_in_tracing, langchain_tracers
+from otel_handoff._live.zero_code.built_in_tracing import GENAI_CONTENT
+from otel_handoff._live.zero_code.gate import GatedProvider
 
-from otel_handoff._live.zero_code.gate import GatedProvider, nobody_else_listens
-
-GENAI_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _HIDDEN = "unset OPENINFERENCE_HIDE_INPUTS and OPENINFERENCE_HIDE_OUTPUTS, and any TraceConfig that hides them"
 
 
 class Framework(NamedTuple):
+    """A library whose tracing can be switched on: an agent framework, a protocol's SDK or a model provider's."""
+
     title: str
     name: str
     """As OTEL_PYTHON_DISABLED_INSTRUMENTATIONS spells it."""
@@ -25,44 +25,19 @@ class Framework(NamedTuple):
     instrumentors: tuple[str, ...] = ()
     """As `module:class`, the one that sees most first."""
     install: str = ""
-    """The package of the first."""
+    """What to install if it can make no spans."""
     needs_instrumentor: Callable[[], bool] = lambda: True
     around: Callable[[ExitStack], AbstractContextManager[object]] = nullcontext
     """Entered while an instrumentor is being switched on. What it puts on the stack runs when that is undone."""
-    built_in: Callable[[ExitStack], None] | None = None
-    """Switches on what the framework brings itself."""
+    built_in: Callable[[GatedProvider, ExitStack], None] | None = None
+    """Switches on what the framework brings itself. It goes before any instrumentor."""
+    role: Literal["agents", "protocol", "models"] = "agents"
+    """A provider's SDK, `models`, is traced only where no framework of `agents` is calling it."""
+    mlflow: str = ""
+    """MLflow's name for it. While MLflow traces it, we do not."""
     no_spans: str = ""
     no_content: str = ""
     """What to change if a run shows none."""
-
-
-def _pydantic_ai(undo: ExitStack) -> None:
-    agent = sys.modules["pydantic_ai.agent"].Agent
-    if agent._instrument_default is not False:
-        return
-    settings = sys.modules["pydantic_ai.models.instrumented"].InstrumentationSettings(
-        tracer_provider=GatedProvider(), meter_provider=NoOpMeterProvider(), include_binary_content=False
-    )
-    agent.instrument_all(settings)
-    undo.callback(lambda: agent._instrument_default is settings and agent.instrument_all(False))
-
-
-def _google_adk(undo: ExitStack) -> None:
-    """Its spans go to the global provider with or without the package, so they get content only if nobody else listens.
-
-    The environment variable would also switch content on in every other instrumentation and child process.
-    """
-    module: Any = sys.modules["google.adk.telemetry.context"]
-    configured = getattr(module, "_read_content_capturing_mode", None)
-    if configured is None:
-        return
-
-    def mode() -> Any:
-        unasked = GENAI_CONTENT not in os.environ and nobody_else_listens()
-        return module.ContentCapturingMode.SPAN_ONLY if unasked else configured()
-
-    module._read_content_capturing_mode = mode
-    undo.callback(setattr, module, "_read_content_capturing_mode", configured)
 
 
 @contextmanager
@@ -96,12 +71,8 @@ FRAMEWORKS = (
         "LangGraph or LangChain",
         "langchain",
         "langchain_core",
-        packages=("langchain", "langgraph"),
-        instrumentors=(
-            "openinference.instrumentation.langchain:LangChainInstrumentor",
-            "opentelemetry.instrumentation.langchain:LangchainInstrumentor",
-            "opentelemetry.instrumentation.genai.langchain:LangChainInstrumentor",
-        ),
+        packages=("langchain_core", "langchain", "langgraph"),
+        instrumentors=langchain_tracers.INSTRUMENTORS,
         install="openinference-instrumentation-langchain",
         no_content=f"{_HIDDEN}; other instrumentors need TRACELOOP_TRACE_CONTENT=true or {GENAI_CONTENT}=SPAN_ONLY",
     ),
@@ -116,6 +87,7 @@ FRAMEWORKS = (
             "opentelemetry.instrumentation.genai.openai_agents:OpenAIAgentsInstrumentor",
         ),
         install="openinference-instrumentation-openai-agents",
+        mlflow="openai",
         around=_kept_among_processors,
         no_spans=(
             "it makes none under OPENAI_AGENTS_DISABLE_TRACING, set_tracing_disabled(True) or tracing_disabled=True. "
@@ -128,7 +100,8 @@ FRAMEWORKS = (
         "pydantic_ai",
         "pydantic_ai.agent",
         packages=("pydantic_ai",),
-        built_in=_pydantic_ai,
+        built_in=built_in_tracing.pydantic_ai,
+        mlflow="pydantic_ai",
         no_spans="it makes none for an agent whose `instrument` is False, or after Agent.instrument_all(False)",
         no_content="set include_content=True in its InstrumentationSettings",
     ),
@@ -137,7 +110,7 @@ FRAMEWORKS = (
         "google_adk",
         "google.adk.telemetry.context",
         packages=("google.adk",),
-        built_in=_google_adk,
+        built_in=built_in_tracing.google_adk,
         no_content=f"set {GENAI_CONTENT}=SPAN_ONLY",
     ),
     Framework(
@@ -161,6 +134,7 @@ FRAMEWORKS = (
         "crewai",
         instrumentors=("openinference.instrumentation.crewai:CrewAIInstrumentor",),
         install="openinference-instrumentation-crewai",
+        mlflow="crewai",
         no_content=_HIDDEN,
     ),
     Framework(
@@ -169,6 +143,7 @@ FRAMEWORKS = (
         "smolagents",
         instrumentors=("openinference.instrumentation.smolagents:SmolagentsInstrumentor",),
         install="openinference-instrumentation-smolagents",
+        mlflow="smolagents",
         no_content=_HIDDEN,
     ),
     Framework(
@@ -178,6 +153,7 @@ FRAMEWORKS = (
         packages=("llama_index",),
         instrumentors=("openinference.instrumentation.llama_index:LlamaIndexInstrumentor",),
         install="openinference-instrumentation-llama-index",
+        mlflow="llama_index",
         no_content=_HIDDEN,
     ),
     Framework(
@@ -187,7 +163,82 @@ FRAMEWORKS = (
         packages=("agno",),
         instrumentors=("openinference.instrumentation.agno:AgnoInstrumentor",),
         install="openinference-instrumentation-agno",
+        mlflow="agno",
         no_content=_HIDDEN,
+    ),
+    Framework(
+        "Haystack",
+        "haystack",
+        "haystack.tracing",
+        packages=("haystack", "haystack_integrations"),
+        instrumentors=(
+            "openinference.instrumentation.haystack:HaystackInstrumentor",
+            "opentelemetry.instrumentation.haystack:HaystackInstrumentor",
+        ),
+        install="opentelemetry-haystack",
+        built_in=built_in_tracing.haystack,
+        mlflow="haystack",
+        no_spans="it makes none for us while it has a tracer that is not OpenTelemetry's, or after disable_tracing()",
+        no_content="set HAYSTACK_CONTENT_TRACING_ENABLED=true",
+    ),
+    Framework(
+        "DSPy",
+        "dspy",
+        "dspy",
+        instrumentors=("openinference.instrumentation.dspy:DSPyInstrumentor",),
+        install="openinference-instrumentation-dspy",
+        mlflow="dspy",
+        no_content=_HIDDEN,
+    ),
+    Framework(
+        "Semantic Kernel",
+        "semantic_kernel",
+        "semantic_kernel",
+        built_in=built_in_tracing.semantic_kernel,
+        no_content=(
+            "set SEMANTICKERNEL_EXPERIMENTAL_GENAI_ENABLE_OTEL_DIAGNOSTICS_SENSITIVE=true, "
+            "which also puts content in its logs"
+        ),
+    ),
+    Framework(
+        "A2A",
+        "a2a",
+        "a2a.utils.telemetry",
+        packages=("a2a",),
+        install="'a2a-sdk>=1.4.1'",
+        built_in=built_in_tracing.a2a,
+        role="protocol",
+        no_spans=(
+            "it makes none under A2A_OTEL_PLUGIN_ENABLED=false. If you give it plugins of your own, "
+            "add a2a.plugins.otel.OpenTelemetryPlugin() to them"
+        ),
+    ),
+    Framework(
+        "The OpenAI SDK",
+        "openai",
+        "openai",
+        instrumentors=(
+            "openinference.instrumentation.openai:OpenAIInstrumentor",
+            "opentelemetry.instrumentation.openai:OpenAIInstrumentor",
+            "opentelemetry.instrumentation.openai_v2:OpenAIInstrumentor",
+            "opentelemetry.instrumentation.genai.openai:OpenAIInstrumentor",
+        ),
+        install="openinference-instrumentation-openai",
+        role="models",
+        mlflow="openai",
+    ),
+    Framework(
+        "The Anthropic SDK",
+        "anthropic",
+        "anthropic",
+        instrumentors=(
+            "openinference.instrumentation.anthropic:AnthropicInstrumentor",
+            "opentelemetry.instrumentation.anthropic:AnthropicInstrumentor",
+            "opentelemetry.instrumentation.genai.anthropic:AnthropicInstrumentor",
+        ),
+        install="openinference-instrumentation-anthropic",
+        role="models",
+        mlflow="anthropic",
     ),
     Framework(
         "MCP",
@@ -196,6 +247,7 @@ FRAMEWORKS = (
         packages=("mcp",),
         instrumentors=("opentelemetry.instrumentation.mcp:McpInstrumentor",),
         needs_instrumentor=_mcp_is_untraced,
+        role="protocol",
         no_spans=(
             "a tool call is a step only inside an agent or otel_handoff.run(), "
             "and before mcp 2 it has a span only with opentelemetry-instrumentation-mcp"

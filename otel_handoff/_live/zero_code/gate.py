@@ -4,19 +4,19 @@ A framework that the package switches on gets a `GatedProvider`, whose spans car
 stands before a provider's processors, and decides by that mark:
 
 - the package's own processors get every span whole;
-- a vendor's get no marked span, so the vendor's bill stays as it was;
+- a vendor's get no marked span, so its bill stays as it was, and no verdict span unless the app has spans of ours too;
 - the app's others get marked spans without their content, but no marked model call once another tracer has been seen
   to record model calls, since they would count its tokens twice.
 """
 
 import logging
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.context import Context
+from opentelemetry.context import Context, get_current
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 
 from otel_handoff import _names as names
@@ -25,15 +25,14 @@ from otel_handoff._guard import guarded
 from otel_handoff._live import providers
 from otel_handoff._live.convert import SpanCopy, scope_name
 from otel_handoff._live.exporter import without_content
+from otel_handoff._live.losses import failed
 from otel_handoff._live.sdk_internals import attributes_of, plain, processors_in
 from otel_handoff._live.sdk_patches import intercept, set_parent
-from otel_handoff._live.zero_code.vendors import is_vendors
+from otel_handoff._live.zero_code.parents import beneath_framework
+from otel_handoff._live.zero_code.vendors import vendor_of
 
 MAX_WITHHELD_SPANS = 50_000
 """How many withheld spans are remembered, so that the spans beneath them can be given another parent."""
-
-_PHONING_HOME = ("crewAI-telemetry",)
-"""Services of the providers that frameworks make for their own usage statistics, and may set as the global one."""
 
 _sdk_log = logging.getLogger("opentelemetry.sdk.trace")
 
@@ -41,20 +40,18 @@ _sdk_log = logging.getLogger("opentelemetry.sdk.trace")
 class _Policy:
     files: object = None
     """The one processor for whose sake decorated steps' payloads are captured, if the config did not ask for that."""
+    overlooked: tuple[str, ...] = ()
+    """Prefixes of the scopes that the package's own processors do not get."""
 
 
 def capture_only_for(files: object) -> None:
     _Policy.files = files
 
 
-def phones_home(provider: TracerProvider) -> bool:
-    return provider.resource.attributes.get("service.name") in _PHONING_HOME
-
-
 def recording_provider() -> TracerProvider | None:
     """The SDK provider to which a new span goes."""
     provider = providers.sdk_provider(trace.get_tracer_provider())
-    if provider is None or phones_home(provider):
+    if provider is None or providers.phones_home(provider):
         return providers.stand_ins[-1] if providers.stand_ins else None
     return provider
 
@@ -63,13 +60,18 @@ def nobody_else_listens() -> bool:
     """True if the global provider, which a framework's built-in tracing uses, has only the package's processors."""
     current = trace.get_tracer_provider()
     provider = recording_provider() if providers.is_unset(current) else current
-    return isinstance(provider, TracerProvider) and all(map(_is_ours, providers.processors_of(provider)))
+    return isinstance(provider, TracerProvider) and all(map(providers.is_ours, providers.processors_of(provider)))
 
 
 class GatedProvider(trace.TracerProvider):
-    """What a framework is given when the package switches its tracing on. It follows the global provider."""
+    """What a framework is given when the package switches its tracing on. It follows the global provider.
 
-    muted = False
+    It makes no span while `is_traced` says that another tracer has the call.
+    """
+
+    def __init__(self, is_traced: Callable[[], bool] = lambda: False) -> None:
+        self.is_traced = is_traced
+        self.muted = False
 
     def mute(self) -> None:
         """Some instrumentors leave wrappers behind when they are switched off, which would double the app's spans."""
@@ -120,11 +122,18 @@ class _GatedTracer(trace.Tracer):
             bound = self._bound = (now, stand_in, tracer)
         return bound[2]
 
-    def start_span(self, *args: Any, **kwargs: Any) -> Any:
-        return self._current().start_span(*args, **kwargs)
+    def _for_call(self) -> trace.Tracer:
+        try:
+            return _MUTED if self._provider.is_traced() else self._current()
+        except guarded() as error:
+            failed("choosing a framework's tracer", error)
+            return _MUTED
 
-    def start_as_current_span(self, *args: Any, **kwargs: Any) -> Any:
-        return self._current().start_as_current_span(*args, **kwargs)
+    def start_span(self, name: str, context: Context | None = None, *args: Any, **kwargs: Any) -> Any:
+        return self._for_call().start_span(name, _placed(context), *args, **kwargs)
+
+    def start_as_current_span(self, name: str, context: Context | None = None, *args: Any, **kwargs: Any) -> Any:
+        return self._for_call().start_as_current_span(name, _placed(context), *args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -132,13 +141,20 @@ class _GatedTracer(trace.Tracer):
         return getattr(self._current(), name)
 
 
+def _placed(given: Context | None) -> Context:
+    """One framework may run inside another whose spans are never current."""
+    return beneath_framework(get_current()) if given is None else given
+
+
 def close_gate(provider: TracerProvider) -> bool:
     """False if the SDK does not allow it. It stays for the provider's life: a span behind it may end at any time."""
     return intercept(provider, _Gate)
 
 
-def _is_ours(processor: object) -> bool:
-    return type(processor).__module__.startswith("otel_handoff.")
+def overlook(provider: TracerProvider, scope: str) -> None:
+    """From now on, keep the spans of that scope from the package: another tracer tells it of the same calls."""
+    if scope not in _Policy.overlooked and close_gate(provider):
+        _Policy.overlooked += (scope,)
 
 
 def _is_marked(span: ReadableSpan) -> bool:
@@ -166,10 +182,7 @@ class _View:
             self._withheld.popitem(last=False)
 
     def shows(self, span: ReadableSpan) -> bool:
-        if span.context.span_id in self._withheld:
-            return False
-        # A verdict on a run of which nothing is shown would be a trace of its own.
-        return span.name != names.VERDICT_SPAN or self.parent_of(span) is not None
+        return span.context.span_id not in self._withheld
 
     def parent_of(self, span: ReadableSpan) -> trace.SpanContext | None:
         return span.parent and self._withheld.get(span.parent.span_id, span.parent)
@@ -180,17 +193,20 @@ class _Gate:
 
     def __init__(self, chain: Any) -> None:
         self._chain = chain
-        self._for_vendors, self._for_the_app = _View(), _View()
-        self._others_trace_models = False
-        self._sorted: tuple[object, list[tuple[SpanProcessor, _View | None]]] = (None, [])
+        self._for_vendors, self._for_the_app, self._for_us = _View(), _View(), _View()
+        self._others_trace_models = self._app_is_decorated = False
+        self._sorted: tuple[object, list[tuple[SpanProcessor, _View]]] = (None, [])
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         marked = _is_marked(span)
         for processor, view in self._views(span):
             try:
-                if view is None:
-                    processor.on_start(span, parent_context=parent_context)
-                elif marked and self._withholds(view, span):
+                if view is self._for_us:
+                    if _Policy.overlooked and scope_name(span).startswith(_Policy.overlooked):
+                        view.withhold(span)
+                    else:
+                        processor.on_start(span, parent_context=parent_context)
+                elif self._withholds(view, span, marked):
                     view.withhold(span)
                 elif view.shows(span):
                     with _as_shown(span, view.parent_of(span), hide_content=marked):
@@ -206,31 +222,36 @@ class _Gate:
         stripped = None
         for processor, view in self._views(span):
             try:
-                if view is not None and (not view.shows(span) or (marked and self._withholds(view, span))):
+                ours, shown = view is self._for_us, span
+                if not view.shows(span) or (not ours and self._withholds(view, span, marked)):
                     continue
-                shown = span
-                if private if view is not None else files is not None and processor is not files:
+                if (files is not None and processor is not files) if ours else private:
                     shown = stripped = stripped or without_content(span)
-                if view is not None and (parent := view.parent_of(span)) is not span.parent:
+                if (parent := view.parent_of(span)) is not span.parent:
                     shown = SpanCopy(shown, parent=parent)
                 processor.on_end(shown)
             except guarded():  # As the SDK does.
                 _sdk_log.exception("Exception while calling SpanProcessor.on_end.")
 
-    def _withholds(self, view: _View, marked: ReadableSpan) -> bool:
-        return view is self._for_vendors or (self._others_trace_models and _is_model_call(marked))
+    def _withholds(self, view: _View, span: ReadableSpan, marked: bool) -> bool:
+        if view is not self._for_vendors:
+            return marked and self._others_trace_models and _is_model_call(span)
+        if scope_name(span) != names.SCOPE:
+            return marked
+        self._app_is_decorated |= span.name != names.VERDICT_SPAN
+        return not self._app_is_decorated
 
-    def _views(self, span: ReadableSpan) -> list[tuple[SpanProcessor, _View | None]]:
-        """Each processor with what it may see; None for the package's own."""
+    def _views(self, span: ReadableSpan) -> list[tuple[SpanProcessor, _View]]:
+        """Each processor with what it may see."""
         processors = processors_in(self._chain)
         if self._sorted[0] is not processors:
             self._sorted = processors, [(each, self._view_for(each, span)) for each in processors]
         return self._sorted[1]
 
-    def _view_for(self, processor: SpanProcessor, span: ReadableSpan) -> _View | None:
-        if _is_ours(processor):
-            return None
-        return self._for_vendors if is_vendors(processor, span.resource) else self._for_the_app
+    def _view_for(self, processor: SpanProcessor, span: ReadableSpan) -> _View:
+        if providers.is_ours(processor):
+            return self._for_us
+        return self._for_vendors if vendor_of(processor, span.resource) else self._for_the_app
 
 
 @contextmanager

@@ -1,15 +1,18 @@
 """Some instrumentors never make their spans current. A decorated function beneath one has to ask for its parent."""
 
+import json
 import sys
 from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
 
-from otel_handoff._guard import guarded
+from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.losses import failed
+from otel_handoff._live.open_runs import open_span_of
 
 _ASKED = ("openinference.instrumentation.langchain", "openinference.instrumentation.llama_index")
+_IDENTITY = ("langgraph_node", "langgraph_checkpoint_ns", "ls_integration", "lc_agent_name")
 
 
 def beneath_framework(context: Context) -> Context:
@@ -20,7 +23,26 @@ def beneath_framework(context: Context) -> Context:
                 context = _beneath(sys.modules[name], context)
             except guarded() as error:
                 failed("asking an instrumentor for its span", error)
+    if "mlflow.tracing.provider" in sys.modules:
+        with ignoring():  # MLflow keeps a context of its own, as it does a provider.
+            span = sys.modules["mlflow.tracing.provider"].get_current_otel_span()
+            context = _inside(span, context) if open_span_of(span) else context
     return context
+
+
+def name_open_call() -> None:
+    """Says now what OpenInference says of LangChain's innermost tool or node only at its end: that it is one."""
+    module = sys.modules.get("langchain_core.runnables.config")
+    config = (module and module.var_child_runnable_config.get()) or {}
+    manager: Any = config.get("callbacks")
+    tracer = next((each for each in getattr(manager, "handlers", ()) if type(each).__module__.startswith(_ASKED)), None)
+    run = tracer and tracer.run_map.get(str(manager.parent_run_id))
+    while tracer and run:
+        # On the SDK's own span: OpenInference's wrapper would hold the kind back.
+        if (span := getattr(tracer.get_span(run.id), "__wrapped__", None)) is not None and span.is_recording():
+            span.set_attribute("openinference.span.kind", "TOOL" if run.run_type == "tool" else "CHAIN")
+            span.set_attribute("metadata", json.dumps({k: v for k, v in run.metadata.items() if k in _IDENTITY}))
+        run = tracer.run_map.get(str(run.parent_run_id))
 
 
 def _beneath(module: Any, context: Context) -> Context:
@@ -32,6 +54,11 @@ def _beneath(module: Any, context: Context) -> Context:
         span = module.get_current_span()
     except AttributeError:  # The part of the framework that it reads has not been imported, so nothing is running.
         return context
+    return _inside(span, context)
+
+
+def _inside(span: Any, context: Context) -> Context:
+    """The context with `span` as the current one, unless the current one began later."""
     if span is None or not span.get_span_context().is_valid:
         return context
     current = trace.get_current_span(context)

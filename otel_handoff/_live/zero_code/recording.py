@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from otel_handoff._guard import guarded
-from otel_handoff._live import sdk_patches, setup
+from otel_handoff._live import providers, sdk_patches, setup
 from otel_handoff._live.delivery import DirectoryExporter
 from otel_handoff._live.directory import TraceDirectory
 from otel_handoff._live.exporter import HandoffSpanExporter
@@ -50,7 +50,7 @@ def _start(directory: str, content: bool, notes: str, **_: object) -> None:
     captures = content and not config.capture_content
 
     def join(provider: TracerProvider) -> None:
-        if gate.phones_home(provider):
+        if providers.phones_home(provider):
             return
         if captures and not gate.close_gate(provider):  # The app's exporters would get the content too.
             installation.reconfigure(config)

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import inspect
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -9,13 +10,18 @@ from contextlib import ExitStack, contextmanager
 from functools import partial, wraps
 from typing import Any, Literal
 
+from opentelemetry import trace
 from opentelemetry.metrics import NoOpMeterProvider
 
-from otel_handoff._guard import guarded
+from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.losses import failed, warn_once
+from otel_handoff._live.open_runs import open_span_of
 from otel_handoff._live.sdk_internals import dependency_conflict, instrumentor_of, no_op_logger_provider
 from otel_handoff._live.sdk_patches import mark_as_off, switch_off
-from otel_handoff._live.zero_code.frameworks import FRAMEWORKS, GENAI_CONTENT, Framework
+from otel_handoff._live.tagger import calling_state
+from otel_handoff._live.zero_code import langchain_tracers, vendors
+from otel_handoff._live.zero_code.built_in_tracing import GENAI_CONTENT, NotInstalledError
+from otel_handoff._live.zero_code.frameworks import FRAMEWORKS, Framework
 from otel_handoff._live.zero_code.gate import GatedProvider
 from otel_handoff._live.zero_code.imports import ImportWatch
 
@@ -47,21 +53,34 @@ def switch_on(*, instrumentors: bool = True, tell: Tell = _log_problems) -> Call
 
 
 class _Switch:
+    """Waits for each framework's import, switches its tracing on, and remembers how to switch it off."""
+
     def __init__(self, instrumentors: bool, tell: Tell) -> None:
         self._instrumentors = instrumentors
         self._tell = tell
         self._undo: dict[str, ExitStack] = {}
+        """By name, the frameworks whose tracing is on for our sake."""
         self._taken: set[str] = set()
         """The frameworks that someone else has instrumented."""
+        self._agent_packages: tuple[str, ...] = ()
+        """Those of the agent frameworks in use, which speak for their own model calls."""
+        self._missing: dict[str, str] = {}
+        """By name, what to say of a framework that can make no spans, once the app is seen to call it."""
         self._unpatch = ExitStack()
         names = [
             name for each in FRAMEWORKS for name in (each.module, *each.packages, *map(_module, each.instrumentors))
         ]
-        self._watch = ImportWatch((_BASE, *names))
+        self._watch = ImportWatch((_BASE, vendors.LANGSMITH_SPANS, langchain_tracers.LANGFUSE_CALLBACK, *names))
 
     def start(self) -> None:
-        callbacks: dict[str, Callable[[], None]] = {_BASE: self._watch_instrumentors} if self._instrumentors else {}
-        self._watch.start(callbacks | {each.module: partial(self._imported, each) for each in FRAMEWORKS})
+        self._watch.start(
+            {
+                _BASE: self._watch_instrumentors,
+                vendors.LANGSMITH_SPANS: partial(vendors.wait_for_langsmith, self._unpatch),
+                langchain_tracers.LANGFUSE_CALLBACK: partial(langchain_tracers.name_langfuses_errors, self._unpatch),
+                **{each.module: partial(self._imported, each) for each in FRAMEWORKS},
+            }
+        )
 
     def stop(self) -> None:
         _Active.switch = None
@@ -86,77 +105,137 @@ class _Switch:
                 self._give_way(type(instrumentor))
             return original(instrumentor, *args, **kwargs)
 
-        def unpatch() -> None:
-            if base.instrument is instrument:
-                base.instrument = original
-
-        base.instrument = instrument
-        self._unpatch.callback(unpatch)
+        vendors.replace(self._unpatch, base, "instrument", instrument)
 
     def _give_way(self, kind: type) -> None:
         """The app's own call decides the provider and the options, as it would without the package."""
         for framework in FRAMEWORKS:
-            modules = tuple(map(_module, framework.instrumentors))
-            if any(each.__module__.startswith(modules) for each in kind.__mro__):
+            modules = tuple(f"{_module(path)}." for path in framework.instrumentors)
+            if any(f"{each.__module__}.".startswith(modules) for each in kind.__mro__):
                 self._taken.add(framework.name)
+                self._missing.pop(framework.name, None)
                 self._switch_off(framework.name)
 
     def _imported(self, framework: Framework) -> None:
-        disabled = {name.strip() for name in os.environ.get(DISABLED, "").split(",")}
-        if disabled & {"*", framework.name}:
-            self._tell("no_spans", f"{framework.title}: {DISABLED} keeps its tracing from being switched on.")
+        title, name = framework.title, framework.name
+        if framework.role == "agents":
+            self._agent_packages += framework.packages or (framework.module,)
+        if name == "langchain":
+            langchain_tracers.choose_one(self._unpatch, lambda: name in self._undo, partial(self._report_missing, name))
+        if {"*", name} & {each.strip() for each in os.environ.get(DISABLED, "").split(",")}:
+            self._tell("no_spans", f"{title}: {DISABLED} keeps its tracing from being switched on.")
             return
-        undo = self._undo[framework.name] = ExitStack()
         try:
-            if framework.built_in is not None:
-                framework.built_in(undo)
-            elif not self._instrument(framework, undo) and framework.install:
-                self._tell(
-                    "problem",
-                    f"{framework.title} is in use, but makes no spans without an instrumentor: "
-                    f"pip install {framework.install}",
-                )
-                return
+            self._switch_on(framework)
+        except NotInstalledError:
+            self._switch_off(name)
+            self._lacks_package(framework)
         except guarded() as error:
-            self._switch_off(framework.name)
+            self._switch_off(name)
             why = f"{type(error).__name__}: {str(error)[:300]}"
-            self._tell("problem", f"{framework.title}: its tracing could not be switched on ({why}).")
-            return
-        if framework.no_spans:
-            self._tell("no_spans", f"{framework.title}: {framework.no_spans}.")
-        if framework.no_content:
-            self._tell("no_content", f"{framework.title}: {framework.no_content}.")
+            # Every framework imports some provider's SDK, which the app may never call itself.
+            topic: Topic = "no_spans" if framework.role == "models" else "problem"
+            self._tell(topic, f"{title}: its tracing could not be switched on ({why}).")
+        else:
+            if framework.no_spans:
+                self._tell("no_spans", f"{title}: {framework.no_spans}.")
+            if framework.no_content:
+                self._tell("no_content", f"{title}: {framework.no_content}.")
 
-    def _instrument(self, framework: Framework, undo: ExitStack) -> bool:
-        """False if it needs an instrumentor, and none is installed."""
+    def _lacks_package(self, framework: Framework) -> None:
+        """Many apps import LangChain beside a vendor that traces it, or a provider's SDK only through a framework."""
+        self._missing[framework.name] = (
+            f"{framework.title} is in use, but makes no spans for us: pip install {framework.install}"
+        )
+        if framework.role == "models":
+            self._watch_first_call(framework)
+        elif framework.name != "langchain":
+            self._report_missing(framework.name)
+
+    def _watch_first_call(self, sdk: Framework) -> None:
+        """Names the missing instrumentor when the app calls the SDK itself, outside any traced run."""
+
+        def watched(original: Any) -> Any:
+            @wraps(original)
+            def build_request(*args: Any, **kwargs: Any) -> Any:
+                with ignoring():
+                    if sdk.name in self._missing and not (self._is_traced(sdk) or _is_inside_a_run()):
+                        self._report_missing(sdk.name)
+                return original(*args, **kwargs)
+
+            return build_request
+
+        self._tell("no_spans", self._missing[sdk.name])
+        client = getattr(sys.modules.get(f"{sdk.module}._base_client"), "BaseClient", None)
+        if hasattr(client, "_build_request"):
+            vendors.replace(self._unpatch, client, "_build_request", watched(vars(client)["_build_request"]))
+
+    def _report_missing(self, name: str) -> None:
+        if text := self._missing.pop(name, ""):
+            self._tell("problem", text)
+
+    def _switch_on(self, framework: Framework) -> None:
         paths = framework.instrumentors
-        if not (paths and self._instrumentors) or framework.name in self._taken or any(map(_is_on, paths)):
-            return True
+        if framework.name in self._taken or any(map(_is_on, paths)):
+            return None
         path = next(filter(_is_installed, paths), None)
-        if path is None or not framework.needs_instrumentor():
-            return path is not None
-        module = importlib.import_module(_module(path))
-        instrumentor = getattr(module, path.partition(":")[2])()
-        if (conflict := dependency_conflict(instrumentor)) is not None:
-            raise RuntimeError(conflict)
-        unset = GENAI_CONTENT not in os.environ
-        with framework.around(undo), _undoing_patches(module, undo), ExitStack() as meanwhile:
-            if unset:  # Only while it reads its settings: any other instrumentation's spans would pass the gate.
-                os.environ[GENAI_CONTENT] = "SPAN_ONLY"
-                meanwhile.callback(os.environ.pop, GENAI_CONTENT)
-            provider = GatedProvider()
-            undo.callback(provider.mute)
-            undo.callback(switch_off, instrumentor)
-            instrumentor.instrument(
-                tracer_provider=provider,
-                meter_provider=NoOpMeterProvider(),
-                logger_provider=no_op_logger_provider(),
-                exclusive_processor=False,  # Or OpenInference takes the app's own trace processors away.
-                skip_dep_check=True,
-            )
-        # Vendors' set-ups pass over an instrumentor that is on, and their exporters would then lack content.
-        mark_as_off(instrumentor)
-        return True
+        if not self._instrumentors and (path is not None or framework.built_in is None):
+            return None
+        undo = self._undo[framework.name] = ExitStack()
+        provider = GatedProvider(partial(self._is_traced, framework))
+        undo.callback(provider.mute)
+        if framework.built_in is not None:
+            try:
+                return framework.built_in(provider, undo)
+            except NotInstalledError:
+                if path is None:
+                    raise
+        if path is None and framework.install:
+            raise NotInstalledError
+        if path is not None and framework.needs_instrumentor():
+            _instrument(framework, path, provider, undo)
+        return None
+
+    def _is_traced(self, framework: Framework) -> bool:
+        """Whether another tracer has the call that this thread is making to the framework."""
+        if framework.mlflow and vendors.mlflow_autologs(framework.mlflow):
+            return True
+        return framework.role == "models" and _is_called_from(self._agent_packages + vendors.model_wrappers())
+
+
+def _is_inside_a_run() -> bool:
+    around = open_span_of(trace.get_current_span())
+    return around is not None and bool(calling_state(around))
+
+
+def _is_called_from(packages: tuple[str, ...]) -> bool:
+    prefixes = tuple(f"{package}." for package in packages)
+    frame = inspect.currentframe()
+    while frame is not None and not f"{frame.f_globals.get('__name__')}.".startswith(prefixes):
+        frame = frame.f_back
+    return frame is not None
+
+
+def _instrument(framework: Framework, path: str, provider: GatedProvider, undo: ExitStack) -> None:
+    module = importlib.import_module(_module(path))
+    instrumentor = getattr(module, path.partition(":")[2])()
+    if (conflict := dependency_conflict(instrumentor)) is not None:
+        raise RuntimeError(conflict)
+    with framework.around(undo), _undoing_patches(module, undo), ExitStack() as meanwhile:
+        if GENAI_CONTENT not in os.environ:
+            # Only while it reads its settings: any other instrumentation's spans would pass the gate.
+            os.environ[GENAI_CONTENT] = "SPAN_ONLY"
+            meanwhile.callback(os.environ.pop, GENAI_CONTENT)
+        undo.callback(switch_off, instrumentor)
+        instrumentor.instrument(
+            tracer_provider=provider,
+            meter_provider=NoOpMeterProvider(),
+            logger_provider=no_op_logger_provider(),
+            exclusive_processor=False,  # Or OpenInference takes the app's own trace processors away.
+            skip_dep_check=True,
+        )
+    # Vendors' set-ups pass over an instrumentor that is on, and their exporters would then lack content.
+    mark_as_off(instrumentor)
 
 
 @contextmanager

@@ -1,6 +1,22 @@
 """What the package knows of the vendors whose SDKs trace agents themselves."""
 
+import sys
+from contextlib import ExitStack
+from functools import wraps
+from typing import Any
+
+from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+
+from otel_handoff._guard import guarded, ignoring
+from otel_handoff._live.losses import failed
+from otel_handoff._live.open_runs import open_span_of
+from otel_handoff._live.providers import is_ours
+from otel_handoff._live.sdk_internals import processors_in
+
+LANGSMITH_SPANS = "langsmith._internal.otel._otel_exporter"
+"""LangSmith imports this only in its OpenTelemetry mode."""
 
 _PACKAGES = frozenset(
     {
@@ -10,13 +26,71 @@ _PACKAGES = frozenset(
 )
 
 
-def is_vendors(processor: object, resource: Resource) -> bool:
-    """Whether a span processor, on a provider with that resource, sends to such a vendor."""
-    exporter = getattr(processor, "span_exporter", None)
-    kinds = (*type(processor).__mro__, type(exporter))
-    return (
-        any(kind.__module__.partition(".")[0] in _PACKAGES for kind in kinds)
-        # These two use the SDK's own classes.
-        or hasattr(processor, "_traceloop_processor")
-        or "langsmith.internal_provider" in resource.attributes
-    )
+def vendor_of(processor: object, resource: Resource) -> str:
+    """The vendor to which a span processor sends, on a provider with that resource. Empty for any other backend."""
+    # These two use the SDK's own classes.
+    if hasattr(processor, "_traceloop_processor"):
+        return "traceloop"
+    if "langsmith.internal_provider" in resource.attributes:
+        return "langsmith"
+    kinds = (*type(processor).__mro__, type(getattr(processor, "span_exporter", None)))
+    return next((package for kind in kinds if (package := kind.__module__.partition(".")[0]) in _PACKAGES), "")
+
+
+def is_seen(tracer: object) -> bool:
+    """Whether the package gets a tracer's spans. A wrapper is taken to stand for the global provider."""
+    if tracer is None or isinstance(tracer, trace.NoOpTracer):
+        return False
+    chain = getattr(tracer, "span_processor", None)
+    return chain is None or any(map(is_ours, processors_in(chain)))
+
+
+def mlflow_provider(*, start: bool = False) -> TracerProvider | None:
+    """MLflow keeps a provider to itself, which it makes at its first span, or here with `start`."""
+    module: Any = sys.modules.get("mlflow.tracing.provider")
+    with ignoring(AttributeError):
+        if start:
+            module._get_tracer(module.__name__)
+        provider = module.provider.get()
+        return provider if isinstance(provider, TracerProvider) else None
+    return None
+
+
+def mlflow_is_seen() -> bool:
+    provider = mlflow_provider(start=True)
+    return provider is not None and is_seen(provider.get_tracer(__name__))
+
+
+def mlflow_autologs(flavor: str) -> bool:
+    """Whether MLflow traces that library's calls, where the package sees it."""
+    module = sys.modules.get("mlflow.utils.autologging_utils")
+    return module is not None and not module.autologging_is_disabled(flavor) and mlflow_is_seen()
+
+
+def model_wrappers() -> tuple[str, ...]:
+    """The modules that have made a span for a model call by the time it reaches the provider's SDK."""
+    return ("langfuse.openai", "langsmith") if LANGSMITH_SPANS in sys.modules else ("langfuse.openai",)
+
+
+def wait_for_langsmith(undo: ExitStack) -> None:
+    """LangSmith makes its spans later, on another thread. The run around the call stays open for them."""
+    client = sys.modules["langsmith.client"].Client
+    original = client.create_run
+
+    @wraps(original)
+    def create_run(self: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            if getattr(self, "otel_exporter", None) and (around := open_span_of(trace.get_current_span())):
+                around.run.lingers = True
+        except guarded() as error:
+            failed("keeping a run open for LangSmith", error)
+        return original(self, *args, **kwargs)
+
+    replace(undo, client, "create_run", create_run)
+
+
+def replace(undo: ExitStack, owner: Any, name: str, value: object) -> None:
+    """Sets an attribute until `undo` runs. If someone else has replaced it by then, theirs stays."""
+    original = vars(owner)[name]
+    setattr(owner, name, value)
+    undo.callback(lambda: vars(owner).get(name) is value and setattr(owner, name, original))
