@@ -221,7 +221,8 @@ class Conversation:
                 return read_reply(
                     {"role": "assistant", "content": said, "finish_reason": choice.get("finish_reason")}
                 ), capture
-        value, capture = read_recorded(raw, self._limit)
+        is_quoted = raw is attributes.get("output.value") and attributes.get("output.mime_type") == "application/json"
+        value, capture = read_recorded(raw, self._limit, is_json=is_quoted)
         reply = read_reply(value)
         # A whole response has more than the flat attributes: rejected calls, and some ids and arguments.
         if reply is None or isinstance(value, str) or not (reply.calls or (reply.finish and reply.text)):

@@ -6,7 +6,7 @@ from otel_handoff._dialects import openinference
 from otel_handoff._dialects.base import Content, Dialect, as_step, field, hint, hinted, payload
 from otel_handoff._dialects.span_names import without_method
 from otel_handoff._dialects.structure import Family, as_stock_agent
-from otel_handoff._engine.records import Record
+from otel_handoff._engine.records import FAILED, Record
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Span
 
@@ -23,6 +23,8 @@ def identify(span: Span, record: Record) -> None:
         openinference.identify(span, record)
     elif kind == "TOOL" and name not in _LAST_TOOLS:
         as_step(record, "tool", name)
+    elif name.endswith("Adapter") and record.ending in FAILED:
+        record.role = "model"  # The model answered, but perhaps not so that it could be read.
     elif kind != "CHAIN" or not span.name.endswith("forward"):
         return
     elif signature := _WITH_SIGNATURE.fullmatch(name):

@@ -21,7 +21,7 @@ from otel_handoff._dialects.base import (
     text,
 )
 from otel_handoff._dialects.span_names import is_event, is_id, is_turn, state_in
-from otel_handoff._dialects.structure import MILLISECOND, as_agent, note_arguments
+from otel_handoff._dialects.structure import MILLISECOND, as_agent, note_arguments, note_set_up
 from otel_handoff._dialects.tool_loops import note_tool_calls
 from otel_handoff._engine.records import Record, StepKind
 from otel_handoff._span import Span
@@ -31,6 +31,7 @@ ARGUMENTS = "gen_ai.tool.call.arguments"
 RESULT = "gen_ai.tool.call.result"
 INPUT = "gen_ai.input.messages"
 OUTPUT = "gen_ai.output.messages"
+SET_UP = ("gen_ai.agent.description", "gen_ai.agent.tools", "gen_ai.tool.definitions", "gen_ai.system_instructions")
 
 _ARGUMENT_KEYS = frozenset({ARGUMENTS, "traceloop.entity.input"})
 _RESULT_KEYS = frozenset({RESULT, "traceloop.entity.output"})
@@ -88,6 +89,7 @@ def as_named(span: Span, record: Record, kind: StepKind, name: str) -> None:
         name = name.removesuffix(".__call__") or state_in(span.name)
         if kind == "agent":
             as_agent(record, name)
+            note_set_up(record, *map(span.attributes.get, SET_UP))
         else:
             as_step(record, kind, name)
 

@@ -34,7 +34,8 @@ def _claims(span: Span) -> bool:
     if not openinference.kind_of(span):
         return False
     taken = span.attributes.get("input.value")
-    is_workflow = isinstance(taken, str) and (taken.startswith('{"init_state": ') or _TAKES_EVENT.match(taken))
+    opening = r'\{"init_state": ' if span.name.endswith(".run") else _TAKES_EVENT
+    is_workflow = isinstance(taken, str) and re.match(opening, taken)
     return bool(is_workflow) or span.name.startswith(_OWN_NAMES) or "._prepare_chat" in span.name
 
 

@@ -16,7 +16,7 @@ from otel_handoff._dialects.base import (
     payload,
     text,
 )
-from otel_handoff._dialects.structure import as_stock_agent
+from otel_handoff._dialects.structure import as_stock_agent, note_set_up
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Span
@@ -36,6 +36,7 @@ def identify(span: Span, record: Record) -> None:
         as_handoff(record, "")
     elif record.name == "Strands Agents":
         as_stock_agent(record, record.name)
+        note_set_up(record, *map(span.attributes.get, (*genai.SET_UP, "system_prompt")))
     if "strands.cancellation.type" in span.attributes:
         record.ending = "cancelled"
     elif text(span.attributes, "gen_ai.tool.status") == "error":

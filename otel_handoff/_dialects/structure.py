@@ -5,6 +5,7 @@ some evidence where that is not the last word. These rules then look at the span
 """
 
 import re
+import zlib
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,6 +17,8 @@ from otel_handoff._engine.records import Record
 
 MILLISECOND = 1_000_000
 MAX_ANCESTORS = 200
+MAX_NUMBERED = 8
+"""Unnamed agents that one run tells apart. More are likely one agent whose instructions change."""
 _LOOK_AHEAD = 32
 """How many later steps are searched for a handoff's target, so that the cost of a tool is bounded."""
 
@@ -70,6 +73,12 @@ def as_agent(record: Record, name: str) -> None:
         as_stock_agent(record, "agent" if name == "run" else name)
     else:
         as_step(record, "agent", name)
+
+
+def note_set_up(agent: Record, *settings: Any) -> None:
+    """Keeps two bytes of a checksum of an unnamed agent's tools and instructions, to tell it from another."""
+    if hinted(agent, "stock") and any(settings):
+        keep(agent, "set_up", f"{zlib.crc32(ascii(settings).encode()) & 0xFFFF:04x}")
 
 
 def note_arguments(tool: Record, arguments: Any) -> None:
@@ -191,9 +200,10 @@ def _tell_apart(agents: list[Record], family: Family) -> None:
         above = family.step_above(agent)
         if above is None:
             seen = set_ups.setdefault(agent.name, [])
-            if (set_up := evidence(agent, "set_up") or hinted(agent, "set_up")) and set_up not in seen:
+            set_up = evidence(agent, "set_up") or hinted(agent, "set_up")
+            if set_up and set_up not in seen and len(seen) < MAX_NUMBERED:
                 seen.append(set_up)
-            if set_up and (position := seen.index(set_up)):
+            if set_up in seen and (position := seen.index(set_up)):
                 agent.name = f"{agent.name} {position + 1}"
         elif hinted(agent, "role"):
             if above.dialect and above.name != agent.name and not above.name.endswith(f"/{agent.name}"):

@@ -140,3 +140,11 @@ def test_javascripts_clock_does_not_make_steps_overlap():
     first, second = agent("first", 1, 2), agent("second", 2, 3, error="E: x")
     first[0].end += 400_000
     assert verdict(workflow(0, 9, first, second, error="E: x")) == "failed: first -> second (error)"
+
+
+def test_unnamed_agents_that_are_set_up_differently_are_numbered():
+    def unnamed(at, job):
+        return agent("agent", at, at + 1, tags={"gen_ai.system_instructions": job})
+
+    spans = workflow(0, 9, unnamed(1, "You research."), unnamed(3, "You write."), unnamed(5, "You research."))
+    assert states(spans) == ["agent", "agent 2", "agent"]
