@@ -25,9 +25,10 @@ from otel_handoff._span import Attributes, Event, Span
 
 _TRACE_ID = re.compile("[0-9a-f]{32}").fullmatch
 _SPAN_ID = re.compile("[0-9a-f]{16}").fullmatch
+_TAGS = frozenset(names.ATTRIBUTES)
 _HELD_BYTES = 400
 _REMEMBERED_ATTRIBUTES = 8192
-_LONGEST_REMEMBERED = 200
+_LONGEST_REMEMBERED = 400
 _IN_A_SPAN = (
     "trace_id span_id parent_span_id name kind start_time_unix_nano end_time_unix_nano attributes events status"
 )
@@ -44,6 +45,9 @@ class Pieces(Struct, array_like=True, gc=False):
     attributes: bytes
     events: bytes
 
+    def size(self) -> int:
+        return len(self.resource) + len(self.scope) + len(self.head) + len(self.attributes) + len(self.events)
+
 
 class Original(NamedTuple):
     """The protobuf messages that a span came as. They hold what a `Span` has no field for, such as dropped counts."""
@@ -59,15 +63,23 @@ class Format(ABC):
     """Writes the pieces of a span, and joins them."""
 
     def __init__(self) -> None:
-        self._remembered = lru_cache(_REMEMBERED_ATTRIBUTES, typed=True)(self.attribute)
+        self._number = lru_cache(_REMEMBERED_ATTRIBUTES, typed=True)(self.attribute)
+        self._known: dict[tuple[str, str], bytes] = {}
+        """The bytes of short texts. Numbers are kept apart, since here 1, 1.0 and True would be one key."""
 
     def attributes(self, attributes: Attributes) -> bytes:
-        parts = []
-        for key, value in attributes.items():
-            is_short = len(value) < _LONGEST_REMEMBERED if type(value) is str else isinstance(value, int)
-            write = self._remembered if is_short and len(key) < _LONGEST_REMEMBERED else self.attribute
-            parts.append(write(key, value))
-        return b"".join(parts)
+        known, write = self._known.get, self._write
+        return b"".join([(type(pair[1]) is str and known(pair)) or write(*pair) for pair in attributes.items()])
+
+    def _write(self, key: str, value: Any) -> bytes:
+        if isinstance(value, int) and len(key) < _LONGEST_REMEMBERED:
+            return self._number(key, value)
+        written = self.attribute(key, value)
+        if type(value) is str and len(written) < _LONGEST_REMEMBERED:
+            if len(self._known) >= _REMEMBERED_ATTRIBUTES:
+                self._known.clear()
+            self._known[key, value] = written
+        return written
 
     @abstractmethod
     def attribute(self, key: str, value: Any) -> bytes: ...
@@ -93,7 +105,7 @@ class _Json(Format):
         return otlp_writer.dumps(otlp_writer.pairs({key: value})[0]) + b","
 
     def events(self, events: Iterable[Event]) -> bytes:
-        return b"".join([otlp_writer.dumps(otlp_writer.event_object(event)) + b"," for event in events])
+        return otlp_writer.dumps(list(map(otlp_writer.event_object, events)))[1:-1] + b","
 
     def envelope(self, resource: Attributes, scope: str, original: Original | None) -> tuple[bytes, bytes]:
         return self.attributes(resource)[:-1], otlp_writer.dumps(scope)
@@ -183,9 +195,10 @@ class Holder:
     """Makes `Held` spans out of those of one request. With a `policy`, links and scopes are stripped by it."""
 
     def __init__(self, stores: bool, forwards: bool, policy: StripPolicy | None = None) -> None:
-        self._stores, self._forwards, self._policy = stores, forwards, policy
+        self._formats = [JSON] * stores + [PROTOBUF] * forwards
+        self._policy = policy
         self._last: tuple[object, str, object] = None, "", None
-        self._envelopes = [(b"", b"")] * 2
+        self._envelopes: dict[Format, tuple[bytes, bytes]] = {}
 
     def hold(self, span: Span, resource: Attributes, original: Original | None = None) -> Held:
         group = original and original.group
@@ -193,25 +206,25 @@ class Holder:
             self._last = resource, span.scope, group
             if group is not None:
                 self._strip(group.scope.attributes)
-            self._envelopes = [form.envelope(resource, span.scope, original) for form in (JSON, PROTOBUF)]
+            self._envelopes = {form: form.envelope(resource, span.scope, original) for form in self._formats}
         for link in original.span.links if original and span.links else ():
             self._strip(link.attributes)
 
         attributes, events = span.attributes, span.events
-        tags = {key: attributes[key] for key in attributes if key in names.ATTRIBUTES}
-        if tags:
-            attributes = {key: value for key, value in attributes.items() if key not in tags}
+        tags = {}
+        if not _TAGS.isdisjoint(attributes):
+            attributes = dict(attributes)
+            tags = {key: attributes.pop(key) for key in span.attributes if key in _TAGS}
         if findings := [event for event in events if event.name == names.FINDING_EVENT] if events else []:
             events = [event for event in events if event.name != names.FINDING_EVENT]
         own = pickle.dumps((tags, findings)) if tags or findings else b""
 
-        size, written = len(own) + _HELD_BYTES, list[Pieces | None]((None, None))
-        for index, (form, wanted) in enumerate(((JSON, self._stores), (PROTOBUF, self._forwards))):
-            if wanted:
-                parts = form.head(span, original), form.attributes(attributes), form.events(events) if events else b""
-                written[index] = Pieces(*self._envelopes[index], *parts)
-                size += sum(map(len, (*parts, *self._envelopes[index])))
-        return Held(written[0], written[1], own, span.end, span.name == names.VERDICT_SPAN, size)
+        held = Held(None, None, own, span.end, span.name == names.VERDICT_SPAN, len(own) + _HELD_BYTES)
+        for form, (resource_bytes, scope) in self._envelopes.items():
+            parts = form.head(span, original), form.attributes(attributes), form.events(events) if events else b""
+            setattr(held, "stored" if form is JSON else "sent", pieces := Pieces(resource_bytes, scope, *parts))
+            held.size += pieces.size()
+        return held
 
     def _strip(self, attributes: Any) -> None:
         for index in reversed(range(len(attributes))):

@@ -119,7 +119,8 @@ class Outgoing:
 
 
 def _completed(form: Format, span: Pieces, tags: Attributes, findings: list[Event]) -> Pieces:
-    span.attributes += form.attributes(tags)
+    if tags:
+        span.attributes += form.attributes(tags)
     if findings:
         span.events += form.events(findings)
     return span
@@ -129,7 +130,7 @@ def _batches(spans: Iterable[Pieces], most_bytes: int) -> Iterator[list[Pieces]]
     batch: list[Pieces] = []
     total = 0
     for span in spans:
-        size = len(span.resource) + len(span.head) + len(span.attributes) + len(span.events)
+        size = span.size()
         if batch and (len(batch) >= BATCH_SPANS or total + size > most_bytes):
             yield batch
             batch, total = [], 0

@@ -29,6 +29,7 @@ BUSY_BYTES = 2**20
 SMALL_REQUEST_BYTES = 4096
 """Read sooner here than it is handed to another process."""
 
+_USUAL_INFLATION = 8
 _LONGEST_TICK_SECONDS = 0.25
 _SHORTEST_TICK_SECONDS = 0.02
 _TURN_SECONDS = 0.02
@@ -89,8 +90,9 @@ class Worker:
             losses.warn_once(f"An app sends {request.signal} here, where {kept} dropped.")
         if request.signal not in DECODERS:
             return 0
-        readers = self._readers or self._start_readers_if_busy(len(request.body))
-        if readers is None or len(request.body) < SMALL_REQUEST_BYTES:
+        size = len(request.body) * (_USUAL_INFLATION if request.compressed else 1)
+        readers = self._readers or self._start_readers_if_busy(size)
+        if readers is None or size < SMALL_REQUEST_BYTES:
             return await self.call(lambda: self.receiver.take(request, monotonic()))
         self.receiver.check_room(request.signal)
         self._being_read[ticket := object()] = monotonic()
