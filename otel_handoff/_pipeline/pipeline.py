@@ -7,9 +7,10 @@ from msgspec import structs
 from otel_handoff import _names as names
 from otel_handoff._checks import checks
 from otel_handoff._config import Config, environment
-from otel_handoff._dialects.base import Content, Dialect, Translator, hint, keep, text
+from otel_handoff._dialects.base import GENERIC, Content, Dialect, Translator, hint, keep, text
 from otel_handoff._dialects.endings import Endings
 from otel_handoff._dialects.registry import Chooser, by_scope, dialects, translated, translators
+from otel_handoff._dialects.span_links import apart, note_link
 from otel_handoff._dialects.tags import is_tagged, read_events, read_tags
 from otel_handoff._dialects.translation import VENDOR, drop_twins
 from otel_handoff._engine.partition import distinct
@@ -96,7 +97,12 @@ class Pipeline:
         self, records: Iterable[Record], late: Mapping[str, Sequence[Outcome]] | None = None, whole: bool = True
     ) -> Judged:
         """The runs in one trace, or in several that are joined. `whole` is false where earlier turns are not seen."""
-        ordered = distinct(records)
+        parts = [self._judge(part, late or {}, whole) for part in apart(distinct(records))]
+        if len(parts) == 1:
+            return parts[0]
+        return Judged([run for part in parts for run in part.runs], sum(part.orphans for part in parts))
+
+    def _judge(self, ordered: list[Record], late: Mapping[str, Sequence[Outcome]], whole: bool) -> Judged:
         drop_twins(ordered)
         count = len(ordered)
         self._chooser.repair(ordered, self._rename)
@@ -104,7 +110,7 @@ class Pipeline:
             ordered = distinct(ordered)
         for amend in self._amendments:
             amend(ordered, self.rules)
-        return judge_trace(ordered, self.rulebook, late or {}, whole=whole)
+        return judge_trace(ordered, self.rulebook, late, whole=whole)
 
     def _identify(self, span: Span, vendor: Translator | None) -> tuple[Record, Dialect | None]:
         attributes, resource = span.attributes, span.resource
@@ -124,6 +130,8 @@ class Pipeline:
             dialect.identify(span, record)
             if span.links and dialect.carries_on:
                 record.joins = tuple(link.trace_id for link in span.links if link.trace_id != span.trace_id)
+            elif span.links and dialect.name in GENERIC:
+                note_link(span, record)
         if vendor is not None:
             record.lingers |= vendor.late
             hint(record, VENDOR, vendor.name)

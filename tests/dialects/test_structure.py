@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from otel_handoff import analyze
+from otel_handoff._readers.otlp_writer import encode_line
+from otel_handoff._span import Link
 from tests.engine.traces import agent, judged, model, span, tool, transitions, verdict, workflow
 
 
@@ -148,3 +151,29 @@ def test_unnamed_agents_that_are_set_up_differently_are_numbered():
 
     spans = workflow(0, 9, unnamed(1, "You research."), unnamed(3, "You write."), unnamed(5, "You research."))
     assert states(spans) == ["agent", "agent 2", "agent"]
+
+
+def linked(spans, number, to):
+    spans[0].links = [Link(each[0].trace_id, each[0].span_id) for each in to]
+    for one in spans:
+        one.trace_id = f"{number:032x}"
+    return spans
+
+
+def pairs_in(spans, tmp_path):
+    (path := tmp_path / "spans.jsonl").write_bytes(encode_line(spans))
+    return [(run.result, run.last_success, run.first_failure) for run in analyze([path], config={})]
+
+
+def test_a_link_from_one_agent_to_another_carries_the_run_on(tmp_path):
+    planner = agent("planner", 1, 2)
+    writer = linked(agent("writer", 3, 4), 1, [planner])
+    editor = linked(agent("editor", 5, 6, error="E: x"), 2, [writer])
+    assert pairs_in(planner + writer + editor, tmp_path) == [("failed", "writer", "editor")]
+
+
+def test_runs_that_one_job_started_or_that_have_several_sources_stay_apart(tmp_path):
+    job = span("nightly", 0, 1)
+    first, second = (linked(agent("writer", at, at + 1), at, [job]) for at in (2, 4))
+    digest = linked(agent("digest", 6, 7), 6, [first, second])
+    assert pairs_in(job + first + second + digest, tmp_path) == [("ok", None, None)] * 3
