@@ -61,4 +61,9 @@ DIALECT = Dialect(
     repair=repair,
     control_flow={"UserInputRequiredException": "paused", "MiddlewareTermination": "well"},
     content_keys=("workflow.definition",),
+    safe_keys=(
+        *("message.type", "message.payload_type", "message.*_id"),
+        *("executor.id", "executor.type", "workflow.id", "workflow.name", "workflow_builder.name"),
+        *("edge_group.id", "edge_group.type", "edge_group.deliver*"),
+    ),
 )

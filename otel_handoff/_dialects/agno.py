@@ -79,4 +79,5 @@ DIALECT = Dialect(
     repair=repair,
     control_flow={"StopAgentRun": "well", "RunCancelledException": "cancelled"},
     content_keys=("agno.workflow.description", "agno.step.description", "agno.parallel.description", "agno.knowledge"),
+    safe_keys=(*_MARKERS, "agno.agent", "agno.team", "agno.run.id", "agno.step.agent_name"),
 )

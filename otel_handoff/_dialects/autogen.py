@@ -80,6 +80,7 @@ DIALECT = Dialect(
     content=content,
     repair=repair,
     control_flow={"QueueShutDown": "cancelled"},
+    safe_keys=("sender_agent_*", "recipient_agent_*", "messaging.destination", "messaging.message.type"),
     content_keys=("message",),
     carries_on=True,
 )

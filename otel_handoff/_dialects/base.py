@@ -62,7 +62,11 @@ class Dialect(Struct, frozen=True, kw_only=True):
     content_keys: tuple[str, ...] = ()
     """Prefixes of the attributes that hold content."""
     safe_keys: tuple[str, ...] = ()
-    """Attributes that it reads and that hold only names and ids. They survive stripping, even by allow-list."""
+    """Globs for the attributes that hold only names and ids. They survive stripping, even by allow-list."""
+    metadata_keys: tuple[str, ...] = ()
+    """Attributes that hold the app's own metadata: as one JSON object, or an entry each under `KEY.NAME`."""
+    safe_metadata: tuple[str, ...] = ()
+    """As `safe_keys`, for the names of entries in anyone's metadata."""
     session_keys: tuple[str, ...] = ()
     """Attributes that hold a session's id, on whatever span they are found."""
     name_prefix: str = ""

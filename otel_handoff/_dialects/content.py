@@ -7,7 +7,7 @@ Unlisted keys, such as the app's own, stay unless the policy is an allow-list. `
 import json
 import re
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -26,9 +26,6 @@ from otel_handoff._span import Attributes, Event, Span
 
 MAX_METADATA_DEPTH = 4
 
-_METADATA = tuple(key for keys in KEYS.values() for key in keys.metadata)
-_METADATA_PREFIXES = tuple(f"{key}." for key in _METADATA)
-_SAFE_METADATA = re.compile("|".join(keys.safe_metadata for keys in KEYS.values() if keys.safe_metadata), re.VERBOSE)
 _FREE_FORM = tuple(key for keys in KEYS.values() for key in keys.free_form)
 _EVENT_NAME = re.compile(r"[\w.:/-]{1,100}", re.ASCII)
 """Anything else is a log message."""
@@ -65,25 +62,40 @@ def keeps(policy: StripPolicy, key: str) -> bool:
     """Whether the attribute stays as it is."""
     spellings = [key]
     if (name := short_name(key)) != key:
-        if _SAFE_METADATA.fullmatch(name):
+        if _listed().safe_metadata.fullmatch(name):
             return True
         spellings += [name, f"metadata.{name}"]
     if any(fnmatchcase(spelling, pattern) for pattern in policy.keep for spelling in spellings):
         return True
     if any(key == dropped or key.startswith(f"{dropped}.") for dropped in policy.drop):
         return False
-    content, safe = _listed()
+    content, safe = _listed()[:2]
     return key in names.ATTRIBUTES or bool(safe.fullmatch(key)) or not (policy.allow_list or key.startswith(content))
 
 
+class _Listed(NamedTuple):
+    """The fields of `Keys` and of the dialects, over all of them."""
+
+    content: tuple[str, ...]
+    safe: re.Pattern[str]
+    metadata: tuple[str, ...]
+    metadata_prefixes: tuple[str, ...]
+    safe_metadata: re.Pattern[str]
+
+
 @cache
-def _listed() -> tuple[tuple[str, ...], re.Pattern[str]]:
-    content = [*_METADATA, *(prefix for keys in KEYS.values() for prefix in keys.content)]
-    safe = [keys.safe for keys in KEYS.values()]
+def _listed() -> _Listed:
+    content = [prefix for keys in KEYS.values() for prefix in keys.content]
+    safe = [keys.safe for keys in KEYS.values() if keys.safe]
+    metadata = [key for keys in KEYS.values() for key in keys.metadata]
+    entries: list[str] = []
     for dialect in dialects().values():
         content += dialect.content_keys
-        safe += map(re.escape, dialect.safe_keys)
-    return tuple(content), re.compile("|".join(filter(None, safe)), re.VERBOSE)
+        safe += map(translate, dialect.safe_keys)
+        metadata += dialect.metadata_keys
+        entries += map(translate, dialect.safe_metadata)
+    any_safe, any_entry = (re.compile("|".join(patterns), re.VERBOSE) for patterns in (safe, entries))
+    return _Listed((*content, *metadata), any_safe, tuple(metadata), tuple(f"{key}." for key in metadata), any_entry)
 
 
 def strip_content(span: Span, policy: StripPolicy = _DEFAULT) -> Span:
@@ -112,7 +124,7 @@ def strip_resource(resource: Attributes, policy: StripPolicy) -> Attributes:
 
 def strip_attributes(attributes: Attributes, policy: StripPolicy) -> dict[str, Any]:
     kept = {key: value for key, value in attributes.items() if keeps(policy, key)}
-    for key in _METADATA:
+    for key in _listed().metadata:
         if key in attributes and key not in kept and (entries := _kept_entries(key, _object(attributes[key]), policy)):
             kept[key] = json.dumps(entries, default=str)
     return kept
@@ -151,7 +163,7 @@ def _strip_event(event: Event, policy: StripPolicy) -> Event:
 
 def short_name(key: str) -> str:
     """`tenant` for `metadata.tenant`, `langsmith.metadata.tenant` and the like. Any other key is its own."""
-    return next((key.removeprefix(prefix) for prefix in _METADATA_PREFIXES if key.startswith(prefix)), key)
+    return next((key.removeprefix(prefix) for prefix in _listed().metadata_prefixes if key.startswith(prefix)), key)
 
 
 def flat_attributes(attributes: Attributes) -> dict[str, Any]:
@@ -162,9 +174,9 @@ def flat_attributes(attributes: Attributes) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     entries: dict[str, Any] = {}
     for key, value in attributes.items():
-        if key in _METADATA:
+        if key in _listed().metadata:
             entries.update(_leaves("", _object(value)))
-        elif key.startswith(_METADATA_PREFIXES):
+        elif key.startswith(_listed().metadata_prefixes):
             entries[short_name(key)] = value
         else:
             flat[key] = value

@@ -1,4 +1,4 @@
-"""Which attributes hold content and which never do, by convention or vendor. A dialect may name more of each.
+"""Which attributes hold content and which never do, by convention or vendor. A framework's are in its dialect.
 
 A namespace that holds any content is listed whole under `content`, and its harmless keys under `safe`. So an attribute
 that a vendor adds there later is dropped until somebody lists it.
@@ -14,8 +14,6 @@ class Keys(NamedTuple):
     """A verbose regular expression for whole keys that hold only names, ids and numbers. An allow-list keeps these."""
     metadata: tuple[str, ...] = ()
     """Attributes that hold the app's own metadata: as one JSON object, or an entry each under `KEY.NAME`."""
-    safe_metadata: str = ""
-    """As `safe`, for the names of entries in anyone's metadata."""
     free_form: tuple[str, ...] = ()
     """A span with one of these may hold arguments under their own names, so it keeps only what is safe."""
 
@@ -69,7 +67,7 @@ KEYS = {
     ),
     "OpenLLMetry": Keys(
         content=(
-            *("traceloop.", "crewai.", "openai.agent.", "pinecone.query.", "db.query.embeddings", "db.query.result"),
+            *("traceloop.", "openai.agent.", "pinecone.query.", "db.query.embeddings", "db.query.result"),
             *("db.search.", "db.chroma.", "db.lancedb.", "db.marqo.", "db.milvus.", "db.weaviate."),
         ),
         safe=r"""
@@ -107,49 +105,5 @@ KEYS = {
         content=("logfire.", "request_data", "response_data", "fastapi.arguments."),
         safe=r"logfire\.(span_type | level_num | pending_parent_id | sample_rate)",
         free_form=("logfire.msg_template",),
-    ),
-    "LangGraph": Keys(
-        safe=r"langgraph\.command\.(source|goto)_node",
-        safe_metadata=r"""
-            langgraph_(node|step|checkpoint_ns) | checkpoint_ns | lc_agent_name | (thread|session|conversation)_id
-          | ls_(integration | provider | model_(name|type) | temperature | max_tokens)
-        """,
-    ),
-    "Agent Framework": Keys(
-        safe=r"""
-            message\.(type|payload_type|\w+_id) | executor\.(id|type) | workflow\.(id|name) | workflow_builder\.name
-          | edge_group\.(id|type|delivered|delivery_status)
-        """
-    ),
-    "Agno": Keys(safe=r"agno\.((agent|team)(\.id)? | (run|workflow)\.id | step\.(type|agent_name))"),
-    "AutoGen": Keys(safe=r"(sender|recipient)_agent_(class|type) | messaging\.(destination|message\.type)"),
-    "CrewAI": Keys(safe=r"task_(id|key|name) | (crew|agent)_(id|key) | flow_id | flow\.node\.(name|type)"),
-    "Google ADK": Keys(safe=r"gcp\.vertex\.agent\.\w+_id"),
-    "Haystack": Keys(
-        content=("haystack.",),
-        safe=r"""
-            haystack\.(component\.(name|type|fully_qualified_type|visits) | tool\.(name|error)
-              | agent\.(step|max_steps|steps_taken) | pipeline\.(execution_mode|max_runs_per_component))
-        """,
-        metadata=("haystack.pipeline.metadata",),
-    ),
-    "Monocle": Keys(
-        content=("entity.",),
-        safe=r"monocle_apptrace\.version | span\.type | scope\.agentic\.session | entity\.\d\.(name|type|to_agent)",
-    ),
-    "Pydantic AI": Keys(
-        safe=r"""
-            (agent|model)_name
-          | pydantic_ai\.(root_conversation_id | tool\.deferral\.name | tool\.retry\.(attempt|max_retries))
-        """
-    ),
-    "smolagents": Keys(safe=r"smolagents\.max_steps"),
-    "Strands": Keys(safe=r"event_loop\.(parent_)?cycle_id | strands\.cancellation\.type"),
-    "Vercel AI": Keys(
-        safe=r"""
-            ai\.(operationId | telemetry\.functionId | toolCall\.(name|id) | model\..* | usage\..*
-              | (response\.)?finishReason)
-        """,
-        metadata=("ai.telemetry.metadata",),
     ),
 }

@@ -61,6 +61,10 @@ DIALECT = Dialect(
     identify=identify,
     content=content,
     control_flow={"HumanFeedbackPending": "paused"},
-    content_keys=("crew_agents", "crew_tasks", "crew_inputs", "flow_inputs", "task_", "kickoff_"),
+    content_keys=("crewai.", "crew_agents", "crew_tasks", "crew_inputs", "flow_inputs", "task_", "kickoff_"),
     safe_name=safe_name,
+    safe_keys=(
+        *("task_id", "task_key", "task_name", "crew_id", "crew_key", "agent_id", "agent_key"),
+        *("flow_id", "flow.node.name", "flow.node.type"),
+    ),
 )

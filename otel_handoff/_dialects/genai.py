@@ -166,5 +166,4 @@ DIALECT = Dialect(
     session_keys=("gen_ai.conversation.id", "traceloop.association.properties.session_id"),
     identify=identify,
     content=with_tool_calls(content),
-    content_keys=("gen_ai.", "traceloop.entity.input", "traceloop.entity.output", "traceloop.prompt", "langfuse."),
 )

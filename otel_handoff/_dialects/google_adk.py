@@ -68,4 +68,5 @@ DIALECT = Dialect(
     content=content,
     control_flow={"NodeInterruptedError": "paused"},
     content_keys=(_OWN,),
+    safe_keys=(_OWN + "event_id", _OWN + "invocation_id", _OWN + "session_id"),
 )

@@ -142,5 +142,11 @@ DIALECT = Dialect(
     content=content,
     repair=repair,
     control_flow={"BreakpointException": "paused", "HITLBreakpointException": "paused"},
-    safe_keys=(_INPUT_SPEC,),
+    content_keys=("haystack.",),
+    safe_keys=(
+        *(_COMPONENT + key for key in ("name", "type", "fully_qualified_type", "visits", "input_spec")),
+        *("haystack.tool.name", "haystack.tool.error", "haystack.agent.step", "haystack.agent.max_steps"),
+        *("haystack.agent.steps_taken", "haystack.pipeline.execution_mode", "haystack.pipeline.max_runs_per_component"),
+    ),
+    metadata_keys=("haystack.pipeline.metadata",),
 )

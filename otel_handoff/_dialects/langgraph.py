@@ -33,6 +33,7 @@ from otel_handoff._span import Attributes, Span
 
 _PROPERTY = "traceloop.association.properties."
 _KEYS = ("langgraph_node", "langgraph_step", "langgraph_checkpoint_ns", "ls_integration", "lc_agent_name", "thread_id")
+_MODEL_KEYS = ("ls_provider", "ls_model_name", "ls_model_type", "ls_temperature", "ls_max_tokens")
 _PROMPT_MESSAGES = ("human", "system", "user", "HumanMessage", "SystemMessage")
 _UNNAMED = "LangGraph"
 _PLUMBING = r"(execute_task )?(Runnable[A-Z]|ChannelWrite|Branch<|\w*(PromptTemplate|Parser|AgentExecutor)(\.|$))"
@@ -306,5 +307,7 @@ DIALECT = Dialect(
         "ParentCommand": "well",
         "GraphBubbleUp": "well",
     },
-    content_keys=("traceloop.association.properties.", "langgraph.command.", "langchain."),
+    content_keys=("langgraph.command.", "langchain."),
+    safe_keys=("langgraph.command.source_node", "langgraph.command.goto_node"),
+    safe_metadata=(*_KEYS, "checkpoint_ns", "session_id", "conversation_id", *_MODEL_KEYS),
 )

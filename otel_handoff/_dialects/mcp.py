@@ -53,5 +53,4 @@ DIALECT = Dialect(
     identify=identify,
     content=content,
     repair=repair,
-    content_keys=("mcp.request.argument", "mcp.request.params", "mcp.response."),
 )

@@ -49,4 +49,8 @@ DIALECT = Dialect(
     markers=("entity.1.type", "monocle_apptrace.version"),
     identify=identify,
     content=content,
+    safe_keys=(
+        *("monocle_apptrace.version", "span.type", "scope.agentic.session"),
+        *("entity.[0-9].name", "entity.[0-9].type", "entity.[0-9].to_agent"),
+    ),
 )

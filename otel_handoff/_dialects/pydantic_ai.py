@@ -57,4 +57,8 @@ DIALECT = Dialect(
         "logfire.",
         "model_request_parameters",
     ),
+    safe_keys=(
+        *("agent_name", "model_name", "pydantic_ai.root_conversation_id", "pydantic_ai.tool.deferral.name"),
+        *("pydantic_ai.tool.retry.attempt", "pydantic_ai.tool.retry.max_retries"),
+    ),
 )

@@ -76,4 +76,5 @@ DIALECT = Dialect(
     content=content,
     repair=repair,
     content_keys=("smolagents.",),
+    safe_keys=("smolagents.max_steps",),
 )

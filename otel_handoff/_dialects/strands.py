@@ -85,4 +85,5 @@ DIALECT = Dialect(
     content=content,
     control_flow={"InterruptException": "paused"},
     content_keys=("system_prompt", "tool.result"),
+    safe_keys=("event_loop.cycle_id", "event_loop.parent_cycle_id", "strands.cancellation.type"),
 )

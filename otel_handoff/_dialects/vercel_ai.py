@@ -129,4 +129,9 @@ DIALECT = Dialect(
     content=content,
     repair=repair,
     content_keys=("ai.",),
+    safe_keys=(
+        *(_OPERATION, "ai.telemetry.functionId", "ai.toolCall.name", "ai.toolCall.id", "ai.model.*", "ai.usage.*"),
+        *("ai.finishReason", "ai.response.finishReason"),
+    ),
+    metadata_keys=("ai.telemetry.metadata",),
 )

@@ -58,3 +58,13 @@ def test_a_span_of_unknown_scope_is_offered_only_to_dialects_that_it_points_to(m
     asked.clear()
     judged(agent("writer", 1, 2))
     assert len(asked) <= 2
+
+
+def test_a_framework_is_named_only_in_its_own_dialect():
+    names = re.compile(
+        "langgraph|crewai|autogen|agno|strands|pydantic.ai|smolagents|haystack|vercel|dspy", re.IGNORECASE
+    )
+    shared = ["base", "content", "content_keys", "endings", "genai", "openinference", "registry", "structure", "tags"]
+    files = [*(PACKAGE / f"{name}.py" for name in shared), *PACKAGE.parent.glob("_engine/*.py")]
+    files += PACKAGE.parent.glob("_pipeline/*.py")
+    assert [(path.name, found) for path in files for found in names.findall(path.read_text())] == []
