@@ -210,6 +210,7 @@ def _never_ran(
     if not missing or sign_in(node.record, "step_limit"):
         return
     problem = _problem(Sign(RULE, "never ran", (missing[0],)), node, call, "absorbed" if following else "unresolved")
+    problem.time = node.end if following is None else following.start
     if any(ran.values()):  # Its neighbour has a span, so this one would have one too.
         if following is None or answered_in(following):
             yield problem

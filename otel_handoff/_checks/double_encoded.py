@@ -7,6 +7,7 @@ from otel_handoff._checks.check import Check, Tools
 from otel_handoff._checks.model_turns import new_results
 from otel_handoff._conversation import Conversation
 from otel_handoff._dialects.base import Content
+from otel_handoff._engine.blame import run_input
 from otel_handoff._engine.problems import Evidence, Problem
 from otel_handoff._engine.records import Record, Side, Sign
 from otel_handoff._payloads import parse_json, survey
@@ -63,8 +64,9 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
         for sign in record.signs
         if sign.rule == RULE
     ]
-    outermost = (tree.root.record, *tree.containers[:2], *(node.record for node in tree.steps[:1]))
-    given = next((record.signs for record in outermost if record.has_input), ())
+    if not sightings:
+        return
+    given = run_input(tree, tree.root).signs
     shown = {key for sign in given if sign.rule == RULE and sign.kind == "input" for key in sign.values}
     sure = {key for _, _, sign, _ in sightings if sign.kind != "perhaps" for key in sign.values}
     reported: set[str] = set()

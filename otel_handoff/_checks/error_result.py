@@ -53,7 +53,7 @@ _WRAPPERS = ("result", "output", "content", "response")
 def is_error(value: Any, depth: int = 0) -> bool:
     """Whether a result has one of the few forms that are an error wherever they stand."""
     if isinstance(value, str):
-        if value.startswith("{"):
+        if value.startswith(("{", '[{"')):
             return depth < 3 and len(value) <= MAX_LENGTH and is_error(_parsed(value), depth + 1)
         return _ERROR_TEXT.match(value) is not None and not _A_PERSONS_NO.search(value, 0, 200)
     if isinstance(value, list):  # One block of text, as MCP gives.

@@ -10,8 +10,10 @@ from itertools import islice
 from typing import Any
 
 from otel_handoff._checks.check import Check, Tools
+from otel_handoff._checks.model_turns import sign_in
 from otel_handoff._conversation import Conversation, is_message, read_message
 from otel_handoff._dialects.base import Content
+from otel_handoff._engine.blame import run_input
 from otel_handoff._engine.problems import Evidence, Problem
 from otel_handoff._engine.records import Record, Side, Sign
 from otel_handoff._engine.steps import StepNode
@@ -98,6 +100,7 @@ def of_call(call: Conversation, record: Record, tools: Tools) -> Iterator[Sign]:
         yield from _sign("instructions", _in_sentences(call.instructions), tools)
     said = [message.text for message in latest if message.role == "user" and "{" in message.text]
     if said:
+        yield from _sign("given", (each for text in said for each in _PLACEHOLDER.findall(text)[:MAX_FOUND]), tools)
         yield from _sign("prompt", (each for text in said for each in _in_sentences(text)), tools)
     reply = call.reply
     if reply is not None and not reply.calls and (found := _in_sentences(reply.text)):
@@ -132,11 +135,9 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
     tree, sightings = evidence.tree, _sightings(evidence)
     if not sightings or any(sign.kind == "wanted" for _, _, sign, _, _ in sightings):
         return
-    outermost = (tree.root.record, *tree.containers[:2], *(node.record for node in tree.steps[:1]))
-    given = next((record for record in outermost if record.has_input), None)
     exempt = {key for _, _, sign, _, _ in sightings if sign.kind == "fetched" for key in sign.values}
-    if given is not None:
-        exempt.update(key for s in given.signs if s.rule == RULE and s.kind == "given" for key in s.values)
+    if given := sign_in(run_input(tree, tree.root), RULE, "given"):
+        exempt.update(given.values)
     last = max(tree.root.steps, key=lambda node: node.end, default=tree.root)
     final = {key for _, _, sign, node, _ in sightings if node is last and sign.kind == "answer" for key in sign.values}
     shown: dict[bool, set[str]] = {True: set(), False: set()}

@@ -25,7 +25,7 @@ _WRAPPER = re.compile(
     re.IGNORECASE,
 )
 _TAGGED = re.compile(rf"""<(?:function=|invoke name="|function name="|tool name="){_NAME}"?>.*>""", re.DOTALL)
-_CODE = re.compile(rf"(?:print\(|\[)?{_NAME}(?:\s?\(.*\)\]?;?|\s?\{{.*\}}|)", re.DOTALL)
+_CODE = re.compile(rf"(?:print\(|\[)?{_NAME}(?:\(.*\)\]?;?|\s?\{{.*\}}|)", re.DOTALL)
 _REACT = re.compile(
     rf"(?:Thought:[^\n]*+\n+)?Action: *{_NAME}\s*\nAction Input:(?!.*(?:Final Answer|Observation):).*", re.DOTALL
 )
@@ -44,7 +44,8 @@ def _called_in(value: Any, depth: int = 0) -> str:
     if len(keys) == 1 and keys <= {"function", "function_call", "tool_call", "tool_calls", "tool_uses"}:
         return _called_in(value[keys.pop()], depth + 1)
     key = next((key for key in _NAME_KEYS if isinstance(value.get(key), str)), "")
-    return str(value[key]).removeprefix("functions.") if key and keys - {key} <= _ARGUMENT_KEYS else ""
+    name, others = str(value.get(key, "")).removeprefix("functions."), keys - {key}
+    return name if others <= _ARGUMENT_KEYS and (others or is_handoff(name)) else ""  # Else it may be a router's choice.
 
 
 def _written_call(answer: Any) -> tuple[str, bool]:

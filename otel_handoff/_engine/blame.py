@@ -87,7 +87,7 @@ def note_garbling(node: StepNode, tree: Tree) -> None:
     """Remembers where each sign of garbling was seen first. What the run itself was given is nobody's fault."""
     for mark, time, rank in _sightings(node):
         if tree.sightings is None or len(tree.sightings) > MAX_OBJECTS:
-            given = _confirmed(_run_input(tree, node).marks, set())
+            given = _confirmed(run_input(tree, node).marks, set())
             tree.sightings = {each.key: (-1, 0, None) for each in given if each.side == "input"}
         known = tree.sightings.get(mark.key)
         if known is None or (time, rank) < known[:2]:
@@ -104,7 +104,8 @@ def garbled_first(node: StepNode, tree: Tree) -> list[GarbleSign]:
     return sorted(found.values(), key=attrgetter("side"))
 
 
-def _run_input(tree: Tree, node: StepNode) -> Record:
+def run_input(tree: Tree, node: StepNode) -> Record:
+    """The record that holds what the run itself was given. `node` stands in if the tree has no step yet."""
     for record in (tree.root.record, *tree.containers[:2]):
         if record.has_input and record.role != "step":
             return record
