@@ -20,7 +20,15 @@ def python_with_peers():
 
 def main():
     pythons = dict.fromkeys(("live.py", "read_chats.py"), python_with_peers())
-    for script in ("live.py", "langgraph_run.py", "live_memory.py", "read.py", "read_chats.py", "serve.py"):
+    for script in (
+        "live.py",
+        "langgraph_run.py",
+        "long_chat.py",
+        "live_memory.py",
+        "read.py",
+        "read_chats.py",
+        "serve.py",
+    ):
         print(f"\n== {script}", flush=True)
         subprocess.run([pythons.get(script, sys.executable), HERE / script], check=True)
 

@@ -13,6 +13,7 @@ class Answer(Struct, gc=False):
     text: str
     calls: tuple[ToolCall, ...] = ()
     """Calls that its last message asks for, and that no later message answers."""
+    is_message: bool = False
     given: Any = None
     """The same step's input, or None."""
 
@@ -37,4 +38,4 @@ def answer_in(value: Any) -> Answer | None:
     if not is_message(last):
         return None
     message = read_message(last)
-    return Answer(message.text, message.calls) if message.role == "assistant" and not message.has_more else None
+    return Answer(message.text, message.calls, True) if message.role == "assistant" and not message.has_more else None

@@ -11,11 +11,11 @@ from itertools import pairwise
 from operator import attrgetter
 from typing import Any
 
-from otel_handoff._checks.answers import answer_in
+from otel_handoff._checks.answers import Answer
 from otel_handoff._checks.check import Check, Tools
 from otel_handoff._checks.loop import Cycle
 from otel_handoff._checks.model_turns import asked_by, callers, sign_in
-from otel_handoff._conversation import Conversation
+from otel_handoff._conversation import Conversation, ToolCall
 from otel_handoff._engine.problems import Evidence, Problem
 from otel_handoff._engine.records import FAILED, Record, Sign
 from otel_handoff._engine.steps import StepNode
@@ -33,24 +33,38 @@ def _sign(kind: str, said: Any, history: int, tools: Tools) -> tuple[Sign, ...]:
     return (Sign(RULE, kind, (digest, str(history))),) if digest else ()
 
 
+def _longest_list(given: Any) -> int:
+    if type(given) is dict:
+        return max([len(item) for item in given.values() if type(item) is list], default=0)
+    return len(given) if type(given) is list else 0
+
+
+def _words(text: str, calls: tuple[ToolCall, ...]) -> str:
+    return text + "".join([f"\0{asked.name}{asked.arguments}" for asked in calls])
+
+
 def of_output(value: Any, given: Any, record: Record, tools: Tools) -> tuple[Sign, ...]:
     """What a step gave, and how long a history it was handed. Decorated code pays for that only if it gives text."""
     if not (record.dialect or type(value) is str) or record.kind == "tool" or record.role != "step":
         return ()
-    lists = given.values() if type(given) is dict else (given,)
-    history = max((len(item) for item in lists if type(item) is list), default=0)
-    if not history:
+    if (type(value) is dict and "messages" in value) or not (history := _longest_list(given)):
         return ()
-    if (answer := answer_in(value)) is not None and type(value) is not str and "messages" in value:
-        value = answer.text + "".join(f"\0{asked.name}{asked.arguments}" for asked in answer.calls)
     return _sign("", value, history, tools)
+
+
+def of_answer(answer: Answer, record: Record, tools: Tools) -> tuple[Sign, ...]:
+    """Of a list of messages only the last one's words are compared, since each has an id of its own."""
+    if not (answer.is_message and record.role == "step" and record.kind != "tool"):
+        return ()
+    history = _longest_list(answer.given)
+    return _sign("", _words(answer.text, answer.calls), history, tools) if history else ()
 
 
 def of_call(call: Conversation, record: Record, tools: Tools) -> tuple[Sign, ...]:
     reply = call.reply
     if reply is None or not call.latest:
         return ()
-    said = reply.text + "".join(f"\0{asked.name}{asked.arguments}" for asked in reply.calls)
+    said = _words(reply.text, reply.calls)
     return _sign("unprompted" if call.latest[-1].role == "assistant" else "", said, len(call.history), tools)
 
 
@@ -175,4 +189,4 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
         yield problem
 
 
-CHECK = Check(rules=(RULE,), output=of_output, call=of_call, run=of_run)
+CHECK = Check(rules=(RULE,), output=of_output, answer=of_answer, call=of_call, run=of_run)

@@ -45,7 +45,7 @@ def _called_in(value: Any, depth: int = 0) -> str:
         return _called_in(value[keys.pop()], depth + 1)
     key = next((key for key in _NAME_KEYS if isinstance(value.get(key), str)), "")
     name, others = str(value.get(key, "")).removeprefix("functions."), keys - {key}
-    return name if others <= _ARGUMENT_KEYS and (others or is_handoff(name)) else ""  # Else it may be a router's choice.
+    return name if others <= _ARGUMENT_KEYS and (others or is_handoff(name)) else ""  # Else a router's choice.
 
 
 def _written_call(answer: Any) -> tuple[str, bool]:

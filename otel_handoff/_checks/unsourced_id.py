@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from otel_handoff._checks.check import Check, Tools
@@ -99,7 +99,8 @@ def of_call(call: Conversation, record: Record, tools: Tools) -> list[Sign]:
     if reply is None or (reply.has_more and not reply.calls):
         return []
     written = _written_in(reply)
-    for text in call.recorded_prompt() if written else ():
+    recent = (f"{message.text} {[r.value for r in message.results]}" for message in call.latest)
+    for text in chain(recent, call.recorded_prompt()) if written else ():
         if not (written := [each for each in written if each[1][0] not in text]):
             break
     if not written:

@@ -70,6 +70,22 @@ _TEXTS = frozenset({"", "text", "input_text", "output_text"})
 _NESTED_CALLS = ("toolUse", "function_call", "functionCall", "tool_call")
 _NESTED_RESULTS = ("toolResult", "function_response", "functionResponse", "tool_call_result")
 _FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
+_ITEMS = _CALLS | _RESULTS | _THOUGHTS
+_UNREAD_KEYS = ("refusal", "audio", "images", "parsed")
+_ASSISTANTS_KEYS = frozenset(
+    {
+        "tool_calls",
+        "toolCalls",
+        "invalid_tool_calls",
+        "function_call",
+        "response_metadata",
+        "meta",
+        "raw",
+        "name",
+        "source",
+    }
+    | {*_UNREAD_KEYS, *_FINISH_KEYS}
+)
 _PRINTED_OBJECT = re.compile(r"\w{0,40}(?:Response|Message|Completion|Item)\w{0,40}\(\s{0,9}\w{1,64}=")
 _PRINTED_CALL = re.compile(r"ResponseFunctionToolCall\(arguments='.{0,4000}?', call_id='([^']*)', name='([^']*)'")
 """One instrumentor of the OpenAI Agents SDK records a call as text, the way that Python prints it."""
@@ -144,44 +160,44 @@ def _add_part(message: Message, texts: list[str], part: Any) -> None:
         message.has_more = True
 
 
-def _unwrapped(raw: dict[str, Any]) -> tuple[dict[str, Any], str]:
-    """A message's own fields and its role as written, out of LangChain's two serialised forms too."""
-    if "role" in raw:
-        return raw, _word(raw, "role")
+def _unwrapped(raw: dict[str, Any]) -> tuple[dict[str, Any], str, Role | None]:
+    """A message's own fields, its role as written, and that role in our words. LangChain wraps them in two ways."""
+    fields, written = raw, raw.get("role")
     if "lc" in raw and isinstance(path := raw.get("id"), list) and path:
         fields = _object(raw, "kwargs")
-        return fields, _word(fields, "role") or str(path[-1])
-    return _object(raw, "data") or raw, _word(raw, "type")
+        written = fields.get("role") or path[-1]
+    elif "role" not in raw:
+        fields, written = _object(raw, "data") or raw, raw.get("type")
+    if not isinstance(written, str):
+        return fields, "", None
+    return fields, written, _ROLES.get(written) or _ROLES.get(written.lower().removeprefix("messagerole."))
 
 
 def is_message(raw: Any) -> bool:
     """Whether a value is surely a message, and not some other object."""
     if not isinstance(raw, dict):
         return False
-    fields, role = _unwrapped(raw)
-    if role.lower().removeprefix("messagerole.") in _ROLES:
-        return "role" in raw or "content" in fields
-    return role in _CALLS or role in _RESULTS or role in _THOUGHTS
+    fields, written, role = _unwrapped(raw)
+    return ("role" in raw or "content" in fields) if role else written in _ITEMS
 
 
 def read_message(raw: Any, role: Role = "user") -> Message:
     """A message, which has `role` unless it names its own. Never raises, whatever JSON it is given."""
     if not isinstance(raw, dict):
-        if isinstance(raw, list) and len(raw) == 2 and isinstance(raw[0], str) and raw[0] in _ROLES:
-            raw = {"role": raw[0], "content": raw[1]}  # LangChain's shorthand.
-        else:
-            raw = {"content": raw}
-    fields, written = _unwrapped(raw)
-    message = Message(_ROLES.get(written.lower().removeprefix("messagerole."), role))
-    parts = _first(fields, "parts", "content", "contents", "blocks", "text")
-    if "role" not in raw and (written in _CALLS or written in _THOUGHTS or written.endswith("_call")):
+        is_pair = isinstance(raw, list) and len(raw) == 2 and isinstance(raw[0], str) and raw[0] in _ROLES
+        raw = {"role": raw[0], "content": raw[1]} if is_pair else {"content": raw}  # A pair is LangChain's shorthand.
+    fields, written, named = _unwrapped(raw)
+    message = Message(named or role)
+    parts = _first(fields, "content", "parts", "contents", "blocks", "text")
+    if named is None and (written in _ITEMS or written.endswith("_call")):
         message.role, parts = "assistant", fields  # In OpenAI's Responses API, each is an item beside the messages.
-    elif written in _RESULTS:
-        parts = fields
-    texts: list[str] = []
-    for part in parts if isinstance(parts, list) else (parts,):
-        _add_part(message, texts, part)
-    message.text = "\n".join(filter(None, texts))
+    if isinstance(parts, str):
+        message.text = parts
+    else:
+        texts: list[str] = []
+        for part in parts if isinstance(parts, list) else (parts,):
+            _add_part(message, texts, part)
+        message.text = "\n".join(filter(None, texts))
 
     if message.role == "tool" and not message.results:
         message.text, message.results = "", (_result(fields),)
@@ -193,28 +209,42 @@ def read_message(raw: Any, role: Role = "user") -> Message:
 
 
 def _add_assistants_fields(message: Message, fields: dict[str, Any]) -> None:
-    extra = _object(fields, "additional_kwargs")
-    listed = fields.get("tool_calls") or fields.get("toolCalls") or ()
-    rejected = fields.get("invalid_tool_calls") or ()
-    if not (listed or rejected):
-        listed = extra.get("tool_calls") or [_object(fields, "function_call") or _object(extra, "function_call")]
-    calls = [_call(call) for call in listed if call and isinstance(call, dict)] if isinstance(listed, list) else []
-    if isinstance(rejected, list):
-        calls += [_call({**call, "invalid": True}) for call in rejected if isinstance(call, dict)]
+    if isinstance(extra := fields.get("additional_kwargs"), dict) and any(extra.values()):
+        fields = extra | {key: value for key, value in fields.items() if value}
+    calls: list[ToolCall] = []
+    for key in fields.keys() & _ASSISTANTS_KEYS:
+        if not (value := fields[key]):
+            continue
+        if key in ("tool_calls", "toolCalls") and isinstance(value, list):
+            if value is not (extra.get(key) if isinstance(extra, dict) else None) or not fields.get(
+                "invalid_tool_calls"
+            ):
+                calls[:0] = [_call(call) for call in value if isinstance(call, dict)]
+        elif key == "invalid_tool_calls" and isinstance(value, list):
+            calls += [_call({**call, "invalid": True}) for call in value if isinstance(call, dict)]
+        elif key == "function_call" and isinstance(value, dict):
+            calls += [] if fields.get("tool_calls") else [_call(value)]
+        elif key in _UNREAD_KEYS:
+            message.has_more = True
+        elif key in ("response_metadata", "meta") and isinstance(value, dict):
+            message.finish = message.finish or _finish_in(value)
+        elif key == "raw" and (found := _PRINTED_FINISH.search(str(value))):  # Only smolagents has it there.
+            message.finish = message.finish or found[1]
+        elif key in _FINISH_KEYS and isinstance(value, str):
+            message.finish = value
+        elif key in ("name", "source") and isinstance(value, str) and "call_id" not in fields:
+            message.name = value
     message.calls = tuple(calls) or message.calls  # LangChain keeps a provider's blocks beside its own list.
-    message.name = _word(fields, "name", "source") if "call_id" not in fields else ""
-    message.has_more |= any(fields.get(key) or extra.get(key) for key in ("refusal", "audio", "images", "parsed"))
-    message.finish = _word(fields, *_FINISH_KEYS) or _finish_in(_object(fields, "response_metadata", "meta"))
-    if not message.finish and (found := _PRINTED_FINISH.search(_word(fields, "raw"))):  # Only smolagents has it there.
-        message.finish = found[1]
-    if message.text.startswith("Response") and (printed := _PRINTED_CALL.findall(message.text)):
-        message.text, message.calls = "", tuple(ToolCall(call_id, name) for call_id, name in printed)
-    elif _PRINTED_OBJECT.match(message.text):
-        message.has_more = True
+    if "=" in message.text[:120] and _PRINTED_OBJECT.match(message.text):
+        if printed := _PRINTED_CALL.findall(message.text):
+            message.text, message.calls = "", tuple(ToolCall(call_id, name) for call_id, name in printed)
+        else:
+            message.has_more = True
 
 
 def _finish_in(fields: dict[str, Any]) -> str:
-    return _word(_object(fields, "incomplete_details"), "reason") or _word(fields, *_FINISH_KEYS, "error_code")
+    incomplete = fields.get("incomplete_details")
+    return (isinstance(incomplete, dict) and _word(incomplete, "reason")) or _word(fields, *_FINISH_KEYS, "error_code")
 
 
 def read_reply(raw: Any) -> Message | None:
@@ -223,7 +253,7 @@ def read_reply(raw: Any) -> Message | None:
     Of several choices it is the first. It is None for an object of no known shape.
     """
     finish = ""
-    for _ in range(6):  # A response holds choices, which hold a message.
+    for _ in range(7):  # A response holds choices, which hold a message.
         if isinstance(raw, list) and raw and (isinstance(raw[0], list) or _is_choice(raw[0])):
             raw = raw[0]
         elif isinstance(raw, dict) and not is_message(raw):
@@ -231,8 +261,12 @@ def read_reply(raw: Any) -> Message | None:
             raw = _first(raw, "generations", "choices", "candidates", "replies", "output", "message", "content", "text")
         else:
             break
-    if isinstance(raw, dict) and not is_message(raw):
+    else:
         return None
+    if isinstance(raw, dict):
+        reply = read_message(raw, "assistant")
+        reply.finish = finish or reply.finish
+        return reply if reply.role == "assistant" else None
     if raw is ABSENT or raw is None:
         return Message("assistant", finish=finish) if finish else None
     if isinstance(raw, list) and not any(map(is_message, raw)):

@@ -186,6 +186,11 @@ class Conversation:
         listed = read_tools(settings) if isinstance(settings, str) and '"annotations":{' in settings else ()
         return next((tool.annotations for tool in listed if tool.name == name), None)
 
+    def written_history(self) -> str:
+        """The history as the span spells it, for a quick search."""
+        raw = self._find(_GIVEN)
+        return raw if isinstance(raw, str) else "".join(self.recorded_prompt())
+
     def recorded_prompt(self) -> Iterator[str]:
         """All that it was given as the span spells it, tools included. Searching these is far quicker than parsing."""
         for key, value in self._attributes.items():
@@ -225,11 +230,11 @@ class Conversation:
         value, capture = read_recorded(raw, self._limit, is_json=is_quoted)
         reply = read_reply(value)
         # A whole response has more than the flat attributes: rejected calls, and some ids and arguments.
-        if reply is None or isinstance(value, str) or not (reply.calls or (reply.finish and reply.text)):
+        if reply is None or isinstance(value, str) or not (reply.calls or reply.text):
             flat = self._flat("llm.output_messages", "gen_ai.completion")
             if flat is not None:
                 reply = _joined(list(flat), reply if isinstance(value, dict | list) else None)
-        if reply is not None and read_recorded(reply.text[:20], self._limit)[1] == "redacted":
+        if reply is not None and len(reply.text) < 80 and read_recorded(reply.text, self._limit)[1] == "redacted":
             return None, "redacted"
         return reply, "whole" if reply is not None else "absent" if capture == "whole" else capture
 

@@ -9,7 +9,7 @@ from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Span
 
-_SHORT_HISTORY = 6
+_SHORT_HISTORY = 12
 """Messages. Of a longer history, only those that are new to a model call are read."""
 
 
@@ -49,10 +49,12 @@ def of_conversation(span: Span, record: Record, limit: int) -> Content:
     """The prompt and the reply of a model call, or of an agent whose span records them in the same way."""
     call = Conversation(span, limit)
     said, history = call.reply, call.history
-    # A reply may only repeat what an old message held.
-    reads_all = len(history) <= _SHORT_HISTORY or (said is not None and _may_be_garbled(said.text))
+    # A reply may only repeat what an old message held, and a step's first prompt may hold garbling anywhere.
+    reads_all = (said is not None and _may_be_garbled(said.text)) or (
+        len(call.latest) < len(history) <= _SHORT_HISTORY and _may_be_garbled(call.written_history())
+    )
     texts = _texts(message for message in (history if reads_all else call.latest) if message.role != "system")
     instructions = [call.instructions] if call.instructions else []
-    if texts and not (reads_all or _may_be_garbled(call.instructions)):
+    if texts and not (reads_all or len(history) < 3 or _may_be_garbled(call.instructions)):
         instructions = []
     return Content(_payload(texts or instructions, instructions, limit), _said(said, record, limit), conversation=call)
