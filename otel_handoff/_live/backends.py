@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.export import SpanExporter
 
 from otel_handoff._guard import guarded
 from otel_handoff._live.losses import lose, warn_once
-from otel_handoff._live.metrics import instance_id
+from otel_handoff._live.meter_publishing import instance_id
 from otel_handoff._live.scraping import exposure
 from otel_handoff._live.sdk_internals import is_unset_meter_provider, renews_identity
 from otel_handoff._live.sdk_patches import merge_resource

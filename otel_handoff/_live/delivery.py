@@ -13,10 +13,10 @@ from otel_handoff import _names as names
 from otel_handoff._dialects.content import StripPolicy
 from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.convert import from_sdk
-from otel_handoff._live.directory import TraceDirectory
 from otel_handoff._live.exporter import without_content
 from otel_handoff._live.losses import lose
 from otel_handoff._live.sdk_internals import attributes_of
+from otel_handoff._live.trace_directory import TraceDirectory
 
 MAX_QUEUED_SPANS = 8192
 """For each exporter, unless OTEL_BSP_MAX_QUEUE_SIZE is set."""

@@ -18,14 +18,14 @@ from otel_handoff._dialects.content import StripPolicy
 from otel_handoff._guard import guarded
 from otel_handoff._live import backends, scraping, sdk_patches
 from otel_handoff._live.delivery import Delivery, DirectoryExporter
-from otel_handoff._live.directory import TraceDirectory
 from otel_handoff._live.losses import failed, warn_once
-from otel_handoff._live.metrics import publish
+from otel_handoff._live.meter_publishing import publish
 from otel_handoff._live.processor import HandoffSpanProcessor
 from otel_handoff._live.providers import is_ours
 from otel_handoff._live.sampler import HandoffSampler, chosen_by_environment, drops_spans
 from otel_handoff._live.sdk_internals import EndingProcessor, chain_of_provider, is_unset_meter_provider, processors_in
-from otel_handoff._live.tail import TailBuffer
+from otel_handoff._live.tail_buffer import TailBuffer
+from otel_handoff._live.trace_directory import TraceDirectory
 from otel_handoff._live.waiting import flush_within, within
 from otel_handoff._live.zero_code.gate import close_gate
 from otel_handoff._live.zero_code.vendors import vendor_of

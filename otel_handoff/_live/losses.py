@@ -7,7 +7,7 @@ from otel_handoff import _names as names
 from otel_handoff._engine.counts import finding_count
 from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.counters import CounterStore
-from otel_handoff._live.metrics import store_for
+from otel_handoff._live.meter_publishing import store_for
 
 MAX_LOG_MESSAGES = 100
 

@@ -24,7 +24,7 @@ from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
 from otel_handoff._live.backends import warn_if_counters_go_nowhere
 from otel_handoff._live.counters import CounterStore
 from otel_handoff._live.exporter import strip_as_in
-from otel_handoff._live.metrics import store_for
+from otel_handoff._live.meter_publishing import store_for
 from otel_handoff._live.open_runs import OPEN_SPANS, OpenRun, OpenRuns, Own, inherit, key_of
 from otel_handoff._live.run_closer import RunCloser
 from otel_handoff._live.sdk_internals import EndingProcessor, chain_of_span, ending_hook_works, processors_in, vanished

@@ -12,7 +12,7 @@ from otel_handoff._live.convert import service_of, span_hex
 from otel_handoff._live.losses import failed, lose
 from otel_handoff._live.open_runs import OpenRun
 from otel_handoff._live.tagger import records_still_open
-from otel_handoff._live.tail import TailBuffer
+from otel_handoff._live.tail_buffer import TailBuffer
 from otel_handoff._live.verdict_span import write_verdict
 
 

@@ -18,7 +18,7 @@ from otel_handoff import _names as names
 from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.convert import service_of
 from otel_handoff._live.losses import current_store, failed, lose
-from otel_handoff._live.metrics import GAUGES
+from otel_handoff._live.meter_publishing import GAUGES
 from otel_handoff._live.providers import sdk_provider
 
 COPY_SECONDS = 1.0

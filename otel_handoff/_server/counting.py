@@ -15,7 +15,7 @@ from otel_handoff._config import Config
 from otel_handoff._engine.counts import Labels
 from otel_handoff._live import backends, losses
 from otel_handoff._live.counters import CounterStore
-from otel_handoff._live.metrics import publish
+from otel_handoff._live.meter_publishing import publish
 from otel_handoff._live.waiting import within
 from otel_handoff._server import limits
 

@@ -11,7 +11,7 @@ from otel_handoff._engine.blame import confirm_marks
 from otel_handoff._engine.records import Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._live import losses
-from otel_handoff._live.directory import TraceDirectory
+from otel_handoff._live.trace_directory import TraceDirectory
 from otel_handoff._pipeline.evidence import add_evidence
 from otel_handoff._server import limits
 from otel_handoff._server.counting import Counting

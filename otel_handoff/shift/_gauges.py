@@ -10,7 +10,7 @@ from functools import cache
 from opentelemetry.metrics import Observation
 
 from otel_handoff import _names
-from otel_handoff._live.metrics import publish_gauge
+from otel_handoff._live.meter_publishing import publish_gauge
 from otel_handoff.shift._database import Database
 from otel_handoff.shift._lease import log
 from otel_handoff.shift._note import ItemKind

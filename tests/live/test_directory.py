@@ -7,7 +7,7 @@ import pytest
 import otel_handoff as oh
 from otel_handoff import _names as names
 from otel_handoff._live import losses
-from otel_handoff._live.directory import TraceDirectory
+from otel_handoff._live.trace_directory import TraceDirectory
 from tests.live.production.helpers import run_app
 
 
@@ -50,7 +50,7 @@ def test_the_cap_holds_with_dozens_of_writers(tmp_path, line_bytes):
 
 def test_the_cap_holds_with_dozens_of_forked_writers(tmp_path):
     source = """
-        from otel_handoff._live.directory import TraceDirectory
+        from otel_handoff._live.trace_directory import TraceDirectory
         directory = TraceDirectory("traces", 200_000)
         directory.write(b"parent\\n")
         for _ in range(36):

@@ -18,7 +18,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import otel_handoff as oh
 from otel_handoff import _names as names
-from otel_handoff._live import counters, metrics
+from otel_handoff._live import counters, meter_publishing
 from otel_handoff._live.open_runs import OPEN_SPANS, WHOLE_TRACES
 from tests.live.rig import rules, verdict, wait_until
 
@@ -263,7 +263,7 @@ def test_an_exemplar_is_not_repeated_for_ever_or_taken_from_the_current_span(rig
     with rig.tracer.start_as_current_span("flushing"):
         assert rig.points(names.FAILURES)[0].exemplars
         assert not rig.points(names.RUNS)[0].exemplars
-    monkeypatch.setattr(metrics, "EXEMPLAR_SECONDS", -1)
+    monkeypatch.setattr(meter_publishing, "EXEMPLAR_SECONDS", -1)
     assert not rig.points(names.FAILURES)[0].exemplars
 
 

@@ -16,9 +16,9 @@ from opentelemetry.sdk.trace.export import SpanExporter
 from otel_handoff._guard import guarded
 from otel_handoff._live import providers, sdk_patches, setup
 from otel_handoff._live.delivery import DirectoryExporter
-from otel_handoff._live.directory import TraceDirectory
 from otel_handoff._live.exporter import HandoffSpanExporter
 from otel_handoff._live.losses import failed
+from otel_handoff._live.trace_directory import TraceDirectory
 from otel_handoff._live.zero_code import gate
 from otel_handoff._live.zero_code.switch import switch_on
 
