@@ -63,6 +63,8 @@ PAYLOAD_RESULT: Final = _attribute("handoff.payload.result", "`passed`, `violate
 PAYLOAD_ABSENT: Final = _attribute(
     "handoff.payload.absent", "What a step had no payload for: `input`, `output`, `both`."
 )
+INPUT_SIZE: Final = _attribute("handoff.input.size", "An input's length from 4,096 up, rounded down to a power of two.")
+OUTPUT_SIZE: Final = _attribute("handoff.output.size", "The same for an output; 0 for an empty one.")
 PAYLOAD_MARKS: Final = _attribute("handoff.payload.marks", "The kinds of garbling seen in a payload, never the text.")
 SIGNS: Final = _attribute("handoff.signs", "What the checks saw in a span's content, as kinds, names and digests.")
 SWITCHED_ON: Final = _attribute(

@@ -44,12 +44,13 @@ class Analysis:
         follow_sessions: bool = False,
         progress: Progress | None = None,
         own_process: bool = False,
+        attributes: tuple[str, ...] = (),
     ) -> None:
         """`own_process` says that no app shares this process, so it may be forked."""
         self._own_process = own_process
         self._paths = [os.fsdecode(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         key = os.fsencode(os.environ.get("OTEL_HANDOFF_DIGEST_KEY", "")) or _PROCESS_KEY
-        self._settings = Settings(config, keep_content, follow_sessions, key)
+        self._settings = Settings(config, keep_content, follow_sessions, key, attributes)
         self._progress = progress
         self.read = Read()
         """Complete once the runs have all been taken."""

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 from otel_handoff._analysis.buckets import Packer, bucket_of
+from otel_handoff._analysis.run_attributes import EVERY, AttributePicker
 from otel_handoff._checks.across_runs import link_session, needs_session
 from otel_handoff._config import Config
+from otel_handoff._dialects.endings import MAX_ERROR_TEXT
 from otel_handoff._engine.late_outcomes import is_late, strays
-from otel_handoff._engine.records import Outcome, Record
+from otel_handoff._engine.records import FAILED, Outcome, Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._pipeline import Pipeline
 from otel_handoff._pipeline.left_out import NOTHING, LeftOut, left_out
@@ -32,6 +34,8 @@ class Settings(NamedTuple):
     keep_content: bool
     follow_sessions: bool
     digest_key: bytes
+    attributes: tuple[str, ...] = ()
+    """The keys of those that each run is to have."""
 
 
 class Reduced(NamedTuple):
@@ -77,7 +81,10 @@ class Stages:
     """Each method is one task: plain data in and plain data out, so that it can cross a pipe."""
 
     def __init__(self, settings: Settings) -> None:
-        self._pipeline = Pipeline(settings.config, keep_content=settings.keep_content, digest_key=settings.digest_key)
+        self._keeps_payloads = settings.keep_content
+        self._keeps_messages = settings.keep_content or EVERY in settings.attributes
+        self._picker = AttributePicker(settings.attributes) if settings.attributes else None
+        self._pipeline = Pipeline(settings.config, keep_content=self._keeps_messages, digest_key=settings.digest_key)
         self._follow = settings.follow_sessions
 
     def read(self, blocks: list[Block]) -> Reduced:
@@ -96,6 +103,12 @@ class Stages:
         for span in spans:
             try:
                 record = self._pipeline.reduce(span)
+                if self._picker is not None:
+                    record.attributes = self._picker.pick(span, record)
+                if self._keeps_messages:
+                    record.message = _message_of(record) if record.ending in FAILED else ""
+                    if not self._keeps_payloads:
+                        record.input = record.output = None
             except Exception as error:
                 problems.append(_bug(f"span {span.span_id} of trace {span.trace_id}", error))
                 continue
@@ -162,6 +175,13 @@ class Stages:
             runs.sort(key=lambda run: (run.start, run.run_id))
             link_session(runs, self._pipeline.rules, follow=self._follow)
         return RUNS.pack([run for runs in sessions.values() for run in runs])
+
+
+def _message_of(record: Record) -> str:
+    """An error that only a result shows has that result for its message. A bare type is none."""
+    if record.error_text and record.error_text != record.error_type:
+        return record.error_text
+    return "" if record.output is None else str(record.output)[:MAX_ERROR_TEXT]
 
 
 def _has_no_top(records: list[Record]) -> bool:

@@ -30,6 +30,7 @@ COMMANDS = {
     },
     "Find where it breaks": {
         "matrix": "Show the Transition Failure Matrix and its hotspots.",
+        "explain": "Say what failed in a cell, since when, and for whom.",
         "search": "List runs by pair, state, result, cause or finding.",
         "show": "Show one run as a tree, with its fault marked.",
         "sessions": "List sessions, or show one as a timeline.",

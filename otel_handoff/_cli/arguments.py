@@ -141,7 +141,20 @@ _READING = (
     click.option("--service", metavar="NAME", multiple=True, help="Only this service's runs. A glob; repeatable."),
     click.option("--since", type=Moment(), help="Only runs begun since then: 2h, 2026-03-01, 2026-03-01T14:30Z."),
     click.option("--until", type=Moment(end_of_day=True), help="Only runs begun before then, or on that date."),
+    click.option(
+        "--where",
+        metavar="KEY=VALUE",
+        multiple=True,
+        help="Only runs whose resource, root or steps have this attribute, or `model`. A glob; repeatable.",
+    ),
 )
+
+
+def _condition(text: str) -> tuple[str, str]:
+    key, _, value = (part.strip() for part in text.replace("==", "=", 1).partition("="))
+    if not (key and value) or key.endswith("!"):
+        raise UserError(f"--where takes KEY=VALUE, such as tenant.id=acme, and got {text[:100]!r}.")
+    return key, value
 
 
 def reading(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -158,6 +171,7 @@ def reading(function: Callable[..., Any]) -> Callable[..., Any]:
         service: tuple[str, ...],
         since: int | None,
         until: int | None,
+        where: tuple[str, ...],
         **options: Any,
     ) -> Any:
         if since is not None and until is not None and since >= until:
@@ -172,7 +186,7 @@ def reading(function: Callable[..., Any]) -> Callable[..., Any]:
                 raise UnreadableInput(
                     f"{paths[-1]}: no such file or folder. --{kind} takes no file: to save its output, use > FILE."
                 )
-        filters = Filters(workflow, service, since, until)
+        filters = Filters(workflow, service, since, until, tuple(map(_condition, where)))
         source = Input(paths, config=config, labels=labels, follow_sessions=follow_sessions, filters=filters)
         return function(*args, source=source, **options)
 

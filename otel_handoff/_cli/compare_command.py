@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Iterable
-from operator import attrgetter
 from typing import NamedTuple
 
 import click
@@ -19,16 +18,14 @@ from otel_handoff._reports.comparison import Comparison, print_comparison
 from otel_handoff._reports.matrix import Matrix
 from otel_handoff._reports.phrases import moment
 from otel_handoff._reports.plain import counted
+from otel_handoff._reports.run_filters import values_of
 from otel_handoff._reports.zoom import View
 
 MAX_GROUPS = 1000
 """Distinct values of --by."""
 
-_KEYS = {
-    "service.version": attrgetter("version"),
-    "service.name": attrgetter("service"),
-    WORKFLOW: attrgetter("workflow"),
-}
+_OF_THE_ROOT = ("service.version", "service.name", WORKFLOW)
+"""A run across services has several of these, and counts under its root's. Of any other key, all values count."""
 
 
 class Side(NamedTuple):
@@ -39,7 +36,9 @@ class Side(NamedTuple):
 @click.command()
 @reading
 @viewing
-@click.option("--by", type=click.Choice(list(_KEYS)), help="Split one input by this, and compare its last two values.")
+@click.option(
+    "--by", metavar="KEY", help="Split one input by this attribute, or `model`, and compare its last two values."
+)
 @click.option("--before", metavar="VALUE", help="With --by: the value to compare against.")
 @click.option("--after", metavar="VALUE", help="With --by: the value to judge.")
 @click.option("--at", type=Moment(), help="Split one input at the time of the deploy: 2h, 2026-03-01T14:30Z.")
@@ -68,7 +67,7 @@ def command(
     if by or at is not None:
         if not source.has_traces:
             raise UserError("A comparison needs traces: labels alone do not say how many runs went well.")
-        runs = checking_inside(source.runs(), view, source)
+        runs = checking_inside(source.runs(attributes=(by,) if by else ()), view, source)
         if at is None:
             old, new = _split_by(runs, by or "", before, after, source, view)
         else:
@@ -123,7 +122,8 @@ def _split_by(
     groups: dict[str, Matrix] = {}
     without = 0
     for run in runs:
-        value = _KEYS[key](run)
+        values = values_of(run, key)
+        value = values[0] if values and key in _OF_THE_ROOT else " + ".join(values)
         if not value:
             without += 1
         elif not (before and after) or value in (before, after):

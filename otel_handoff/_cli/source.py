@@ -12,7 +12,7 @@ from otel_handoff._demo import files as demo_files
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UnknownFormat, UnreadableInput, UserError
 from otel_handoff._reports.plain import counted
-from otel_handoff._reports.run_filters import Filters
+from otel_handoff._reports.run_filters import Filters, values_of
 
 if TYPE_CHECKING:
     from otel_handoff._analysis import Read
@@ -74,8 +74,10 @@ class Input:
     def has_traces(self) -> bool:
         return bool(self.paths)
 
-    def runs(self, keep_content: bool = False, paths: Sequence[str | Path] | None = None) -> Iterator[Run]:
-        """Streams the runs, in no set order, with labels and filters applied."""
+    def runs(
+        self, keep_content: bool = False, paths: Sequence[str | Path] | None = None, attributes: tuple[str, ...] = ()
+    ) -> Iterator[Run]:
+        """Streams the runs, in no set order, with labels and filters applied. Each has the `attributes` asked for."""
         if paths is None and not self.has_traces:
             return self._runs_from_labels()
         if paths is None and not self.given_paths and not DEFAULT_DIRECTORY.exists():
@@ -83,7 +85,8 @@ class Input:
                 f"{DEFAULT_DIRECTORY}/ does not exist here. Name a trace file or folder, "
                 "or record some traces with 'otel-handoff demo' or 'otel-handoff run'."
             )
-        runs = self._runs_from_traces(self.paths if paths is None else [str(path) for path in paths], keep_content)
+        files = self.paths if paths is None else [str(path) for path in paths]
+        runs = self._runs_from_traces(files, keep_content, (*attributes, *self.filters.keys))
         if self.labels:
             from otel_handoff._labels.apply import apply_labels
 
@@ -122,7 +125,7 @@ class Input:
             raise UserError(f"{options[0]} needs traces: labels alone have no workflow, service or time.")
         return iter(runs_from_labels(self.labels, warn))
 
-    def _runs_from_traces(self, paths: list[str], keep_content: bool) -> Iterator[Run]:
+    def _runs_from_traces(self, paths: list[str], keep_content: bool, attributes: tuple[str, ...]) -> Iterator[Run]:
         from otel_handoff._analysis import Analysis
 
         total = demos = 0
@@ -134,6 +137,7 @@ class Input:
                 follow_sessions=self.follow_sessions,
                 progress=progress,
                 own_process=True,
+                attributes=attributes,
             )
             for run in analysis:
                 total += 1
@@ -149,12 +153,15 @@ class Input:
         total = kept = 0
         workflows: set[str] = set()
         services: set[str] = set()
+        values: dict[str, set[str]] = {key: set() for key in self.filters.keys}
         for run in runs:
             total += 1
             if self.filters.keep(run):
                 kept += 1
                 yield run
             elif not kept:
+                for key, seen in values.items():
+                    seen.update(values_of(run, key)[: max(MAX_NAMES_SHOWN - len(seen), 0)])
                 for names, name in ((workflows, run.workflow), (services, run.service)):
                     if name and len(names) < MAX_NAMES_SHOWN:
                         names.add(name)
@@ -164,6 +171,9 @@ class Input:
                 message += f" Workflows include: {', '.join(sorted(workflows))}."
             if self.filters.services and services:
                 message += f" Services include: {', '.join(sorted(services))}."
+            for key, seen in values.items():
+                absent = f" No run has {key}; if it is stripped, name it in keep_attributes."
+                message += f" Values of {key} include: {', '.join(sorted(seen))}." if seen else absent
             warn(message)
 
 

@@ -9,6 +9,7 @@ from otel_handoff import _names as names
 from otel_handoff._dialects.base import number, text
 from otel_handoff._engine.faults import is_type_name
 from otel_handoff._engine.records import (
+    EMPTY,
     FAILED,
     Attempt,
     Basis,
@@ -175,6 +176,9 @@ def _read_checks(span: Span, record: Record) -> None:
     absent = attributes.get(names.PAYLOAD_ABSENT)
     record.has_input, record.has_output = absent not in ("input", "both"), absent not in ("output", "both")
     record.checked = attributes[names.PAYLOAD_RESULT] != "unchecked"
+    record.input_size = number(attributes, names.INPUT_SIZE)
+    is_empty = attributes.get(names.OUTPUT_SIZE) in (0, "0")
+    record.output_size = EMPTY if is_empty else number(attributes, names.OUTPUT_SIZE)
     for mark in _strings(attributes.get(names.PAYLOAD_MARKS)):
         side, _, key = mark.partition(" ")
         record.marks += (GarbleSign(_side(side), key),)
@@ -252,6 +256,10 @@ def write_evidence(record: Record, attributes: dict[str, Any], events: list[TagE
     attributes[names.PAYLOAD_RESULT] = "violated" if record.violations else "passed" if record.checked else "unchecked"
     if not (record.has_input and record.has_output):
         attributes[names.PAYLOAD_ABSENT] = "output" if record.has_input else "input" if record.has_output else "both"
+    if record.input_size:
+        attributes[names.INPUT_SIZE] = record.input_size
+    if record.output_size:
+        attributes[names.OUTPUT_SIZE] = max(record.output_size, 0)
     if record.marks:
         attributes[names.PAYLOAD_MARKS] = [f"{mark.side} {mark.key}" for mark in record.marks]
     for violation in record.violations:

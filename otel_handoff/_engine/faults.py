@@ -56,7 +56,7 @@ def _of_error(error: Error, tree: Tree) -> Fault:
     cause: Cause = "timeout" if error.ending == "timeout" else "error"
     fault = _at(node, cause, error.time, error.resolution, tree)
     fault.error_type = record.error_type if is_type_name(record.error_type) else cause
-    fault.rule, fault.span_id = error.rule, record.span_id
+    fault.rule, fault.span_id, fault.message = error.rule, record.span_id, record.message
     what = ("timed out" if cause == "timeout" else "failed") + (f" ({record.error_type})" if record.error_type else "")
     if record.role == "model":
         fault.origin = "model"

@@ -18,6 +18,9 @@ CheckResult = Literal["passed", "violated", "unchecked"]
 OnViolation = Literal["fault", "warn", "raise"]
 OutcomeResult = Literal["passed", "failed", "unknown", "skipped"]
 
+EMPTY = -1
+"""In place of a payload's size: it is null, or an empty text, list or object."""
+
 FAILED: frozenset[Ending] = frozenset({"error", "timeout"})
 
 
@@ -175,6 +178,9 @@ class Record(Struct, omit_defaults=True, gc=False):
     signs: tuple[Sign, ...] = ()
     objects: tuple[int, ...] = ()
     """Fingerprints of the objects in its payloads."""
+    input_size: int = 0
+    output_size: int = 0
+    """The length of its text, rounded down to a power of two from 4,096 up; else 0, or `EMPTY`."""
     input: Any = None
     output: Any = None
     """Payloads, only where a command asked to keep them."""
@@ -182,6 +188,10 @@ class Record(Struct, omit_defaults=True, gc=False):
     outcomes: tuple[Outcome, ...] = ()
     findings: tuple[Finding, ...] = ()
     """Findings that the span's author reported and that the engine cannot work out, such as a desk's."""
+    attributes: tuple[tuple[str, str], ...] = ()
+    """Keys and values, only those that a command asked for."""
+    message: str = ""
+    """Its error's message, only where a command asked for content."""
     tokens: int = 0
     dialect: str = ""
     """Empty for the package's own spans."""

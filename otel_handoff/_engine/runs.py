@@ -54,6 +54,11 @@ class Step(Struct, array_like=True, gc=False):
     """Payloads, only where a command asked to keep them."""
     derived: bool = False
     """It has no span of its own, and is known from a model's messages."""
+    message: str = ""
+    """Its error's message, only where a command asked for content."""
+    input_size: int = 0
+    output_size: int = 0
+    """As on a record."""
 
 
 class Transition(Struct, array_like=True, gc=False):
@@ -89,6 +94,8 @@ class Fault(Struct, array_like=True, gc=False):
     reason: str = ""
     """Why `source` is the last success, as a clause."""
     failure_mode: str = ""
+    message: str = ""
+    """The error's message, only where a command asked for content."""
 
 
 class Run(Struct, kw_only=True, gc=False):
@@ -123,6 +130,8 @@ class Run(Struct, kw_only=True, gc=False):
     """How that span ended; `open` if it never did, or is missing."""
     unfinished: tuple[Result, str] | None = None
     """If it is paused, cancelled or incomplete: that result and its reason, which stand unless it also failed."""
+    attributes: dict[str, dict[str, int]] = {}
+    """Those that a command asked for: each key's values, and when a span first had each."""
     resumed: bool = False
     counted: bool = False
     """A processor in the app has counted this run, or a part of it."""

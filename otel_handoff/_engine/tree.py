@@ -184,6 +184,9 @@ def merge(node: StepNode, inner: Record) -> None:
         input=inner.input if outer.input is None else outer.input,
         output=inner.output if outer.output is None else outer.output,
         tokens=outer.tokens or inner.tokens,
+        message=inner.message or outer.message,
+        input_size=inner.input_size or outer.input_size,
+        output_size=inner.output_size or outer.output_size,
     )
     if inner.after and inner.basis == "declared" and inner.after != node.state and not outer.after:
         merged.after, merged.after_span_id, merged.basis = inner.after, inner.after_span_id, inner.basis
@@ -208,6 +211,7 @@ def end_with_last_turn(node: StepNode) -> None:
         node.record = structs.replace(
             node.record, error_type=turn.error_type, error_text=turn.error_text, error_digests=turn.error_digests
         )
+        node.record.message = turn.message
 
 
 def release(tree: Tree) -> None:

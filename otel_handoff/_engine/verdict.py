@@ -113,6 +113,9 @@ def _describe(run_id: str, tree: Tree) -> tuple[Run, bool, bool]:
             run.resumed = True
         if record.counted:
             run.counted = True
+        for key, value in record.attributes:
+            values = run.attributes.setdefault(key, {})
+            values[value] = min(record.start, values.get(value, record.start))
         tagged = tagged or record.workflow
     named = next((container.name for container in tree.containers if container.name), "") if tree.containers else ""
     run.workflow = (top.name if top.role == "run" else "") or named or tagged or top.service or UNKNOWN
@@ -169,6 +172,9 @@ def _step(node: StepNode, problems: Sequence[Problem]) -> Step:
         record.input,
         record.output,
         record.derived,
+        record.message,
+        record.input_size,
+        record.output_size,
     )
 
 

@@ -24,7 +24,8 @@ class Scan(Struct, frozen=True, gc=False):
 
 
 _MAX_VALUES: Final = min(MAX_OBJECTS, 2 * MAX_DEPTH)
-_MAX_TEXT: Final = 32_768
+LARGE: Final = 4096
+"""From this length of text on, a payload is surveyed, and its size is noted."""
 _CLEAN: Final = Scan()
 _UNSEEN: Final = Scan(complete=False)
 
@@ -35,14 +36,14 @@ def glance(value: Any, max_bytes: int, by_name: bool) -> tuple[int, ...] | None:
     Most payloads are small, plain JSON with ordinary text. This settles those at half the cost of a scan.
     """
     if type(value) is str:
-        return None if len(value) > max_bytes or may_hold_objects(value) else ()
+        return None if len(value) >= LARGE or len(value) > max_bytes or may_hold_objects(value) else ()
     texts: list[str] = [*value] if by_name else []
     values = [*value.values()] if by_name else [value]
     dicts = []
     try:
         for item in values:
             if (kind := type(item)) is str:
-                if len(item) > _MAX_TEXT:
+                if len(item) > LARGE:
                     return None
                 texts.append(item)
             elif kind is dict:
@@ -59,7 +60,7 @@ def glance(value: Any, max_bytes: int, by_name: bool) -> tuple[int, ...] | None:
             elif kind not in ATOMS:
                 return None
         text = "".join(texts)
-        if len(text) + VALUE_BYTES * len(values) > max_bytes or len(text) > _MAX_TEXT or may_hold_objects(text):
+        if len(text) + VALUE_BYTES * len(values) > max_bytes or len(text) >= LARGE or may_hold_objects(text):
             return None
         objects: tuple[int, ...] = ()
         for fields in dicts:

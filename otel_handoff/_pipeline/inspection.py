@@ -16,7 +16,7 @@ from otel_handoff._checks.check import Tools
 from otel_handoff._config import Config, split_pair
 from otel_handoff._conversation import Conversation
 from otel_handoff._dialects.base import Content, Payload, field, holds_redaction
-from otel_handoff._engine.records import Attempt, OnViolation, Record, Rules, Side, Violation
+from otel_handoff._engine.records import EMPTY, Attempt, OnViolation, Record, Rules, Side, Violation
 from otel_handoff._payloads import (
     ABSENT,
     Checked,
@@ -28,6 +28,7 @@ from otel_handoff._payloads import (
     scan,
     survey,
 )
+from otel_handoff._payloads.scanning import LARGE
 from otel_handoff._span import Span
 
 _KEY_ARGUMENTS = ("idempotency_key", "idempotencyKey")
@@ -118,6 +119,7 @@ class Inspector:
             by_name = record.kind == "tool" if foreign else payload.by_name
             found = scan(written, "input", foreign=foreign, by_name=by_name, max_bytes=limit)
             record.marks, record.objects, value = found.marks, found.objects, seen.value
+            record.input_size = _size(len(seen.text), seen.cut, limit)
             record.checked &= found.complete
             if foreign and isinstance(value, str) and value.startswith(_REPR_OPENINGS):
                 record.marks += tuple(mark for mark in scan(value, "input").marks if mark.object)
@@ -139,9 +141,9 @@ class Inspector:
             found = scan(seen, "output", foreign=foreign, max_bytes=limit)
             marks, objects, value = found.marks, found.objects, value if foreign else seen.value
             record.checked &= found.complete
-            if taken is not None and any(
-                mark.object for mark in marks
-            ):  # A repr that it only passed on is not its own.
+            record.output_size = _size(len(seen.text), seen.cut, limit)
+            # A repr that it only passed on is not its own.
+            if taken is not None and any(mark.object for mark in marks):
                 handed = set(survey(taken.value if taken.text is ABSENT else taken.text, limit).texts)
                 own = scan([text for text in seen.texts if text not in handed], "output", foreign=foreign).marks
                 marks = tuple(mark for mark in marks if not mark.object or mark in own)
@@ -154,6 +156,8 @@ class Inspector:
         record.objects += objects
         if record.role == "model":
             return value
+        if not value and value != 0:
+            record.output_size = EMPTY
         for check in self._output_checks:
             if signs := check(value, given, record, self._tools):
                 record.signs += tuple(signs)
@@ -215,6 +219,12 @@ class Inspector:
         if not attempt.idempotency_key and isinstance(key := arguments[name], str | int) and key != "":
             record.attempt = structs.replace(attempt, idempotency_key=f"digest:{self._digester.of_text(str(key))}")
         return {**arguments, name: None}
+
+
+def _size(length: int, cut: bool, limit: int) -> int:
+    """Rounded, since it is exported. What was cut is taken to be as large as the limit."""
+    length = max(length, limit) if cut else length
+    return 1 << length.bit_length() - 1 if length >= LARGE else 0
 
 
 class _Written(NamedTuple):

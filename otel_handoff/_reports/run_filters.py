@@ -8,6 +8,7 @@ from datetime import date, datetime, timedelta
 from fnmatch import fnmatchcase
 
 from otel_handoff._engine.runs import Run
+from otel_handoff._names import SESSION_ID, WORKFLOW
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _AGE = re.compile(
@@ -18,6 +19,17 @@ _AGE = re.compile(
 def named(name: str | None, patterns: Iterable[str]) -> bool:
     """Whether `name` is one of `patterns`, taken literally or as globs."""
     return name is not None and any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def values_of(run: Run, key: str) -> list[str]:
+    """An attribute's values in a run that was read with that key. A few keys are known even where no span has them."""
+    known = {
+        "service.name": run.service,
+        "service.version": run.version,
+        WORKFLOW: run.workflow,
+        SESSION_ID: run.session,
+    }
+    return [value for value in dict.fromkeys([known.get(key), *sorted(run.attributes.get(key, ()))]) if value]
 
 
 def moment_of(text: str, *, end_of_day: bool = False) -> int:
@@ -48,6 +60,12 @@ class Filters:
     services: tuple[str, ...] = ()
     since: int | None = None
     until: int | None = None
+    where: tuple[tuple[str, str], ...] = ()
+    """Keys and values. A run must have each key, with any of the values that are given for it."""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(key for key, _ in self.where))
 
     def given(self) -> list[str]:
         """The options in use."""
@@ -56,11 +74,21 @@ class Filters:
             "--service": self.services,
             "--since": self.since,
             "--until": self.until,
+            "--where": self.where,
         }
         return [option for option, value in values.items() if value not in (None, ())]
 
     def keep(self, run: Run) -> bool:
-        return self.keep_names(run.workflow, run.service) and self.keep_time(run.start)
+        return (
+            self.keep_names(run.workflow, run.service)
+            and self.keep_time(run.start)
+            and all(self._has(run, key) for key in self.keys)
+        )
+
+    def _has(self, run: Run, key: str) -> bool:
+        wanted = [value for name, value in self.where if name == key]
+        wanted += [value.lower() for value in wanted if value.lower() in ("true", "false")]
+        return any(named(value, wanted) for value in values_of(run, key))
 
     def keep_names(self, workflow: str, service: str) -> bool:
         return (not self.workflows or named(workflow, self.workflows)) and (

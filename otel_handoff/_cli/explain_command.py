@@ -1,0 +1,56 @@
+"""`otel-handoff explain`."""
+
+import click
+from rich.padding import Padding
+from rich.text import Text
+
+from otel_handoff._analysis.run_attributes import EVERY
+from otel_handoff._cli.arguments import json_option, reading, suggestion
+from otel_handoff._cli.output import print_json, stdout
+from otel_handoff._cli.source import Input
+from otel_handoff._config import split_pair
+from otel_handoff._errors import UnreadableInput, UserError
+from otel_handoff._reports.cell_samples import CellSamples
+from otel_handoff._reports.explanation import explain, hottest
+from otel_handoff._reports.explanation_text import headline, sections
+from otel_handoff._reports.plain import counted, plain
+
+
+@click.command()
+@reading
+@click.option("--pair", metavar="'FROM -> TO'", help="The cell to explain. Default: the one with the most failures.")
+@json_option
+def command(source: Input, pair: str | None, as_json: bool) -> None:
+    """Says of one cell what failed, since when, and what its failing runs share.
+
+    The failing runs are held against those that took the same transition and passed. What it finds is association.
+    """
+    try:
+        wanted = split_pair(pair) if pair is not None else None
+    except ValueError as error:
+        raise UserError(f"--pair: {error}, in quotes.") from None
+    if not source.has_traces:
+        raise UserError("An explanation needs traces: labels alone do not say which runs went well.")
+    samples = CellSamples()
+    for run in source.runs(attributes=(EVERY,)):
+        samples.add(run)
+    if not samples.runs:
+        raise UnreadableInput("Nothing to explain: there are no runs.")
+    if wanted is not None and wanted not in samples.cells:
+        known = (" -> ".join(each) for each, cell in samples.cells.items() if cell.failing.count)
+        raise UserError(f"No run took {' -> '.join(wanted)}.{suggestion(' -> '.join(wanted), known)}")
+
+    cell = wanted or hottest(samples)
+    found = explain(samples, cell or ("", ""))
+    console = stdout()
+    if as_json:
+        print_json(found.to_json() | ({} if cell else {"from": None, "to": None}))
+    elif cell is None:
+        console.print(f"Nothing stands out: none of {counted(samples.runs, 'run')} failed.")
+        console.print("'otel-handoff matrix' shows the faults that runs recovered from, and their findings.")
+    else:
+        console.print(Text(plain(headline(found)), "bold"))
+        for heading, lines in sections(found):
+            console.print(Text(f"\n{heading}", "bold"))
+            for line in lines:
+                console.print(Padding.indent(Text(plain(line)), 2))
