@@ -12,7 +12,7 @@ from otel_handoff._config import ConfigSource, load_config
 from otel_handoff._engine.runs import Run
 from otel_handoff._live import losses, providers, sdk_patches, setup
 from otel_handoff._live.processor import HandoffSpanProcessor
-from otel_handoff._live.zero_code.switch import switch_on
+from otel_handoff._live.zero_code.framework_switch import switch_on
 
 __all__ = ["Captured", "capture"]
 

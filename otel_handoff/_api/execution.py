@@ -27,7 +27,7 @@ from otel_handoff._live.losses import failed
 from otel_handoff._live.open_runs import OPEN_SPANS, RUN_KEY, Key, OpenSpan, key_of
 from otel_handoff._live.processor import newest_processor
 from otel_handoff._live.sdk_patches import set_trusted
-from otel_handoff._live.zero_code.parents import beneath_framework
+from otel_handoff._live.zero_code.framework_parents import beneath_framework
 from otel_handoff._payloads import ABSENT, Checked, Contract, survey
 from otel_handoff._payloads.models import identity_of
 from otel_handoff._pipeline import Pipeline

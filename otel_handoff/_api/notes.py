@@ -16,7 +16,7 @@ from otel_handoff._guard import guarded
 from otel_handoff._live.losses import failed
 from otel_handoff._live.open_runs import RUN_KEY, open_span_of, top_of_open_run
 from otel_handoff._live.tagger import run_id_of
-from otel_handoff._live.zero_code.parents import beneath_framework
+from otel_handoff._live.zero_code.framework_parents import beneath_framework
 from otel_handoff._payloads import ABSENT
 
 

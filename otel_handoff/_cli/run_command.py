@@ -19,7 +19,7 @@ from otel_handoff._cli.source import DEFAULT_DIRECTORY, Input
 from otel_handoff._config import Config, environment, load_config
 from otel_handoff._config.loading import DEFAULT_FILE
 from otel_handoff._errors import UserError
-from otel_handoff._live.zero_code import recording
+from otel_handoff._live.zero_code import run_recorder
 from otel_handoff._reports.plain import plain
 
 NOT_EXECUTABLE = 126
@@ -71,8 +71,8 @@ def command(program: tuple[str, ...], config: str | None, directory: Path, conte
 
 
 def _environment(request: dict[str, object], config: str | None) -> dict[str, str]:
-    path = os.pathsep.join(filter(None, (recording.SITE, os.environ.get("PYTHONPATH"))))
-    variables = {**os.environ, "PYTHONPATH": path, recording.REQUEST: json.dumps(request)}
+    path = os.pathsep.join(filter(None, (run_recorder.SITE, os.environ.get("PYTHONPATH"))))
+    variables = {**os.environ, "PYTHONPATH": path, run_recorder.REQUEST: json.dumps(request)}
     named = config or os.environ.get(environment.CONFIG, "").strip()
     if named or os.path.exists(DEFAULT_FILE):  # The program may change its folder.
         variables[environment.CONFIG] = os.path.abspath(os.path.expanduser(named or DEFAULT_FILE))

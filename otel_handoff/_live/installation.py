@@ -27,7 +27,7 @@ from otel_handoff._live.sdk_internals import EndingProcessor, chain_of_provider,
 from otel_handoff._live.tail_buffer import TailBuffer
 from otel_handoff._live.trace_directory import TraceDirectory
 from otel_handoff._live.waiting import flush_within, within
-from otel_handoff._live.zero_code.gate import close_gate
+from otel_handoff._live.zero_code.span_gate import close_gate
 from otel_handoff._live.zero_code.vendors import vendor_of
 
 if TYPE_CHECKING:

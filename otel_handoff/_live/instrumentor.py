@@ -11,8 +11,8 @@ from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 from otel_handoff._guard import guarded
 from otel_handoff._live import setup
 from otel_handoff._live.losses import failed
-from otel_handoff._live.zero_code import recording
-from otel_handoff._live.zero_code.switch import switch_on
+from otel_handoff._live.zero_code import run_recorder
+from otel_handoff._live.zero_code.framework_switch import switch_on
 
 
 class HandoffInstrumentor(BaseInstrumentor):
@@ -24,7 +24,7 @@ class HandoffInstrumentor(BaseInstrumentor):
     def _instrument(self, **kwargs: Any) -> None:
         try:  # An exception here would keep the remaining instrumentors from loading.
             # `opentelemetry-instrument` hides the sitecustomize of an `otel-handoff run` around it.
-            recording.start()
+            run_recorder.start()
             setup.attach_everywhere(stand_in=True)
             if (installation := setup.installed()) is not None:
                 installation.undo.callback(switch_on(instrumentors=False))

@@ -15,7 +15,7 @@ from otel_handoff._live.losses import failed, lose
 from otel_handoff._live.open_runs import CALLER_KEY, open_span_of
 from otel_handoff._live.sdk_internals import attributes_of
 from otel_handoff._live.tagger import calling_state
-from otel_handoff._live.zero_code.parents import beneath_framework, name_open_call
+from otel_handoff._live.zero_code.framework_parents import beneath_framework, name_open_call
 
 HEADER = "handoff-from"
 MAX_CALLER_LENGTH = 128

@@ -60,13 +60,13 @@ def instrument(
             warn_if_sampled(provider)
             if providers.is_unset(trace.get_tracer_provider()) and provider not in providers.stand_ins:
                 installation.undo.callback(providers.stand_in(provider))
-            from otel_handoff._live.zero_code import switch, vendors
+            from otel_handoff._live.zero_code import framework_switch, vendors
 
             if tracer_provider is None:
                 _watch_providers(installation)
                 if (mlflows := vendors.mlflow_provider()) is not None:
                     installation.join(mlflows)
-            installation.undo.callback(switch.switch_on())
+            installation.undo.callback(framework_switch.switch_on())
     except guarded() as error:
         failed("setting up", error)
 

@@ -87,7 +87,7 @@ def test_private_names_are_used_in_two_modules_only():
     files += (PACKAGE / "_live").glob("*.py")
     used = {file.name: names for file in files if file not in ROOMS and (names := foreign_private_names(file))}
     # Those are read from OpenInference's instrumentor and LangSmith's exporter.
-    assert used == {"parents.py": {"_instance", "_tracer"}, "langchain_tracers.py": {"_tracer"}}
+    assert used == {"framework_parents.py": {"_instance", "_tracer"}, "langchain_tracers.py": {"_tracer"}}
 
 
 def test_the_probe_covers_each_name_that_is_used_and_finds_them_all():

@@ -8,8 +8,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import otel_handoff as oh
-from otel_handoff._live.zero_code import gate
-from otel_handoff._live.zero_code.gate import GatedProvider
+from otel_handoff._live.zero_code import span_gate
+from otel_handoff._live.zero_code.gated_provider import GatedProvider
 from tests.live.conftest import no_providers  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("no_providers")
@@ -92,7 +92,7 @@ def test_any_backend_gets_each_model_call_once(app_traces_models):
 
 
 def test_a_span_that_is_forgotten_is_still_withheld(monkeypatch):
-    monkeypatch.setattr(gate, "MAX_WITHHELD_SPANS", 1)
+    monkeypatch.setattr(span_gate, "MAX_WITHHELD_SPANS", 1)
     vendor = Vendor()
     _, ours = set_up(vendor)
     with ours("agent", attributes=AGENT), ours("turn"), ours("chat", attributes=CHAT):

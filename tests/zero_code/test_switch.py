@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import otel_handoff as oh
-from otel_handoff._live.zero_code import switch
+from otel_handoff._live.zero_code import framework_switch
 from otel_handoff._live.zero_code.frameworks import Framework
 from tests.live.conftest import no_providers  # noqa: F401
 
@@ -60,7 +60,7 @@ def toy_files(no_providers, tmp_path, monkeypatch):  # noqa: F811
     for name, text in FILES.items():
         (tmp_path / name).write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(switch, "FRAMEWORKS", (TOY,))
+    monkeypatch.setattr(framework_switch, "FRAMEWORKS", (TOY,))
     finders = list(sys.meta_path)
     yield
     oh.uninstrument()
@@ -117,7 +117,7 @@ def test_what_an_instrumentor_leaves_behind_makes_no_span_and_cuts_no_trace(expo
 
 
 def test_it_can_be_kept_off(exporter, monkeypatch):
-    monkeypatch.setenv(switch.DISABLED, "requests, toy")
+    monkeypatch.setenv(framework_switch.DISABLED, "requests, toy")
     oh.instrument()
     assert importlib.import_module("toy").TRACERS == []
 
@@ -136,7 +136,7 @@ def test_a_frameworks_own_statistics_get_no_spans():
 def test_a_missing_or_broken_instrumentor_leaves_the_import_alone(tmp_path, text, told):
     path, said = tmp_path / "toy_tracing.py", []
     path.unlink() if text is None else path.write_text(text)
-    undo = switch.switch_on(tell=lambda *words: said.append(words))
+    undo = framework_switch.switch_on(tell=lambda *words: said.append(words))
     try:
         assert importlib.import_module("toy").act("secret") == []
     finally:

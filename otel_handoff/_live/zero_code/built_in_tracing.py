@@ -16,8 +16,8 @@ from opentelemetry.metrics import NoOpMeterProvider
 
 from otel_handoff._guard import guarded
 from otel_handoff._live.losses import failed
-from otel_handoff._live.zero_code.gate import GatedProvider, nobody_else_listens
-from otel_handoff._live.zero_code.vendors import replace
+from otel_handoff._live.zero_code.gated_provider import GatedProvider, nobody_else_listens
+from otel_handoff._live.zero_code.patching import replace
 
 GENAI_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 

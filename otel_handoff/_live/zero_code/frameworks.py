@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from otel_handoff._live.zero_code import built_in_tracing, langchain_tracers
 from otel_handoff._live.zero_code.built_in_tracing import GENAI_CONTENT
-from otel_handoff._live.zero_code.gate import GatedProvider
+from otel_handoff._live.zero_code.gated_provider import GatedProvider
 
 _HIDDEN = "unset OPENINFERENCE_HIDE_INPUTS and OPENINFERENCE_HIDE_OUTPUTS, and any TraceConfig that hides them"
 

@@ -4,6 +4,7 @@ Instrumentors and vendors all trace LangChain through callbacks, and a vendor's 
 next. So the choice is made for each call, once LangChain has gathered its callbacks.
 """
 
+import importlib
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,7 +14,9 @@ from typing import Any
 from otel_handoff import _names as names
 from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.losses import failed, warn_once
-from otel_handoff._live.zero_code import gate, vendors
+from otel_handoff._live.zero_code import span_gate, vendors
+from otel_handoff._live.zero_code.gated_provider import recording_provider
+from otel_handoff._live.zero_code.patching import replace
 
 INSTRUMENTORS = (
     "openinference.instrumentation.langchain:LangChainInstrumentor",
@@ -27,7 +30,7 @@ _MODULES = tuple(path.partition(":")[0] for path in INSTRUMENTORS)
 
 def choose_one(undo: ExitStack, is_switched_on: Callable[[], bool], untraced: Callable[[], None]) -> None:
     """`is_switched_on` says whether the instrumentor is on only for our sake. `untraced` hears of a call with none."""
-    module = __import__("langchain_core.callbacks.manager", fromlist=["*"])
+    module = importlib.import_module("langchain_core.callbacks.manager")
     for kind in (module.CallbackManager, module.AsyncCallbackManager):
         original = vars(kind)["configure"].__func__
 
@@ -40,7 +43,7 @@ def choose_one(undo: ExitStack, is_switched_on: Callable[[], bool], untraced: Ca
                 failed("choosing among LangChain's tracers", error)
             return manager
 
-        vendors.replace(undo, kind, "configure", classmethod(configure))
+        replace(undo, kind, "configure", classmethod(configure))
 
 
 def _choose(manager: Any, is_switched_on: Callable[[], bool], untraced: Callable[[], None]) -> None:
@@ -77,8 +80,8 @@ def _prefer_the_apps_instrumentor(vendor: str) -> None:
             "both Langfuse's callback and an instrumentor trace LangChain. An async call with no span around it then "
             "makes two traces, and counts as two runs. Put it in otel_handoff.run(), or drop one of them."
         )
-    elif provider := vendors.mlflow_provider() if vendor == "mlflow" else gate.recording_provider():
-        gate.overlook(provider, vendor)
+    elif provider := vendors.mlflow_provider() if vendor == "mlflow" else recording_provider():
+        span_gate.overlook(provider, vendor)
 
 
 def name_langfuses_errors(undo: ExitStack) -> None:
@@ -93,4 +96,4 @@ def name_langfuses_errors(undo: ExitStack) -> None:
                 self._runs[kwargs["run_id"]]._otel_span.set_attribute(names.RAISED, type(error).__name__)
             return _original(self, error, *args, **kwargs)
 
-        vendors.replace(undo, kind, name, on_error)
+        replace(undo, kind, name, on_error)

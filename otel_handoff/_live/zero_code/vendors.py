@@ -14,6 +14,7 @@ from otel_handoff._live.losses import failed
 from otel_handoff._live.open_runs import open_span_of
 from otel_handoff._live.providers import is_ours
 from otel_handoff._live.sdk_internals import processors_in
+from otel_handoff._live.zero_code.patching import replace
 
 LANGSMITH_SPANS = "langsmith._internal.otel._otel_exporter"
 """LangSmith imports this only in its OpenTelemetry mode."""
@@ -87,10 +88,3 @@ def wait_for_langsmith(undo: ExitStack) -> None:
         return original(self, *args, **kwargs)
 
     replace(undo, client, "create_run", create_run)
-
-
-def replace(undo: ExitStack, owner: Any, name: str, value: object) -> None:
-    """Sets an attribute until `undo` runs. If someone else has replaced it by then, theirs stays."""
-    original = vars(owner)[name]
-    setattr(owner, name, value)
-    undo.callback(lambda: vars(owner).get(name) is value and setattr(owner, name, original))

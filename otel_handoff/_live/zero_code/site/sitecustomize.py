@@ -20,7 +20,7 @@ def _run_the_hidden_one() -> None:
 
 def _start() -> None:
     try:
-        from otel_handoff._live.zero_code.recording import start
+        from otel_handoff._live.zero_code.run_recorder import start
     except Exception as error:
         _say_why_not(error)
     else:

@@ -11,12 +11,12 @@ stands before a provider's processors, and decides by that mark:
 
 import logging
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.context import Context, get_current
+from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 
 from otel_handoff import _names as names
@@ -25,10 +25,8 @@ from otel_handoff._guard import guarded
 from otel_handoff._live import providers
 from otel_handoff._live.convert import SpanCopy, scope_name
 from otel_handoff._live.exporter import without_content
-from otel_handoff._live.losses import failed
 from otel_handoff._live.sdk_internals import attributes_of, plain, processors_in
 from otel_handoff._live.sdk_patches import intercept, set_parent
-from otel_handoff._live.zero_code.parents import beneath_framework
 from otel_handoff._live.zero_code.vendors import vendor_of
 
 MAX_WITHHELD_SPANS = 50_000
@@ -38,6 +36,8 @@ _sdk_log = logging.getLogger("opentelemetry.sdk.trace")
 
 
 class _Policy:
+    """What holds for every gate in the process."""
+
     files: object = None
     """The one processor for whose sake decorated steps' payloads are captured, if the config did not ask for that."""
     overlooked: tuple[str, ...] = ()
@@ -46,104 +46,6 @@ class _Policy:
 
 def capture_only_for(files: object) -> None:
     _Policy.files = files
-
-
-def recording_provider() -> TracerProvider | None:
-    """The SDK provider to which a new span goes."""
-    provider = providers.sdk_provider(trace.get_tracer_provider())
-    if provider is None or providers.phones_home(provider):
-        return providers.stand_ins[-1] if providers.stand_ins else None
-    return provider
-
-
-def nobody_else_listens() -> bool:
-    """True if the global provider, which a framework's built-in tracing uses, has only the package's processors."""
-    current = trace.get_tracer_provider()
-    provider = recording_provider() if providers.is_unset(current) else current
-    return isinstance(provider, TracerProvider) and all(map(providers.is_ours, providers.processors_of(provider)))
-
-
-class GatedProvider(trace.TracerProvider):
-    """What a framework is given when the package switches its tracing on. It follows the global provider.
-
-    It makes no span while `is_traced` says that another tracer has the call.
-    """
-
-    def __init__(self, is_traced: Callable[[], bool] = lambda: False) -> None:
-        self.is_traced = is_traced
-        self.muted = False
-
-    def mute(self) -> None:
-        """Some instrumentors leave wrappers behind when they are switched off, which would double the app's spans."""
-        self.muted = True
-
-    def get_tracer(
-        self,
-        instrumenting_module_name: str,
-        instrumenting_library_version: str | None = None,
-        schema_url: str | None = None,
-        attributes: Any = None,
-        **_: Any,
-    ) -> trace.Tracer:
-        marked = {**(attributes or {}), names.SWITCHED_ON: True}
-        return _GatedTracer(self, instrumenting_module_name, instrumenting_library_version, schema_url, marked)
-
-
-class _MutedTracer(trace.NoOpTracer):
-    """Its spans stand for their parents. Older versions of the API's own would cut the trace."""
-
-    def start_span(self, name: str, context: Context | None = None, *args: Any, **kwargs: Any) -> trace.Span:
-        return trace.NonRecordingSpan(trace.get_current_span(context).get_span_context())
-
-    def start_as_current_span(self, name: str, context: Context | None = None, *args: Any, **kwargs: Any) -> Any:
-        return trace.use_span(self.start_span(name, context))
-
-
-_MUTED = _MutedTracer()
-
-
-class _GatedTracer(trace.Tracer):
-    def __init__(self, provider: GatedProvider, *scope: Any) -> None:
-        self._provider = provider
-        self._scope = scope
-        self._bound: tuple[object, object, trace.Tracer] = (None, None, _MUTED)
-
-    def _current(self) -> trace.Tracer:
-        if self._provider.muted:
-            return _MUTED
-        now, stand_in = trace.get_tracer_provider(), providers.stand_ins[-1] if providers.stand_ins else None
-        bound = self._bound
-        # A vendor's wrapper may swap the provider inside it.
-        now = getattr(now, "provider", now)
-        if bound[0] is not now or bound[1] is not stand_in:
-            tracer: trace.Tracer = _MUTED
-            if (provider := recording_provider()) is not None and close_gate(provider):
-                tracer = provider.get_tracer(*self._scope)
-            bound = self._bound = (now, stand_in, tracer)
-        return bound[2]
-
-    def _for_call(self) -> trace.Tracer:
-        try:
-            return _MUTED if self._provider.is_traced() else self._current()
-        except guarded() as error:
-            failed("choosing a framework's tracer", error)
-            return _MUTED
-
-    def start_span(self, name: str, context: Context | None = None, *args: Any, **kwargs: Any) -> Any:
-        return self._for_call().start_span(name, _placed(context), *args, **kwargs)
-
-    def start_as_current_span(self, name: str, context: Context | None = None, *args: Any, **kwargs: Any) -> Any:
-        return self._for_call().start_as_current_span(name, _placed(context), *args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._current(), name)
-
-
-def _placed(given: Context | None) -> Context:
-    """One framework may run inside another whose spans are never current."""
-    return beneath_framework(get_current()) if given is None else given
 
 
 def close_gate(provider: TracerProvider) -> bool:
@@ -162,7 +64,7 @@ def _is_marked(span: ReadableSpan) -> bool:
     return scope is not None and names.SWITCHED_ON in plain(scope.attributes)
 
 
-def _is_model_call(span: ReadableSpan) -> bool:
+def is_model_call(span: ReadableSpan) -> bool:
     attributes = attributes_of(span)
     if attributes.get("openinference.span.kind") == "LLM":
         return True
@@ -217,7 +119,7 @@ class _Gate:
     def on_end(self, span: ReadableSpan) -> None:
         files, marked = _Policy.files, _is_marked(span)
         if not (marked or self._others_trace_models):
-            self._others_trace_models = _is_model_call(span)
+            self._others_trace_models = is_model_call(span)
         private = marked or (files is not None and scope_name(span) == names.SCOPE)
         stripped = None
         for processor, view in self._views(span):
@@ -235,7 +137,7 @@ class _Gate:
 
     def _withholds(self, view: _View, span: ReadableSpan, marked: bool) -> bool:
         if view is not self._for_vendors:
-            return marked and self._others_trace_models and _is_model_call(span)
+            return marked and self._others_trace_models and is_model_call(span)
         if scope_name(span) != names.SCOPE:
             return marked
         self._app_is_decorated |= span.name != names.VERDICT_SPAN

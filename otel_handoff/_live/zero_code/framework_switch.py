@@ -5,13 +5,14 @@ import importlib.util
 import inspect
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial, wraps
 from typing import Any, Literal
 
 from opentelemetry import trace
 from opentelemetry.metrics import NoOpMeterProvider
+from opentelemetry.sdk.trace import ReadableSpan
 
 from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.losses import failed, warn_once
@@ -22,8 +23,10 @@ from otel_handoff._live.tagger import calling_state
 from otel_handoff._live.zero_code import langchain_tracers, vendors
 from otel_handoff._live.zero_code.built_in_tracing import GENAI_CONTENT, NotInstalledError
 from otel_handoff._live.zero_code.frameworks import FRAMEWORKS, Framework
-from otel_handoff._live.zero_code.gate import GatedProvider
-from otel_handoff._live.zero_code.imports import ImportWatch
+from otel_handoff._live.zero_code.gated_provider import GatedProvider
+from otel_handoff._live.zero_code.import_watch import ImportWatch
+from otel_handoff._live.zero_code.patching import replace, undoing_patches
+from otel_handoff._live.zero_code.span_gate import is_model_call
 
 DISABLED = "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"
 
@@ -105,7 +108,7 @@ class _Switch:
                 self._give_way(type(instrumentor))
             return original(instrumentor, *args, **kwargs)
 
-        vendors.replace(self._unpatch, base, "instrument", instrument)
+        replace(self._unpatch, base, "instrument", instrument)
 
     def _give_way(self, kind: type) -> None:
         """The app's own call decides the provider and the options, as it would without the package."""
@@ -168,7 +171,7 @@ class _Switch:
         self._tell("no_spans", self._missing[sdk.name])
         client = getattr(sys.modules.get(f"{sdk.module}._base_client"), "BaseClient", None)
         if hasattr(client, "_build_request"):
-            vendors.replace(self._unpatch, client, "_build_request", watched(vars(client)["_build_request"]))
+            replace(self._unpatch, client, "_build_request", watched(vars(client)["_build_request"]))
 
     def _report_missing(self, name: str) -> None:
         if text := self._missing.pop(name, ""):
@@ -200,7 +203,12 @@ class _Switch:
         """Whether another tracer has the call that this thread is making to the framework."""
         if framework.mlflow and vendors.mlflow_autologs(framework.mlflow):
             return True
-        return framework.role == "models" and _is_called_from(self._agent_packages + vendors.model_wrappers())
+        if framework.role != "models":
+            return False
+        current = trace.get_current_span()
+        if isinstance(current, ReadableSpan) and is_model_call(current):
+            return True
+        return _is_called_from(self._agent_packages + vendors.model_wrappers())
 
 
 def _is_inside_a_run() -> bool:
@@ -221,7 +229,7 @@ def _instrument(framework: Framework, path: str, provider: GatedProvider, undo: 
     instrumentor = getattr(module, path.partition(":")[2])()
     if (conflict := dependency_conflict(instrumentor)) is not None:
         raise RuntimeError(conflict)
-    with framework.around(undo), _undoing_patches(module, undo), ExitStack() as meanwhile:
+    with framework.around(undo), undoing_patches(module, undo), ExitStack() as meanwhile:
         if GENAI_CONTENT not in os.environ:
             # Only while it reads its settings: any other instrumentation's spans would pass the gate.
             os.environ[GENAI_CONTENT] = "SPAN_ONLY"
@@ -236,32 +244,6 @@ def _instrument(framework: Framework, path: str, provider: GatedProvider, undo: 
         )
     # Vendors' set-ups pass over an instrumentor that is on, and their exporters would then lack content.
     mark_as_off(instrumentor)
-
-
-@contextmanager
-def _undoing_patches(module: Any, undo: ExitStack) -> Iterator[None]:
-    """OpenLLMetry's `uninstrument` misses its patches on methods, which would then shut the app's own out."""
-    wrap = getattr(module, "wrap_function_wrapper", None)
-    if wrap is None:
-        yield
-        return
-
-    def restore(owner: object, name: str, original: object, patch: object) -> None:
-        if vars(owner).get(name) is patch:
-            setattr(owner, name, original)
-
-    def recording(*args: Any, **kwargs: Any) -> Any:
-        patch = wrap(*args, **kwargs)
-        target = args[0] if args else kwargs.get("module") or kwargs["target"]  # wrapt 2 renamed it.
-        owner, name, _ = sys.modules["wrapt"].resolve_path(target, args[1] if args[1:] else kwargs["name"])
-        undo.callback(restore, owner, name, patch.__wrapped__, patch)
-        return patch
-
-    module.wrap_function_wrapper = recording
-    try:
-        yield
-    finally:
-        module.wrap_function_wrapper = wrap
 
 
 def _module(path: str) -> str:

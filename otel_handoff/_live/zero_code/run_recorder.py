@@ -19,8 +19,8 @@ from otel_handoff._live.delivery import DirectoryExporter
 from otel_handoff._live.exporter import HandoffSpanExporter
 from otel_handoff._live.losses import failed
 from otel_handoff._live.trace_directory import TraceDirectory
-from otel_handoff._live.zero_code import gate
-from otel_handoff._live.zero_code.switch import switch_on
+from otel_handoff._live.zero_code import span_gate
+from otel_handoff._live.zero_code.framework_switch import switch_on
 
 REQUEST = "_OTEL_HANDOFF_RUN"
 """Holds a JSON object: `directory`, `content`, and `notes`, a file of `[topic, text]` lines for the command to read."""
@@ -52,12 +52,12 @@ def _start(directory: str, content: bool, notes: str, **_: object) -> None:
     def join(provider: TracerProvider) -> None:
         if providers.phones_home(provider):
             return
-        if captures and not gate.close_gate(provider):  # The app's exporters would get the content too.
+        if captures and not span_gate.close_gate(provider):  # The app's exporters would get the content too.
             installation.reconfigure(config)
         sdk_patches.add_processor(provider, files)
 
     if captures:
-        gate.capture_only_for(files)
+        span_gate.capture_only_for(files)
         installation.reconfigure(structs.replace(config, capture_content=True))
     for provider in list(installation.joined):
         join(provider)

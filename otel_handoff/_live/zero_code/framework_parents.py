@@ -1,4 +1,7 @@
-"""Some instrumentors never make their spans current. A decorated function beneath one has to ask for its parent."""
+"""Finds the span that is open in a framework whose tracer never makes its spans current.
+
+A decorated function, another framework or a call to another service that runs beneath it takes that span as its parent.
+"""
 
 import json
 import sys

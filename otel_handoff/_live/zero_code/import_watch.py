@@ -13,7 +13,10 @@ from otel_handoff._live.losses import failed
 
 
 class ImportWatch:
-    """A callback waits until its thread is importing none of the `packages`, whose modules it may then import."""
+    """A finder on `sys.meta_path` that notes when the `packages` have been imported.
+
+    A callback waits until its thread is importing none of them, so it may import their modules itself.
+    """
 
     def __init__(self, packages: tuple[str, ...]) -> None:
         self._packages = tuple(f"{name}." for name in packages)
