@@ -64,6 +64,8 @@ def is_error(value: Any, depth: int = 0) -> bool:
         return False
     if len(value) == 1 and depth < 3 and (key := next(iter(value))) in _WRAPPERS:
         return is_error(value[key], depth + 1)
+    if value.get("state") == "error" and isinstance(value.get("content"), list):  # A framework's wrapping.
+        return True
     if _ENVELOPE.isdisjoint(value):
         return False
     status, error = value.get("status"), value.get("error")

@@ -39,6 +39,7 @@ def is_event(name: str) -> bool:
     return _EVENT.fullmatch(name) is not None
 
 
-def words(name: str) -> list[str]:
+@lru_cache(maxsize=1024)
+def words(name: str) -> tuple[str, ...]:
     """In lower case, whether they are joined by separators or by capitals."""
-    return [word.casefold() for word in re.findall(r"[^\W_](?:[^\W_A-Z]+|[A-Z]*(?![a-z]))", name)]
+    return tuple(word.casefold() for word in re.findall(r"[^\W_](?:[^\W_A-Z]+|[A-Z]*(?![a-z]))", name))

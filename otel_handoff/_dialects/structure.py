@@ -9,6 +9,7 @@ import zlib
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
+from string import digits
 from typing import Any
 
 from otel_handoff._dialects.base import GENERIC, as_handoff, as_step, evidence, hint, hinted, keep
@@ -96,6 +97,7 @@ def level_clocks(records: list[Record]) -> None:
 
 def mend(records: list[Record]) -> list[Record]:
     """Applies every rule to a trace's records, in order of start. Returns those that may have a new name."""
+    _fold_private_agents(records)
     family = Family(records)
     foreign = [record for record in records if record.role == "step" and record.dialect]
     agents = [record for record in foreign if record.kind != "tool"]
@@ -117,6 +119,27 @@ def _authors_name(step: Record) -> str:
 
 def _calls_a_model(step: Record, work: dict[str, list[Record]]) -> bool:
     return any(record.role == "model" for record in work.get(step.span_id, ()))
+
+
+def _fold_private_agents(records: list[Record]) -> None:
+    """An agent such as `_Tool_Executor` is the framework's own, and runs the tools that the agent before it asked for.
+
+    It is a part of that agent's step, and so is the turn in which that agent then reads the results.
+    """
+    private = {r.span_id for r in records if r.kind == "agent" and r.dialect in GENERIC and r.name.startswith("_")}
+    latest: dict[str, tuple[Record, bool]] = {}  # By parent: the last agent, and whether its tools have just run.
+    for record in (r for r in records if r.role == "step" and r.kind == "agent") if private else ():
+        siblings = record.parent_id
+        owner, resumes = latest.get(siblings, (None, False))
+        is_private = record.span_id in private
+        follows = owner is not None and owner.ending == "well" and owner.end <= record.start
+        if owner is None or not (follows and (is_private or (resumes and record.name == owner.name))):
+            latest[siblings] = record, False
+            continue
+        record.parent_id, record.role = owner.span_id, "other" if is_private else record.role
+        for key in ("end", "ending", "error_type", "error_text", "error_digests"):
+            setattr(owner, key, getattr(record, key))
+        latest[siblings] = owner, is_private
 
 
 def _drop_answers(tools: list[Record]) -> None:
@@ -145,7 +168,7 @@ def _dissolve_delegations(tools: list[Record], work: dict[str, list[Record]], fa
 
 def _is_named_after(tool: Record, agent: Record) -> bool:
     said, name = words(_authors_name(tool)), words(_authors_name(agent))
-    return any(said == [*affix, *name] for affix in (name, ["task"], ["transfer", "to"], ["handoff", "to"]))
+    return any(said == (*affix, *name) for affix in (name, ("task",), ("transfer", "to"), ("handoff", "to")))
 
 
 def _settle_handoffs(tools: list[Record], work: dict[str, list[Record]], family: Family) -> None:
@@ -160,7 +183,8 @@ def _settle_handoffs(tools: list[Record], work: dict[str, list[Record]], family:
             as_handoff(tool, stated, target_required=False)
             continue
         named = hinted(tool, "target") or ((found := _PASSES_ON.search(_authors_name(tool))) and found[1])
-        target = by_words.get("".join(words(named))) if named else None
+        spelt = "".join(words(named)) if named else ""
+        target = (by_words.get(spelt) or by_words.get(spelt.rstrip(digits))) if spelt else None  # Some are numbered.
         if target is not None and hinted(tool, "target") and tool.span_id in work:
             continue  # Its agent ran inside it, and control came back.
         caller = family.step_above(tool)

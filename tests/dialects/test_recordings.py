@@ -62,6 +62,7 @@ def test_what_the_spans_cannot_show_raises_no_alarm(name):
         ("agno-openinference/streamed_ok", ["Order Support", "lookup_order"]),
         ("agno-openinference/workflow_ok", ["research", "write", "writer"]),
         ("ag2-native/delegation_ok", ["planner", "botanist", "test_soil"]),
+        ("ag2-group_chat/ok", ["chat_manager", "usher", "cashier", "find_seat", "print_ticket"]),
         ("beeai-openinference/tool_raises", ["navigator", "read_tides", "book_berth"]),
         ("deepagents-openinference/ok", ["due_diligence", "write_file", "market-scout", "ledger-auditor"]),
         ("dspy-openinference/ok", ["OnCall", "Triage", "Investigator", "tail_logs", "restart_pod", "Scribe"]),
