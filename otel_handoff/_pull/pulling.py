@@ -12,7 +12,7 @@ import msgspec
 from otel_handoff._analysis.ties import TieBook
 from otel_handoff._config import Config
 from otel_handoff._dialects.content import StripPolicy, strip_content, strip_resource
-from otel_handoff._dialects.registry import by_scope
+from otel_handoff._dialects.registry import Chooser
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._pipeline import Pipeline
 from otel_handoff._pipeline.evidence import with_evidence
@@ -54,6 +54,7 @@ class Pull:
         self.done = Pulled()
         self._directory = directory
         self._pipeline = Pipeline(config)
+        self._chooser = Chooser(config)
         self._policy = None if content else StripPolicy.of(config)
         # What a stripped trace keeps depends on the config, whose contracts it was checked against.
         checks = hashlib.blake2b(msgspec.json.encode(config, enc_hook=str), digest_size=4).hexdigest()
@@ -88,7 +89,7 @@ class Pull:
     def _take(self, spans: list[Span], folder: PulledFolder) -> None:
         """Where links carry a run on through several traces, as in AutoGen, those must be checked together."""
         for trace in _grouped(spans, lambda span: span.trace_id):
-            if self._policy and any(dialect and dialect.carries_on for dialect in (by_scope(s.scope) for s in trace)):
+            if self._policy and any(dialect and dialect.carries_on for dialect in map(self._chooser.choose, trace)):
                 self._held += trace
             else:
                 self._write(trace, folder)
@@ -98,7 +99,7 @@ class Pull:
     def _release(self, folder: PulledFolder) -> None:
         held, self._held = self._held, []
         ties = TieBook()
-        ties.add(((s.trace_id, to) for s in held for to in self._pipeline.carried_on(s.scope, s.links)), ())
+        ties.add(((span.trace_id, link.trace_id) for span in held for link in span.links), ())
         for joined in _grouped(held, lambda span: ties.leader(span.trace_id)):
             self._write(joined, folder)
 

@@ -6,7 +6,7 @@ import pytest
 
 from otel_handoff._analysis import Analysis, analyze
 from otel_handoff._config import Config
-from tests.readers.helpers import CORPUS, PUBLIC, ROOT, WRITERS, needs_public, read_paths
+from tests.readers.helpers import CORPUS, PUBLIC, ROOT, WRITERS, failed_run, langfuse, lines, needs_public, read_paths
 
 
 def verdicts(path):
@@ -24,7 +24,9 @@ def test_formats_that_store_arrays_as_text_give_the_verdicts_of_otlp(tmp_path):
 def test_public_traces_have_no_false_failure():
     for name, facts in json.loads((PUBLIC / "sources.json").read_text())["files"].items():
         found = Analysis([PUBLIC / name], Config())
-        assert {run.result for run in found} <= {"ok", "recovered"}, name
+        failures = [run.faults[-1].rule for run in found if run.result not in ("ok", "recovered")]
+        # Its last model call has the finish reason `length`.
+        assert failures == (["model_stopped"] if name == "console/monocle_errors.json" else []), name
         assert (found.read.spans, found.read.traces, found.read.skipped) == (facts["spans"], facts["traces"], 0), name
 
 
@@ -36,12 +38,28 @@ def test_public_traces_have_no_false_failure():
         ("jaeger/kagent_helm.json", ("(start)", "helm_agent")),
         ("jaeger/genai_test_trace.json", ("summarize_findings", "summarizer")),
         ("langfuse/openai-agents-2025-09-30.json", ("Hello world", "get_weather")),
+        ("more/langfuse/pydantic_ai_flat_metadata.jsonl", ("joke_agent", "evaluator_agent")),
+        ("more/langsmith/sql_agent.jsonl", ("model", "get_database_schema")),
+        ("more/mlflow/langgraph_research.json", ("reviewer", "writer")),
+        ("more/other/any_agent_openai.json", ("any_agent", "get_current_time")),
         ("langfuse/langgraph-js-2025-10-30.json", ("LangGraph", "get_weather")),
     ],
 )
 def test_public_agent_traces_show_their_handoffs(name, pair):
     [run] = analyze(PUBLIC / name)
     assert pair in [(step.predecessor, step.state) for step in run.steps]
+
+
+def test_a_pause_that_langfuses_own_sdk_recorded(tmp_path):
+    def row(span, **more):
+        metadata = {"scope.name": "langfuse-sdk", "ls_integration": "langgraph", **more.pop("metadata", {})}
+        return langfuse(span) | {"type": "CHAIN", "level": "DEFAULT", "statusMessage": "", "metadata": metadata} | more
+
+    graph, node = failed_run()[:2]
+    place = {"langgraph_node": "research", "langgraph_step": "1"}
+    rows = [row(graph), row(node, metadata=place, statusMessage="(Interrupt(value='approve?'),)")]
+    (tmp_path / "export").write_bytes(lines(rows))
+    assert [run.result for run in analyze(tmp_path)] == ["paused"]
 
 
 def test_a_run_that_agent_inspect_wrote():

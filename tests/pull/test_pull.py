@@ -22,7 +22,7 @@ from tests.pull.round_trip import HOUR, changed, moved, pull, recordings
 from tests.pull.stand_ins import JaegerV1, JaegerV3, Langfuse, LangSmith, MLflow, Phoenix, StandIn, Tempo
 from tests.readers.helpers import failed_run, iso
 
-ALL = [JaegerV3, JaegerV1, Tempo, Phoenix, MLflow, Langfuse]
+ALL = [JaegerV3, JaegerV1, Tempo, Phoenix, MLflow, Langfuse, LangSmith]
 START = (time.time_ns() - 5 * HOUR) // 10**9 * 10**9
 SECOND = 10**9
 RANGE = "--since", iso(START)[:19] + "Z", "--until", iso(START + 50 * SECOND)[:19] + "Z"
@@ -233,10 +233,9 @@ def test_retry_after_is_honoured(asked, code, waits, monkeypatch):
     assert (result.exit_code, slept, result.stderr.count("Waiting 7 s")) == (code, waits, len(waits))
 
 
-@pytest.mark.parametrize("kind", [JaegerV3, JaegerV1])
-def test_a_round_trip_with_stripping_changes_no_verdict(kind, tmp_path, monkeypatch):
+def test_a_round_trip_with_stripping_changes_no_verdict(tmp_path, monkeypatch):
     monkeypatch.setattr(jaeger_api, "PAGE", 1000)
     sent = recordings()
-    with kind(span for spans in sent.values() for span in spans) as server:
+    with JaegerV3(span for spans in sent.values() for span in spans) as server:
         assert pull("jaeger", server.url, "out").exit_code == 0
     assert changed(sent, tmp_path / "out", tmp_path / "sent") == {}

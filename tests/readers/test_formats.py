@@ -1,3 +1,4 @@
+import base64
 import io
 import json
 
@@ -201,3 +202,60 @@ def test_langfuse_batch_export_rows(read_bytes):
     [span], _ = read_bytes(lines([row]))
     assert (span.parent_id, span.start, span.end, span.status) == ("", EPOCH, EPOCH + 5 * MS, "error")
     assert (span.attributes["tool.name"], span.attributes["session.id"]) == ("send", "s")
+
+
+def test_langfuse_4_has_flat_metadata_and_roots_with_a_parent(read_bytes):
+    flat = {"attributes.gen_ai.usage.input_tokens": "5", "resourceAttributes.service.name": "shop", "scope.name": "app"}
+    row = helpers.langfuse(failed_run()[1]) | {"metadata": flat | {"tenant": "a"}, "isRootObservation": True}
+    [span], _ = read_bytes(lines([{"data": [row], "meta": {}}]))
+    assert (span.resource, span.scope, span.remote_parent) == ({"service.name": "shop"}, "app", True)
+    assert (span.attributes["gen_ai.usage.input_tokens"], span.attributes["metadata"]) == (5, '{"tenant": "a"}')
+
+
+def test_a_parent_that_is_a_whole_context_as_any_agent_writes_it(read_bytes):
+    rows = [helpers.console(span) for span in failed_run()]
+    for row in rows:
+        row["parent"] = {"span_id": int(parent, 16) if (parent := row.pop("parent_id")) else None}
+    assert [s.parent_id for s in read_bytes(lines([{"spans": rows}]))[0]] == [s.parent_id for s in failed_run()]
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_trace_that_mlflow_saved(version, read_bytes):
+    def row(span):
+        attributes = {"mlflow.spanType": '"TOOL"', "mlflow.spanInputs": '{"a": 1}', "app.user": '"ana"'}
+        both = {"name": span.name, "attributes": attributes, "events": []}
+        if version == 2:
+            place = {"context": {"trace_id": f"0x{span.trace_id}", "span_id": f"0x{span.span_id}"}}
+            place |= {"parent_id": span.parent_id or None, "start_time": span.start, "end_time": span.end}
+            return both | place | {"status_code": span.status.upper()}
+        ids = zip(("trace_id", "span_id", "parent_span_id"), (span.trace_id, span.span_id, span.parent_id), strict=True)
+        place = {key: base64.b64encode(bytes.fromhex(value)).decode() or None for key, value in ids}
+        place |= {"start_time_unix_nano": span.start, "end_time_unix_nano": span.end}
+        return both | place | {"status": {"code": f"STATUS_CODE_{span.status.upper()}"}}
+
+    def outline(span):
+        return span.trace_id, span.span_id, span.parent_id, span.start, span.end, span.status
+
+    info = {"trace_metadata" if version == 3 else "request_metadata": {"mlflow.trace.session": "c-42"}}
+    spans, _ = read_bytes(helpers.pretty({"info": info, "data": {"spans": [row(span) for span in failed_run()]}}))
+    assert list(map(outline, spans)) == list(map(outline, failed_run()))
+    own = {"mlflow.spanType": '"TOOL"', "mlflow.spanInputs": '{"a": 1}'}
+    assert spans[0].attributes == own | {"app.user": "ana", "session.id": "c-42"}
+
+
+def test_langsmith_runs_whole_nested_or_as_posts_and_patches(read_bytes):
+    root, child = (f"019c5e97-dbf1-7013-ac8c-c100c254d28{n}" for n in "01")
+    posts = [
+        {"id": root, "name": "desk", "run_type": "chain", "start_time": "2026-02-14T23:58:56"},
+        {"id": child, "name": "find", "run_type": "tool", "start_time": "2026-02-14T23:58:57", "inputs": {"q": 1}},
+    ]
+    error = "KeyError('q')Traceback (most recent call last):\n  File"
+    ends = [{"end_time": "2026-02-14T23:58:59"}, {"end_time": "2026-02-14T23:58:58", "error": error}]
+    nested = posts[0] | ends[0] | {"child_runs": [posts[1] | ends[1]]}
+    posts[1]["dotted_order"] = f"20260214T235856000000Z{root}.20260214T235857000000Z{child}"
+    patches = [{"operation": "patch", "id": post["id"]} | end for post, end in zip(posts, ends, strict=True)]
+    top, tool = whole = in_order(read_bytes(lines(post | end for post, end in zip(posts, ends, strict=True)))[0])
+    assert in_order(read_bytes(lines([nested]))[0]) == whole == in_order(read_bytes(lines(patches + posts))[0])
+    assert (tool.trace_id, tool.parent_id, tool.status_message) == (root.replace("-", ""), top.span_id, "KeyError('q')")
+    assert (tool.attributes["langsmith.span.kind"], tool.attributes["gen_ai.prompt"]) == ("tool", '{"q": 1}')
+    assert [span.end for span in read_bytes(lines(posts))[0]] == [0, 0]

@@ -89,7 +89,10 @@ def _camel_case(row: object) -> dict[str, Any]:
 def _span(observation: _Observation, trace: _Trace) -> Span:
     metadata = fields.within_nesting(fields.as_mapping(observation.metadata))
     attributes, resource, scope = (_take(metadata, part) for part in _OTLP_PARTS)
-    attributes = _attributes(observation, metadata, retyped(attributes))
+    if scope.get("name") == "langfuse-sdk":
+        attributes = _as_its_sdk_wrote(observation, metadata, retyped(attributes))
+    else:
+        attributes = _attributes(observation, metadata, retyped(attributes), came_by_otlp=bool(scope))
     if session := observation.session_id or trace.session_id:
         attributes.setdefault(_names.SESSION_ID, session)
     name = observation.trace_name or trace.name
@@ -122,10 +125,28 @@ def _take(metadata: dict[str, Any], part: str) -> dict[str, Any]:
     return fields.as_mapping(metadata.pop(part, None)) | {key[len(part) + 1 :]: metadata.pop(key) for key in flat}
 
 
-def _attributes(observation: _Observation, metadata: dict[str, Any], original: dict[str, Any]) -> dict[str, Any]:
+def _as_its_sdk_wrote(observation: _Observation, metadata: dict[str, Any], original: dict[str, Any]) -> dict[str, Any]:
+    """The attributes of a span of Langfuse's own SDK, so that it is read as it would be before it reached Langfuse."""
+    moved = {
+        "type": observation.type.lower(),
+        "input": observation.input,
+        "output": observation.output,
+        "metadata": metadata or None,
+        "usage_details": observation.usage_details or observation.usage,
+        "status_message": observation.status_message,
+    }
+    given = ((key, value) for key, value in moved.items() if value not in (None, ""))
+    return original | {f"langfuse.observation.{key}": fields.as_text(value) for key, value in given}
+
+
+def _attributes(
+    observation: _Observation, metadata: dict[str, Any], original: dict[str, Any], came_by_otlp: bool
+) -> dict[str, Any]:
     """The span's original attributes, with those that Langfuse moved to fields of its own."""
     moved: dict[str, Any] = {}
     kind = _KINDS.get(observation.type.upper(), observation.type.upper())
+    if came_by_otlp and observation.type.upper() == "SPAN":  # its type for any span that it does not know
+        kind = ""
     if kind and "openinference.span.kind" not in original and "gen_ai.operation.name" not in original:
         moved["openinference.span.kind"] = kind
         if kind in _NAME_KEYS:

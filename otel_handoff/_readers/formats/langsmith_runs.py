@@ -90,7 +90,7 @@ def _attributes(run: _Run) -> dict[str, Any]:
         f"langsmith.metadata.{key}": fields.as_json(value) if isinstance(value, dict | list) else value
         for key, value in fields.without_nulls(fields.within_nesting(metadata)).items()
     }
-    given = {
+    given: dict[str, Any] = {
         _KIND: run.run_type.lower(),
         "langsmith.trace.name": run.name,
         "langsmith.span.tags": ", ".join(run.tags),

@@ -12,7 +12,10 @@ from otel_handoff._span import Event, Link, Span
 
 KEYS = ("trace_info", "mlflow.traceRequestId", "mlflow.spanType")
 
-_OTHER_CONVENTIONS = ("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", _names.KIND)
+_OTHER_CONVENTIONS = (
+    *("openinference.span.kind", "traceloop.span.kind", "ai.operationId"),
+    *("gen_ai.operation.name", "gen_ai.system", _names.KIND),
+)
 
 
 class _Ids(Struct):
@@ -62,7 +65,9 @@ def read(row: dict[str, Any]) -> list[Span]:
     info = fields.as_mapping(row.get("trace_info") or row.get("info"))
     metadata = fields.as_mapping(info.get("trace_metadata") or info.get("request_metadata"))
     tags = fields.as_mapping(info.get("tags"))
-    resource = {key: tags[key] for key in ("service.name", "service.version") if key in tags}
+    resource: dict[str, Any] = {key: tags[key] for key in ("service.name", "service.version") if key in tags}
+    if "info" in row and (name := tags.get("mlflow.traceName")):  # a saved trace does not name its experiment
+        resource.setdefault("service.name", name)
     for span in spans:
         span.attributes, span.resource = _as_sent(span.attributes), resource
         if not span.parent_id and (session := metadata.get("mlflow.trace.session")):
