@@ -140,12 +140,14 @@ def of_answer(answer: Answer, record: Record, tools: Tools) -> tuple[Sign, ...]:
 
 
 def of_span(span: Span, record: Record, content: Content, tools: Tools) -> Iterator[Sign]:
-    """What a framework says of a call on the span of a turn, or of an agent whose model calls have no spans."""
+    """What a framework says of a call in the status of a turn's span."""
     if span.status_message.startswith(_NOT_FOUND):
         yield Sign(RULE, "no such tool", (safe_name(span.status_message.removeprefix(_NOT_FOUND).partition("'")[0]),))
-    if record.kind == "agent":
-        for message in Conversation(span, tools.max_bytes).transcript:
-            yield from filter(None, (_refusal(result.name, result) for result in message.results))
+
+
+def of_transcript(agent: Conversation, record: Record, tools: Tools) -> Iterator[Sign]:
+    for message in agent.transcript:
+        yield from filter(None, (_refusal(result.name, result) for result in message.results))
 
 
 def flawed(call: Record, following: Record | None) -> dict[str, Sign]:
@@ -241,4 +243,6 @@ def _problem(sign: Sign, node: StepNode, call: Record | None, resolution: Resolu
     return problem
 
 
-CHECK = Check(rules=(RULE,), call=of_call, answer=of_answer, span=of_span, run=of_run, needs_signs=True)
+CHECK = Check(
+    rules=(RULE,), call=of_call, answer=of_answer, transcript=of_transcript, span=of_span, run=of_run, needs_signs=True
+)

@@ -38,6 +38,8 @@ class Check(Struct, frozen=True, kw_only=True):
     """Sees a payload whose text holds a `{`: its value, all its text, its side, and the input behind an output."""
     call: Callable[[Conversation, Record, Tools], Iterable[Sign]] | None = None
     """Sees a model call that ended well."""
+    transcript: Callable[[Conversation, Record, Tools], Iterable[Sign]] | None = None
+    """Sees an agent whose model calls have no spans, but whose own span keeps their messages in `transcript`."""
     span: Callable[[Span, Record, Content, Tools], Iterable[Sign]] | None = None
     """Sees any other whole span of a framework, or from a file: a step, a turn, a container or a handoff."""
 

@@ -6,12 +6,10 @@ from typing import Any
 from otel_handoff._checks.check import Check, Tools
 from otel_handoff._checks.model_turns import new_results
 from otel_handoff._conversation import Conversation
-from otel_handoff._dialects.base import Content
 from otel_handoff._engine.blame import run_input
 from otel_handoff._engine.problems import Evidence, Problem
 from otel_handoff._engine.records import Record, Side, Sign
 from otel_handoff._payloads import parse_json, survey
-from otel_handoff._span import Span
 
 RULE = "double_encoded"
 MAX_FOUND = 4
@@ -49,10 +47,9 @@ def _unlabelled(result: Any) -> Any:
     return result.removeprefix("Observation:\n") if isinstance(result, str) else result  # As smolagents heads one.
 
 
-def of_span(span: Span, record: Record, content: Content, tools: Tools) -> tuple[Sign, ...]:
+def of_transcript(agent: Conversation, record: Record, tools: Tools) -> tuple[Sign, ...]:
     """What the model was told, where only the agent's span keeps that."""
-    transcript = Conversation(span, tools.max_bytes).transcript if record.kind == "agent" else ()
-    return _sign("output", (result.value for message in transcript for result in message.results), tools)
+    return _sign("output", (result.value for message in agent.transcript for result in message.results), tools)
 
 
 def of_run(evidence: Evidence) -> Iterator[Problem]:
@@ -81,4 +78,4 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
                 yield Problem(RULE, node, "the output holds JSON that was encoded twice")
 
 
-CHECK = Check(rules=(RULE,), text=of_text, call=of_call, span=of_span, run=of_run, needs_signs=True)
+CHECK = Check(rules=(RULE,), text=of_text, call=of_call, transcript=of_transcript, run=of_run, needs_signs=True)

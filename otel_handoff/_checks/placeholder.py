@@ -12,14 +12,12 @@ from typing import Any
 from otel_handoff._checks.check import Check, Tools
 from otel_handoff._checks.model_turns import sign_in
 from otel_handoff._conversation import Conversation, is_message, read_message
-from otel_handoff._dialects.base import Content
 from otel_handoff._engine.blame import run_input
 from otel_handoff._engine.problems import Evidence, Problem
 from otel_handoff._engine.records import Record, Side, Sign
 from otel_handoff._engine.steps import StepNode
 from otel_handoff._payloads import survey
 from otel_handoff._payloads.prose import Prose
-from otel_handoff._span import Span
 
 RULE = "placeholder"
 MAX_FOUND = 8
@@ -112,10 +110,9 @@ def of_call(call: Conversation, record: Record, tools: Tools) -> Iterator[Sign]:
             yield Sign(RULE, "wanted")
 
 
-def of_span(span: Span, record: Record, content: Content, tools: Tools) -> tuple[Sign, ...]:
+def of_transcript(agent: Conversation, record: Record, tools: Tools) -> tuple[Sign, ...]:
     """The prompt of an agent whose model calls have no spans, where its own span keeps their messages."""
-    transcript = Conversation(span, tools.max_bytes).transcript if record.kind == "agent" else ()
-    opening = (message.text for message in islice(transcript, 2) if message.role in ("system", "user"))
+    opening = (message.text for message in islice(agent.transcript, 2) if message.role in ("system", "user"))
     return _sign("instructions", (each for text in opening for each in _in_sentences(text)), tools)
 
 
@@ -163,4 +160,4 @@ def _was_filled(node: StepNode) -> bool:
     return node.record.has_output and not any(s.rule == RULE and s.kind == "answer" for s in node.record.signs)
 
 
-CHECK = Check(rules=(RULE,), text=of_text, call=of_call, span=of_span, run=of_run, needs_signs=True)
+CHECK = Check(rules=(RULE,), text=of_text, call=of_call, transcript=of_transcript, run=of_run, needs_signs=True)

@@ -8,10 +8,8 @@ from typing import Any
 from otel_handoff._checks.check import Check, Tools
 from otel_handoff._checks.model_turns import MAX_CALLS, answered_in, asked_by, safe_name, with_next
 from otel_handoff._conversation import Conversation, Message, holds_redaction
-from otel_handoff._dialects.base import Content
 from otel_handoff._engine.problems import Evidence, Problem
 from otel_handoff._engine.records import Record, Sign
-from otel_handoff._span import Span
 
 RULE = "unsourced_id"
 MAX_IDS = 32
@@ -80,10 +78,8 @@ def _signs(written: list[tuple[str, tuple[str, str]]], given: str) -> list[Sign]
     return [Sign(RULE, what, (name,) if name else ()) for name, what in dict.fromkeys(missing)]
 
 
-def of_span(span: Span, record: Record, content: Content, tools: Tools) -> list[Sign]:
-    """For an agent whose model calls have no spans, but whose own span keeps their messages."""
-    agent = Conversation(span, tools.max_bytes)
-    messages = list(agent.transcript) if record.kind == "agent" else []
+def of_transcript(agent: Conversation, record: Record, tools: Tools) -> list[Sign]:
+    messages = list(agent.transcript)
     written = [each for message in messages if message.role == "assistant" for each in _written_in(message)]
     if not written or any(message.has_more for message in messages):
         return []
@@ -142,4 +138,4 @@ def _detail(sign: Sign) -> str:
     return f"{where} {sign.kind} that the model was never given"
 
 
-CHECK = Check(rules=(RULE,), call=of_call, span=of_span, run=of_run, needs_signs=True)
+CHECK = Check(rules=(RULE,), call=of_call, transcript=of_transcript, run=of_run, needs_signs=True)

@@ -60,6 +60,8 @@ class History:
     @classmethod
     def of(cls, raw: Any, limit: int) -> "History":
         """From a prompt, a message, a list of them or a request that holds one: parsed, or as JSON text."""
+        if raw is ABSENT:
+            return cls(0, _nothing, "absent")
         value = _split(raw) if isinstance(raw, str) and 1000 < len(raw) <= limit * MAX_HISTORY_FACTOR else ABSENT
         if value is ABSENT:
             value, capture = read_recorded(raw, limit)

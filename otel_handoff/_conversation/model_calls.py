@@ -136,6 +136,8 @@ class Conversation:
             apart = history.field("system", "instructions", "system_instruction")
             if apart is ABSENT and isinstance(config := history.field("config"), dict):
                 apart = config.get("system_instruction", ABSENT)
+        if apart is ABSENT and not history:
+            return ""
         texts = [] if apart is ABSENT else [read_message(apart, "system").text]
         for message in history:
             if message.role != "system":

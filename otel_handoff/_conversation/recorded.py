@@ -30,4 +30,4 @@ def read_recorded(raw: Any, limit: int, *, is_json: bool = False) -> tuple[Any, 
 
 def holds_redaction(text: str) -> bool:
     """Whether a scrubber has replaced some part of it."""
-    return any(marker in text for marker in _REDACTIONS)
+    return any(map(text.__contains__, _REDACTIONS))

@@ -93,6 +93,8 @@ def text(attributes: Attributes, *keys: str) -> str:
     """The first of these attributes that is set, as a name or an id."""
     for key in keys:
         value = attributes.get(key)
+        if type(value) is str and value:
+            return value[:MAX_NAME]
         if value is not None and value != "":
             # A str-Enum's own str() is its member's name.
             return (str.__str__(value) if isinstance(value, str) else str(value))[:MAX_NAME]
@@ -101,7 +103,8 @@ def text(attributes: Attributes, *keys: str) -> str:
 
 def number(attributes: Attributes, *keys: str) -> int:
     for key in keys:
-        value = attributes.get(key)
+        if (value := attributes.get(key)) is None:
+            continue
         if isinstance(value, int | float) and 0 < value < 2**53:
             return int(value)
         if isinstance(value, str) and value.isdecimal() and len(value) < 16:
@@ -110,7 +113,10 @@ def number(attributes: Attributes, *keys: str) -> int:
 
 
 def first(attributes: Attributes, *keys: str) -> Any:
-    return next((attributes[key] for key in keys if attributes.get(key) is not None), ABSENT)
+    for key in keys:
+        if (value := attributes.get(key)) is not None:
+            return value
+    return ABSENT
 
 
 def as_step(record: Record, kind: StepKind, name: str) -> None:

@@ -70,6 +70,7 @@ class Inspector:
         self._answer_checks = [check.answer for check in checks() if check.answer]
         self._text_checks = [check.text for check in checks() if check.text]
         self._call_checks = [check.call for check in checks() if check.call]
+        self._transcript_checks = [check.transcript for check in checks() if check.transcript]
         self._span_checks = [check.span for check in checks() if check.span]
 
     def inspect(self, span: Span, record: Record, content: Content) -> None:
@@ -95,8 +96,13 @@ class Inspector:
             for see in self._call_checks if record.ending == "well" else ():
                 record.signs += tuple(see(call, record, self._tools))
         else:
+            seen = Content(taken, given)
             for check in self._span_checks:
-                record.signs += tuple(check(span, record, Content(taken, given), self._tools))
+                if found := check(span, record, seen, self._tools):
+                    record.signs += tuple(found)
+            if record.kind == "agent" and (agent := Conversation(span, self._limit)).transcript:
+                for see in self._transcript_checks:
+                    record.signs += tuple(see(agent, record, self._tools))
         if live is not None:
             record.marks, record.objects, record.checked = live.marks, (), live.checked
         if self.contracts and (taken is not None or given is not None):
