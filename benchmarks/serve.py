@@ -32,7 +32,7 @@ from otel_handoff._readers.documents import decode
 from otel_handoff._readers.otlp_protobuf import encode_request
 from otel_handoff._readers.otlp_writer import encode_line
 from otel_handoff._readers.reading import Reading
-from otel_handoff._server.live_page.answers import REFRESH_SECONDS
+from otel_handoff._server.live_page.rendering import REFRESH_SECONDS
 
 YARDSTICK = str(Path(__file__).with_name("serve_decode_only.py"))
 TARGET_RATE = 5000

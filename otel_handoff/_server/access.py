@@ -14,6 +14,8 @@ _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^\s:/@\[\]]+))(?::\d*)?")
 
 
 class Access:
+    """The address to bind, and the tests that a request's headers must pass."""
+
     def __init__(self, options: Options) -> None:
         """Raises UserError where the options would open the server to others by mistake."""
         token = options.token.strip() if options.token is not None else None

@@ -15,8 +15,8 @@ from otel_handoff._engine.late_outcomes import KnownRuns, in_order, is_late, tra
 from otel_handoff._engine.records import Outcome
 from otel_handoff._engine.runs import Run
 from otel_handoff._server import limits
-from otel_handoff._server.counting import Counting
 from otel_handoff._server.options import Options
+from otel_handoff._server.service_counters import ServiceCounters
 
 _UNMATCHED = "An outcome matches no run. Check its run id or session, and that the run's spans come to this server."
 
@@ -30,11 +30,13 @@ class _Waiting(NamedTuple):
 
 
 class Feedback:
-    def __init__(self, options: Options, counting: Counting) -> None:
+    """Holds the latest such outcomes, each with the run that it has joined."""
+
+    def __init__(self, options: Options, counters: ServiceCounters) -> None:
         self.changed: set[str] = set()
         """Runs whose outcomes have changed. The caller shows them again, and empties this."""
         self._options = options
-        self._counting = counting
+        self._counters = counters
         self._known = KnownRuns(limits.MAX_KNOWN_RUNS)
         self._joined: OrderedDict[Outcome, str] = OrderedDict()
         """Every outcome that is held, with the id of its run, or an empty one."""
@@ -93,7 +95,7 @@ class Feedback:
     def _look_at(self, waiting: _Waiting) -> None:
         until, outcome, counts_for, is_new = waiting
         if counts_for is not None and is_late(outcome):
-            self._counting.of(*counts_for).add([outcome_count(self._known.workflow_of(outcome), outcome)])
+            self._counters.of(*counts_for).add([outcome_count(self._known.workflow_of(outcome), outcome)])
         if outcome not in self._joined:
             return
         if outcome.session and not outcome.run_id:
@@ -118,7 +120,7 @@ class Feedback:
 
     def _give_up(self, outcome: Outcome) -> None:
         if self._unmatched.pop(outcome, None) is not None:
-            self._counting.lose("unmatched_outcomes", _UNMATCHED)
+            self._counters.lose("unmatched_outcomes", _UNMATCHED)
 
     def _forget(self, outcome: Outcome) -> None:
         self._give_up(outcome)

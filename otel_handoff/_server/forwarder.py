@@ -48,6 +48,8 @@ def traces_url(given: str) -> str:
 
 
 class Forwarder:
+    """Posts encoded batches one at a time, and retries those that OTLP says may be retried."""
+
     def __init__(self, url: str, headers: dict[str, str], lose: Lose) -> None:
         self._url = traces_url(url)
         self._headers = {**headers, "Content-Type": "application/x-protobuf"}

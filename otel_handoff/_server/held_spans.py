@@ -142,7 +142,8 @@ class _Protobuf(Format):
         return message.SerializeToString()
 
     def envelope(self, resource: Attributes, scope: str, original: Original | None) -> tuple[bytes, bytes]:
-        batch, group = ResourceSpans(resource={}), trace_pb2.ScopeSpans(scope={"name": scope})
+        batch, group = ResourceSpans(), trace_pb2.ScopeSpans()
+        group.scope.name = scope
         if original is not None:
             batch = ResourceSpans(resource=original.batch.resource, schema_url=original.batch.schema_url)
             group = trace_pb2.ScopeSpans(scope=original.group.scope, schema_url=original.group.schema_url)
@@ -179,6 +180,8 @@ JSON, PROTOBUF = _Json(), _Protobuf()
 
 
 class Held(Struct, array_like=True, gc=False):
+    """One waiting span: its pieces for the directory and for the `--forward` target."""
+
     stored: Pieces | None
     sent: Pieces | None
     own: bytes

@@ -25,6 +25,8 @@ from otel_handoff._span import Attributes, Span
 
 
 class Request(NamedTuple):
+    """An export request as it came."""
+
     body: bytes
     is_json: bool = False
     compressed: bool = False
@@ -58,6 +60,8 @@ class Arrival(Struct, array_like=True, gc=False):
 
 
 class Batch(Struct):
+    """What one request held, ready for the judging thread."""
+
     traces: dict[str, list[Arrival]] = {}
     rejected: int = 0
     checksum: int = 0
@@ -141,7 +145,7 @@ def read_spans(pipeline: Pipeline, plan: Plan, spans: Iterable[tuple[Span, Origi
                 not span.end,
                 bool(record.role != "other" or record.dialect or record.outcomes),
                 bool(record.joins or record.outcomes),
-                holder and holder.hold(_stripped(span, policy, batch), kept_resource, original),
+                holder.hold(_stripped(span, policy, batch), kept_resource, original) if holder else None,
             )
         )
     return batch

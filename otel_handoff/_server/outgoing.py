@@ -14,9 +14,9 @@ from otel_handoff._live import losses
 from otel_handoff._live.trace_directory import TraceDirectory
 from otel_handoff._pipeline.evidence import add_evidence
 from otel_handoff._server import limits
-from otel_handoff._server.counting import Counting
 from otel_handoff._server.held_spans import JSON, PROTOBUF, Format, Held, Pieces, has_valid_ids
 from otel_handoff._server.options import Options
+from otel_handoff._server.service_counters import ServiceCounters
 from otel_handoff._span import Attributes, Event, Span
 
 BATCH_SPANS = 512
@@ -39,11 +39,14 @@ class _TheirVerdict(NamedTuple):
 
 
 class Outgoing:
-    """Files get the evidence alone, so that a span that comes later can still change what is read from them."""
+    """Completes a closed trace's spans with their tags, and writes them in batches.
 
-    def __init__(self, options: Options, counting: Counting, send: Send | None) -> None:
+    Files get the evidence alone, so that a span that comes later can still change what is read from them.
+    """
+
+    def __init__(self, options: Options, counters: ServiceCounters, send: Send | None) -> None:
         self._strips = options.config.strip_content
-        self._counting = counting
+        self._counters = counters
         self._send = send
         self._directory = None
         if options.directory is not None:
@@ -103,14 +106,14 @@ class Outgoing:
             except Exception as error:
                 why = error.strerror if isinstance(error, OSError) else type(error).__name__
                 message = f"Spans could not be written to {self._directory.path}: {why}."
-                self._counting.lose("write_failed", message, len(spans))
+                self._counters.lose("write_failed", message, len(spans))
         for batch in _batches(to_send, BATCH_BYTES):
             assert self._send is not None
             try:
                 self._send(_request(PROTOBUF, batch), len(batch))
             except Exception as error:
-                losses.failed("encoding spans", error, self._counting.own)
-                self._counting.own.lose("export_failed", len(batch))
+                losses.failed("encoding spans", error, self._counters.own)
+                self._counters.own.lose("export_failed", len(batch))
 
     def close(self) -> None:
         self.flush()

@@ -50,7 +50,7 @@ class _Exports:
                 await _retry(context, refusal.message)
             code, why = grpc.StatusCode[refusal.answer.grpc], refusal.message
         except Exception as error:
-            losses.failed("answering a request", error, self._worker.receiver.counting.own)
+            losses.failed("answering a request", error, self._worker.receiver.counters.own)
             code, why = grpc.StatusCode.INTERNAL, "A bug in otel-handoff. The server's log says where."
         await context.abort(code, why)
         raise AssertionError("abort raises")

@@ -17,8 +17,8 @@ from otel_handoff._live import losses
 from otel_handoff._server import limits
 from otel_handoff._server.access import Access
 from otel_handoff._server.intake import Request
-from otel_handoff._server.live_page.answers import Answer, Answers
 from otel_handoff._server.live_page.query import Query
+from otel_handoff._server.live_page.rendering import Answer, Answers
 from otel_handoff._server.refusals import TRY_AGAIN, Refusal, too_large
 from otel_handoff._server.signals import GRPC_SERVICES, accepted
 from otel_handoff._server.worker import Worker
@@ -69,7 +69,7 @@ class _Routes:
         self._access = access
         self._answers = Answers(worker.receiver)
         self._registry = CollectorRegistry(auto_describe=False)
-        self._registry.register(worker.receiver.counting)  # type: ignore[arg-type, unused-ignore]
+        self._registry.register(worker.receiver.counters)  # type: ignore[arg-type, unused-ignore]
 
     async def guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
@@ -79,7 +79,7 @@ class _Routes:
                 self._worker.count(refusal)
             return _refused(request, refusal)
         except Exception as error:
-            losses.failed("answering a request", error, self._worker.receiver.counting.own)
+            losses.failed("answering a request", error, self._worker.receiver.counters.own)
             return _status(request, 500, "INTERNAL", "A bug in otel-handoff. The server's log says where.")
 
     async def _answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:

@@ -8,20 +8,20 @@ from otel_handoff._config import digest_key
 from otel_handoff._engine.late_outcomes import is_late, trace_of
 from otel_handoff._engine.records import Record
 from otel_handoff._pipeline import Pipeline
-from otel_handoff._server.closer import Closer
-from otel_handoff._server.counting import Counting
 from otel_handoff._server.feedback import Feedback
-from otel_handoff._server.groups import Group
+from otel_handoff._server.first_verdicts import LATE, FirstVerdicts
 from otel_handoff._server.intake import Arrival, Batch, Plan, Request, read_request
 from otel_handoff._server.live_page.board import Board
-from otel_handoff._server.memory import Memory
 from otel_handoff._server.options import Options
 from otel_handoff._server.outgoing import Outgoing, Send
 from otel_handoff._server.refusals import Refusal
 from otel_handoff._server.sampling import Sampling
 from otel_handoff._server.schedule import Schedule
+from otel_handoff._server.service_counters import ServiceCounters
 from otel_handoff._server.signals import BAD_IDS
-from otel_handoff._server.tally import LATE, Tally
+from otel_handoff._server.trace_closer import Closer
+from otel_handoff._server.trace_groups import Group
+from otel_handoff._server.trace_memory import Memory
 
 _TOO_MANY = "A trace passed limits.max_run_spans. From there on, only spans that could be faults are judged."
 _TOO_LATE = "Spans or outcomes came for a trace that is no longer in memory, so they changed no verdict."
@@ -30,21 +30,23 @@ _GONE_PER_KEPT = 10
 
 
 class Receiver:
+    """Owns all that the server knows. `take` adds a request, and `tick` closes the traces that are due."""
+
     def __init__(self, options: Options, send: Send | None = None) -> None:
         self.options = options
         self.settings = Settings(options.config, False, options.follow_sessions, digest_key() or os.urandom(32))
         self.plan = Plan(stores=options.directory is not None, forwards=send is not None)
         self.pipeline = Pipeline(options.config, digest_key=self.settings.digest_key)
         self.board = Board(options)
-        self.counting = Counting(options.config)
+        self.counters = ServiceCounters(options.config)
         self.sampling = Sampling()
-        self.tally = Tally(self.counting)
-        self._outgoing = Outgoing(options, self.counting, send)
-        self.feedback = Feedback(options, self.counting)
-        self._closer = Closer(options, self.pipeline, self.board, self.tally, self._outgoing, self.feedback)
+        self.verdicts = FirstVerdicts(self.counters)
+        self._outgoing = Outgoing(options, self.counters, send)
+        self.feedback = Feedback(options, self.counters)
+        self._closer = Closer(options, self.pipeline, self.board, self.verdicts, self._outgoing, self.feedback)
         self.read = self._closer.read
         self.memory = Memory(self._closer.settle)
-        self.schedule = Schedule(options, self.memory, self._closer, self.counting)
+        self.schedule = Schedule(options, self.memory, self._closer, self.counters)
         self._most_spans = options.config.limits.max_run_spans
         self._rejected: dict[int, None] = {}
 
@@ -72,16 +74,13 @@ class Receiver:
 
     def add(self, batch: Batch, now: float, *, stored: bool = False) -> None:
         """`stored` spans come from the directory. They are shown and known again, and neither counted nor sent on."""
-        self.counting.meet(batch.namespaces)
+        self.counters.meet(batch.namespaces)
         self.sampling.note(batch.sampled)
-        self.tally.enabled = not stored
-        try:
+        with self.verdicts.counting(not stored):
             for reason, message in batch.losses:
                 self._lose(reason, message)
             for trace_id, arrivals in batch.traces.items():
                 self._add_to_trace(trace_id, arrivals, now, stored)
-        finally:
-            self.tally.enabled = True
         self._outgoing.flush()
 
     def tick(self, now: float, seconds: float = float("inf")) -> bool:
@@ -188,15 +187,15 @@ class Receiver:
             self.feedback.add(outcome, now + self.options.grace * (not stored), counts_for, is_new=not stored)
 
     def _lose(self, reason: str, message: str) -> None:
-        if self.tally.enabled:
-            self.counting.lose(reason, message)
+        if self.verdicts.enabled:
+            self.counters.lose(reason, message)
 
     def _reject(self, batch: Batch) -> None:
         self._rejected[batch.checksum] = None
         if len(self._rejected) > _MAX_KNOWN_REJECTS:
             del self._rejected[next(iter(self._rejected))]
         self.read.skipped += batch.rejected
-        self.counting.lose("rejected_spans", BAD_IDS, batch.rejected)
+        self.counters.lose("rejected_spans", BAD_IDS, batch.rejected)
 
     def _full(self) -> Refusal:
         self.schedule.refused = True

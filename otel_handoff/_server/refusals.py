@@ -25,6 +25,8 @@ ANSWERS = {
 
 
 class Refusal(Exception):
+    """Raised anywhere on the way in. The transport counts it, and answers with its status and message."""
+
     def __init__(self, reason: str, message: str, http: int = 0) -> None:
         """`http` is for a status that says more than the reason's own."""
         super().__init__(reason, message, http)

@@ -47,7 +47,7 @@ def _restore(receiver: Receiver, paths: list[Path]) -> Iterator[None]:
                 yield
             yield from _close_stored(receiver, _TRACES_KEPT_OPEN)
     except Exception as error:
-        failed("reading stored traces", error, receiver.counting.own)
+        failed("reading stored traces", error, receiver.counters.own)
     yield from _close_stored(receiver, 0)
     receiver.join_outcomes(monotonic())
     receiver.schedule.restoring_until = 0

@@ -43,16 +43,16 @@ async def _serve(options: Options, say: Callable[[str], None]) -> None:
     access = Access(options)
     forwarder = None
     if options.forward is not None:
-        forwarder = Forwarder(options.forward, options.forward_headers, lambda *loss: receiver.counting.lose(*loss))
+        forwarder = Forwarder(options.forward, options.forward_headers, lambda *loss: receiver.counters.lose(*loss))
     directory = None if options.directory is None else prepare(options.directory)
     listener = _listen(access.address, options.port, "--port")
     receiver = Receiver(options, forwarder.send if forwarder else None)
-    losses.count_in(receiver.counting.own, counting=True)
+    losses.count_in(receiver.counters.own, counting=True)
     worker = Worker(receiver, directory)
     stop = _stop_at_signals()
 
     async with contextlib.AsyncExitStack() as stack:  # Each part is stopped before those that were started earlier.
-        stack.push_async_callback(asyncio.to_thread, receiver.counting.shutdown)
+        stack.push_async_callback(asyncio.to_thread, receiver.counters.shutdown)
         if forwarder is not None:
             stack.push_async_callback(_finish, forwarder, asyncio.create_task(forwarder.run()))
         stack.push_async_callback(worker.drain)

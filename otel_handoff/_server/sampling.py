@@ -19,6 +19,8 @@ _UNKNOWN_SHARE = 0.0
 
 
 class Sampling:
+    """The services whose traces are sampled, for a notice that the counts are too low."""
+
     def __init__(self) -> None:
         self._shares: dict[str, float] = {}
 

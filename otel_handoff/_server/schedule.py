@@ -5,11 +5,11 @@ from time import perf_counter
 
 from otel_handoff._engine.records import Record
 from otel_handoff._live import losses
-from otel_handoff._server.closer import Closer
-from otel_handoff._server.counting import Counting
-from otel_handoff._server.groups import Group, below, tops_of
-from otel_handoff._server.memory import Memory
 from otel_handoff._server.options import Options
+from otel_handoff._server.service_counters import ServiceCounters
+from otel_handoff._server.trace_closer import Closer
+from otel_handoff._server.trace_groups import Group, below, tops_of
+from otel_handoff._server.trace_memory import Memory
 
 STALE_SECONDS = 5
 """To make room, a trace with no root may be closed once it has been quiet for this long, and for the grace period."""
@@ -22,7 +22,9 @@ _NO_ROOM = "Traces were closed without their roots, to make room. Raise --open-m
 
 
 class Schedule:
-    def __init__(self, options: Options, memory: Memory, closer: Closer, counting: Counting) -> None:
+    """Looks at each open group when it is due, and closes it or sets the time of the next look."""
+
+    def __init__(self, options: Options, memory: Memory, closer: Closer, counters: ServiceCounters) -> None:
         self.refused = False
         """A request was turned away since room was last looked for."""
         self.restoring_until = 0
@@ -31,7 +33,7 @@ class Schedule:
         self._limits = options.config.limits
         self._memory = memory
         self._closer = closer
-        self._counting = counting
+        self._counters = counters
         self._due: list[Group] = []
         loops = options.config.loops
         self._loop_rounds = min(loops.repeats, loops.limit or loops.repeats)
@@ -53,7 +55,7 @@ class Schedule:
                 try:
                     self._attend(group, now)
                 except Exception as error:
-                    losses.failed("looking at an open trace", error, self._counting.own)
+                    losses.failed("looking at an open trace", error, self._counters.own)
                     self.close(group)
         return bool(self._due)
 
@@ -67,14 +69,15 @@ class Schedule:
         try:
             self._closer.close(group)
         except Exception as error:
-            losses.failed("judging a trace", error, self._counting.own)
+            losses.failed("judging a trace", error, self._counters.own)
             self._closer.read.skipped += 1
             group.release(list(group.fresh))
         if loss and group.shown:
-            self._counting.lose(*loss)
+            self._counters.lose(*loss)
         self._memory.close(group, self._closer.size_shown(group))
 
     def _attend(self, group: Group, now: float) -> None:
+        """A whole trace closes once it is quiet. One with no root waits for it, up to `max_run_seconds`."""
         grace, longest = self._options.grace, self._limits.max_run_seconds
         is_quiet = now >= group.last + grace
         group.due = now + grace if is_quiet else group.last + grace

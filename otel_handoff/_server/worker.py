@@ -37,6 +37,8 @@ _RESTORE_PATIENCE_SECONDS = 2
 
 
 class Worker:
+    """The event loop's way to the receiver: a bounded queue of requests, and the clock that closes traces."""
+
     def __init__(self, receiver: Receiver, directory: Path | None) -> None:
         self.receiver = receiver
         self.most_bytes = receiver.options.request_bytes
@@ -119,11 +121,11 @@ class Worker:
 
     def count(self, refusal: Refusal) -> None:
         """Counts an export request that was turned away, and says why once."""
-        counting = self.receiver.counting
-        counting.own.add([refusal_count(refusal.reason)])
+        counters = self.receiver.counters
+        counters.own.add([refusal_count(refusal.reason)])
         said = f"A request was refused: {refusal.message.partition(': ')[0]}"  # The rest may quote the request.
         if refusal.reason in ("too_large", "unreadable"):
-            counting.lose("rejected_spans", said)  # How many spans it had is not known, so it counts as one.
+            counters.lose("rejected_spans", said)  # How many spans it had is not known, so it counts as one.
         else:
             losses.warn_once(said + (" The sender was told to retry." if refusal.answer == TRY_AGAIN else ""))
 
@@ -154,5 +156,5 @@ class Worker:
         try:
             return await self.call(work)
         except Exception as error:
-            losses.failed("closing traces", error, self.receiver.counting.own)
+            losses.failed("closing traces", error, self.receiver.counters.own)
             return None

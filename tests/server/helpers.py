@@ -26,8 +26,8 @@ from otel_handoff._readers import otlp_protobuf
 from otel_handoff._readers.otlp_writer import encode_line
 from otel_handoff._reports.matrix import Matrix
 from otel_handoff._server.intake import Request
-from otel_handoff._server.live_page.answers import Answers
 from otel_handoff._server.live_page.query import Query
+from otel_handoff._server.live_page.rendering import Answers
 from otel_handoff._server.options import Options
 from otel_handoff._server.receiver import Receiver
 from otel_handoff._span import Event, Span
@@ -152,7 +152,7 @@ class Rig(_Counts):
         return Answers(self.receiver).page(Query.of(query.items())).body.decode()
 
     def counters(self):
-        return _counted(self.receiver.counting.collect())
+        return _counted(self.receiver.counters.collect())
 
     def forwarded(self):
         return [span for body in self.sent for span in otlp_protobuf.decode_request(body)]

@@ -1,11 +1,12 @@
 """The recordings of real frameworks give through the receiver what they give from their files."""
 
+import os
 import zlib
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import pytest
-from msgspec.structs import replace
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from otel_handoff._analysis import analyze
@@ -25,9 +26,15 @@ def expected():
     return matrix_of(FILES)
 
 
+def forwarding(**options):
+    """With one key for all, so that their digests are equal."""
+    with mock.patch.dict(os.environ, OTEL_HANDOFF_DIGEST_KEY="a key for all receivers"):
+        return Rig(forward=True, **options)
+
+
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    rig = Rig(forward=True, directory=str(tmp_path_factory.mktemp("stored")))
+    rig = forwarding(directory=str(tmp_path_factory.mktemp("stored")))
     for batch in shuffled_batches(corpus()):
         rig.send(batch)
     rig.wait()
@@ -134,20 +141,16 @@ def test_two_replicas_fed_by_trace_id_add_up_to_one():
 
 
 def test_protobuf_is_forwarded_as_json_is_and_no_attribute_twice(served):
-    rig = Rig(forward=True)
+    rig = forwarding()
     for batch in shuffled_batches(corpus()):
         rig.receiver.take(Request(encode_request(batch)), 0)
     rig.wait()
     rig.wait(HOUR)
 
-    def said(spans):
-        keyed = ("handoff.input.digest", "handoff.error.digests", "handoff.hints")  # Each receiver has its own key.
-        return {
-            span.span_id: replace(span, attributes={k: v for k, v in span.attributes.items() if k not in keyed})
-            for span in spans
-        }
+    def by_id(spans):
+        return {span.span_id: span for span in spans}
 
-    assert said(rig.forwarded()) == said(served.forwarded())
+    assert by_id(rig.forwarded()) == by_id(served.forwarded())
     batches = (batch for body in rig.sent for batch in TracesData.FromString(body).resource_spans)
     for span in (span for batch in batches for group in batch.scope_spans for span in group.spans):
         assert len({pair.key for pair in span.attributes}) == len(span.attributes)

@@ -12,8 +12,8 @@ from otel_handoff._config import load_config
 from otel_handoff._labels.followed import FollowedLabels
 from otel_handoff._readers.otlp_writer import encode_line
 from otel_handoff._server import limits
-from otel_handoff._server.live_page.answers import Answers
 from otel_handoff._server.live_page.query import Query
+from otel_handoff._server.live_page.rendering import Answers
 from tests.server.helpers import Rig, Server, ago, corpus, failures, matrix_of_spans, span, trace, verdicts
 
 MINUTE, HOUR = 60, 3600

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from otel_handoff._analysis.stages import RUNS
 from otel_handoff._engine.runs import Run
-from otel_handoff._server.live_page.history import History
+from otel_handoff._server.live_page.time_slices import History
 from otel_handoff._server.options import Options
 
 Key = tuple[int, str]
@@ -12,6 +12,8 @@ Key = tuple[int, str]
 
 
 class Board:
+    """Every run that the page counts: the recent ones by their key, and the rest in `history`."""
+
     def __init__(self, options: Options) -> None:
         self.version = 0
         """It goes up at every change."""

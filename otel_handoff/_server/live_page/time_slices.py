@@ -30,6 +30,8 @@ _OTHERS: Owner = OTHER, OTHER
 
 
 class History:
+    """A matrix for each workflow, service and slice of time. Old slices are joined when room is short."""
+
     def __init__(self, config: Config) -> None:
         self.owners: set[Owner] = set()
         self._config = config

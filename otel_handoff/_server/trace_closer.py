@@ -12,24 +12,32 @@ from otel_handoff._engine.runs import Run
 from otel_handoff._pipeline import Judged, Pipeline
 from otel_handoff._pipeline.left_out import left_out
 from otel_handoff._server.feedback import Feedback
-from otel_handoff._server.groups import Group, tops_of
+from otel_handoff._server.first_verdicts import FirstVerdicts
 from otel_handoff._server.live_page.board import Board
 from otel_handoff._server.options import Options
 from otel_handoff._server.outgoing import Outgoing
-from otel_handoff._server.sessions import Sessions
-from otel_handoff._server.tally import Tally
+from otel_handoff._server.session_turns import Sessions
+from otel_handoff._server.trace_groups import Group, tops_of
 
 _RUN_BYTES = 400
 
 
 class Closer:
+    """Turns the records of a group into runs, and passes on what is new since its last close."""
+
     def __init__(
-        self, options: Options, pipeline: Pipeline, board: Board, tally: Tally, outgoing: Outgoing, feedback: Feedback
+        self,
+        options: Options,
+        pipeline: Pipeline,
+        board: Board,
+        verdicts: FirstVerdicts,
+        outgoing: Outgoing,
+        feedback: Feedback,
     ) -> None:
         self.read = Read()
         self._pipeline = pipeline
         self._board = board
-        self._tally = tally
+        self._verdicts = verdicts
         self._outgoing = outgoing
         self._whole = not options.split_sessions
         self._sessions = Sessions(pipeline.rules, options.follow_sessions)
@@ -39,13 +47,6 @@ class Closer:
         """Takes in the group's fresh spans, but for those that are to `wait`."""
         taken = [span_id for span_id in group.fresh if span_id not in wait] if wait else list(group.fresh)
         is_first = not group.fresh or len(group.fresh) == len(group.records)
-        self._tally.enabled = bool(group.fresh)  # Else all of it has been counted, here or before a restart.
-        try:
-            self._close(group, taken, wait, is_first)
-        finally:
-            self._tally.enabled = True
-
-    def _close(self, group: Group, taken: list[str], wait: Container[str], is_first: bool) -> None:
         before = self._judge(group.unpack(group.fresh)) if group.matters and not is_first else Judged([], 0)
         held = group.release(taken)
         runs: list[Run] = []
@@ -53,8 +54,9 @@ class Closer:
         if group.matters:
             records = group.unpack(wait)
             group.horizon = max(group.horizon, *(record.end for record in records))
-            runs, announce = self._take_in(group, records, before, taken)
-            self._show(group, runs, wait, before.runs)
+            with self._verdicts.counting(bool(taken)):
+                runs, announce = self._take_in(group, records, before, taken)
+                self._show(group, runs, wait, before.runs)
         else:
             self._count_left_out(group, group.unpack(wait), Judged([], 0))
         if held:
@@ -84,13 +86,13 @@ class Closer:
             if known and not known.isdisjoint(_names_of(alone)):
                 revised.append(alone)
             else:
-                self._tally.run(run, alone, group, records)
+                self._verdicts.run(run, alone, group, records)
             if not verdicts or _verdict(alone) not in verdicts:
                 announce.append(run)
         if before.runs and sum(bool(record.outcomes) and record.role == "note" for record in noted) < len(taken):
-            self._tally.revision(before.runs, revised, len(taken))
+            self._verdicts.revision(before.runs, revised, len(taken))
         if noted:
-            self._tally.notes(noted, runs, revised)
+            self._verdicts.notes(noted, runs, revised)
         for record in () if runs else noted:
             for outcome in strays([record]):
                 # A trace that has left memory held a run, as likely as not.
@@ -121,7 +123,7 @@ class Closer:
             scope.service, scope.version = top.service, top.version
             records.append(scope)
         for run in self._judge(records).runs:
-            self._tally.loops(run, group)
+            self._verdicts.loops(run, group)
 
     def settle(self, group: Group) -> None:
         self._board.settle([(group.serial, run_id) for run_id in group.shown])
@@ -155,7 +157,7 @@ class Closer:
     def _link(self, group: Group, run: Run) -> Run:
         run, changed = self._sessions.link((group.serial, run.run_id), run)
         for key, other, findings in changed:
-            self._tally.findings(other, findings)
+            self._verdicts.findings(other, findings)
             if key in self._board:
                 self._board.show(key, other)
         return run

@@ -5,12 +5,14 @@ from collections import OrderedDict
 from collections.abc import Callable
 
 from otel_handoff._server import limits
-from otel_handoff._server.groups import Group
+from otel_handoff._server.trace_groups import Group
 
 _REMEMBERED_TRACE_BYTES = 250
 
 
 class Memory:
+    """Finds a trace's group, and lets the oldest closed ones go. It calls `forgetting` with each of those."""
+
     def __init__(self, forgetting: Callable[[Group], None]) -> None:
         self.open: dict[Group, None] = {}
         """The oldest first."""
@@ -34,7 +36,7 @@ class Memory:
 
     def recall(self, trace_id: str) -> Group:
         """A new group, which knows the spans that came before. It is nowhere until `hold` is called."""
-        group = Group(trace_id)
+        group = Group({trace_id: None})
         if (found := self._remembered.get(trace_id)) is not None:
             group.horizon, *hashes = array("q", found[0])
             group.cutoff, group.roots[trace_id] = group.horizon, True

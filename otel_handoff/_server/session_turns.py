@@ -23,6 +23,8 @@ class Changed(NamedTuple):
 
 
 class Sessions:
+    """Applies the rules that reach across turns, each time that a turn closes."""
+
     def __init__(self, rules: Rules, follow: bool) -> None:
         self._rules = rules
         self._follow = follow

@@ -36,8 +36,11 @@ class _Service(NamedTuple):
     provider: "MeterProvider | None"
 
 
-class Counting:
-    """Only `collect`, and `lose` with no service, may be called from other threads than the worker."""
+class ServiceCounters:
+    """A counter store for each traced service, and one for the server itself.
+
+    Only `collect`, `own`, and `lose` with no service may be used from other threads than the judging one.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config = config

@@ -2,15 +2,16 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from otel_handoff._engine.counts import counts, finding_count, outcome_count
 from otel_handoff._engine.records import Finding, Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._live.counters import Exemplar
 from otel_handoff._live.losses import warn_once
-from otel_handoff._server.counting import Counting
-from otel_handoff._server.groups import Group
+from otel_handoff._server.service_counters import ServiceCounters
+from otel_handoff._server.trace_groups import Group
 
 LATE = "Spans came after their run had been counted, and the counters miss them. Raise --grace."
 _COUNTED_ELSEWHERE = (
@@ -19,11 +20,21 @@ _COUNTED_ELSEWHERE = (
 )
 
 
-class Tally:
-    def __init__(self, counting: Counting) -> None:
+class FirstVerdicts:
+    """Counts each run at its first close, unless an app or an earlier process has."""
+
+    def __init__(self, counters: ServiceCounters) -> None:
         self.enabled = True
-        """False while stored traces are read back."""
-        self._counting = counting
+        self._counters = counters
+
+    @contextmanager
+    def counting(self, enabled: bool) -> Iterator[None]:
+        """Turn it off for spans that have been counted before, here or by the process that stored them."""
+        self.enabled = enabled
+        try:
+            yield
+        finally:
+            self.enabled = True
 
     def run(self, run: Run, alone: Run, group: Group, records: list[Record]) -> None:
         """`alone` is the run as it stands without its session."""
@@ -35,7 +46,7 @@ class Tally:
             # No app sees a session's other turns.
             self.findings(run, [finding for finding in run.findings if finding not in alone.findings])
             return
-        self._counting.of(run.service, run.version).add_run(run)
+        self._counters.of(run.service, run.version).add_run(run)
         if run.findings:
             self.loops(run, group, closing=True)
 
@@ -57,7 +68,7 @@ class Tally:
     def findings(self, run: Run, findings: Iterable[Finding]) -> None:
         for finding in findings if self.enabled else ():
             exemplar = Exemplar(run.trace_id, finding.span_ids[-1] if finding.rule == "loop" else "", time.time())
-            store = self._counting.of(run.service, run.version)
+            store = self._counters.of(run.service, run.version)
             store.add([finding_count(run.workflow, finding.state, finding.rule)], exemplar)
 
     def notes(self, records: list[Record], runs: list[Run], revised: list[Run]) -> None:
@@ -70,16 +81,16 @@ class Tally:
         for run in runs:
             if run.counted or run.run_id in again:
                 found = (outcome for outcome in run.outcomes if (outcome.name, outcome.time) in new)
-                self._counting.of(run.service, run.version).add([outcome_count(run.workflow, each) for each in found])
+                self._counters.of(run.service, run.version).add([outcome_count(run.workflow, each) for each in found])
         for record in () if runs else notes:
             for finding in record.findings:
-                store = self._counting.of(record.service, record.version)
+                store = self._counters.of(record.service, record.version)
                 store.add([finding_count(record.service, finding.state, finding.rule)])
 
     def revision(self, before: list[Run], after: list[Run], spans: int) -> None:
         """Late spans are a loss only if they would have changed a count."""
         if self.enabled and not all(run.counted for run in before) and _summed(before) != _summed(after):
-            self._counting.lose("late_spans", LATE, spans, (before[0].service, before[0].version))
+            self._counters.lose("late_spans", LATE, spans, (before[0].service, before[0].version))
 
     def _check_all_counted(self, run: Run, records: list[Record]) -> None:
         """An app has counted its part as a run. Adding the whole would count that run, and its failure, twice."""
@@ -90,7 +101,7 @@ class Tally:
                 f"{min(counting, default='A service')} counts its own part of traces that span several services, "
                 "so the other parts are in no counter. Set OTEL_HANDOFF_COUNTERS=false there."
             )
-            self._counting.lose("partly_counted", message, 1, (run.service, run.version))
+            self._counters.lose("partly_counted", message, 1, (run.service, run.version))
 
 
 def _summed(runs: Iterable[Run]) -> Counter[tuple[str, tuple[str, ...]]]:

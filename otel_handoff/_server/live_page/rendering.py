@@ -62,6 +62,8 @@ class _Selection(NamedTuple):
 
 
 class Answers:
+    """Makes a report of the runs that a query picks. Only the judging thread may call it."""
+
     def __init__(self, receiver: Receiver) -> None:
         self._receiver = receiver
         self._options = receiver.options
@@ -77,7 +79,7 @@ class Answers:
     def run(self, run_id: str) -> Answer | None:
         """One run, as the page lists it."""
         run = self._receiver.board.find(run_id)
-        return run and Answer(self._new_report().listed(run))
+        return Answer(self._new_report().listed(run)) if run else None
 
     def _kept(self, kind: str, query: Query, make: Callable[[Query, list[str]], str]) -> Answer:
         receiver, began = self._receiver, time.perf_counter()
@@ -172,10 +174,10 @@ class Answers:
             notices.append(
                 f"No run so far for {counted(len(unmatched), 'outcome')}, such as {target_in_words(unmatched[0])}."
             )
-        if lost := receiver.counting.lost():
+        if lost := receiver.counters.lost():
             reasons = ", ".join(f"{reason} {count:,}" for reason, count in sorted(lost.items()))
             notices.append(f"Counted in handoff.lost: {reasons}. The server's log says what to do.")
-        if refused := [each for each in receiver.counting.own.series(names.REFUSALS) if each.value]:
+        if refused := [each for each in receiver.counters.own.series(names.REFUSALS) if each.value]:
             reasons = ", ".join(f"{each.labels[0]} {each.value:,}" for each in sorted(refused))
             notices.append(f"Requests were refused, so senders may have dropped spans: {reasons}.")
         return notices

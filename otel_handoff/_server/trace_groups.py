@@ -3,9 +3,11 @@
 import itertools
 from collections.abc import Container, Iterable
 
+from msgspec import Struct, field
+
 from otel_handoff._analysis.stages import RECORDS
 from otel_handoff._engine.records import Record
-from otel_handoff._pipeline.left_out import NOTHING
+from otel_handoff._pipeline.left_out import NOTHING, LeftOut
 from otel_handoff._server.held_spans import Held
 from otel_handoff._server.intake import Arrival
 
@@ -16,68 +18,50 @@ _ID_BYTES = 100
 
 _MAX_UNENDED = 100
 
-_serials = itertools.count()
 
+class Group(Struct, eq=False):
+    """The spans of one trace, or of several that are one run, and when they are due to be judged.
 
-class Group:
-    """Records are kept packed: that is small, its size is known, and judging gets copies that it may change."""
+    Records are kept packed: that is small, its size is known, and judging gets copies that it may change.
+    """
 
-    __slots__ = (
-        "cutoff",
-        "due",
-        "fresh",
-        "gone",
-        "horizon",
-        "is_stored",
-        "last",
-        "left_out",
-        "looked",
-        "looked_at",
-        "loops",
-        "matters",
-        "needed",
-        "opened",
-        "records",
-        "roots",
-        "serial",
-        "shown",
-        "size",
-        "stand_in",
-        "start",
-        "unended",
-    )
-
-    def __init__(self, trace_id: str) -> None:
-        self.serial = next(_serials)
-        self.size = _GROUP_BYTES
-        self.roots: dict[str, bool | None] = {trace_id: None}
-        """For each trace, whether its root has come; None while only a link speaks of it."""
-        self.records: dict[str, bytes] = {}
-        self.fresh: dict[str, Held | None] = {}
-        """Spans that no close has taken in yet, in order of arrival."""
-        self.gone: set[int] = set()
-        """Hashed ids of spans that came, and whose records are not kept."""
-        self.horizon = 0
-        """The end of all that has been judged."""
-        self.cutoff = 0
-        """Spans that began before this belong to a part of the trace that is no longer kept."""
-        self.unended: tuple[str, ...] = ()
-        """Spans that were sent while still open, and may come again."""
-        self.needed: set[str] | None = None
-        """Past the limit of spans: the parents of those that are kept."""
-        self.stand_in: Record | None = None
-        """For a root that has outlived `max_run_seconds` and is still to come."""
-        self.is_stored = False
-        """It was opened by spans from the directory alone. It then takes no room from senders, and is never due."""
-        self.left_out = NOTHING
-        """What was in no run at its last close."""
-        self.matters = False
-        self.start = 0
-        self.shown: tuple[str, ...] = ()
-        self.loops: tuple[str, ...] = ()
-        """The states of loops that were counted before the close."""
-        self.opened = self.last = self.due = self.looked_at = 0.0
-        self.looked = 0
+    roots: dict[str, bool | None]
+    """For each trace, whether its root has come; None while only a link speaks of it."""
+    serial: int = field(default_factory=itertools.count().__next__)
+    size: int = _GROUP_BYTES
+    records: dict[str, bytes] = {}
+    fresh: dict[str, Held | None] = {}
+    """Spans that no close has taken in yet, in order of arrival."""
+    gone: set[int] = set()
+    """Hashed ids of spans that came, and whose records are not kept."""
+    start: int = 0
+    horizon: int = 0
+    """The end of all that has been judged."""
+    cutoff: int = 0
+    """Spans that began before this belong to a part of the trace that is no longer kept."""
+    unended: tuple[str, ...] = ()
+    """Spans that were sent while still open, and may come again."""
+    needed: set[str] | None = None
+    """Past the limit of spans: the parents of those that are kept."""
+    stand_in: Record | None = None
+    """For a root that has outlived `max_run_seconds` and is still to come."""
+    matters: bool = False
+    """It holds more than plain HTTP or database spans."""
+    is_stored: bool = False
+    """It was opened by spans from the directory alone. It then takes no room from senders, and is never due."""
+    left_out: LeftOut = NOTHING
+    """What was in no run at its last close."""
+    shown: tuple[str, ...] = ()
+    """The ids of its runs on the page."""
+    loops: tuple[str, ...] = ()
+    """The states of loops that were counted before the close."""
+    opened: float = 0
+    last: float = 0
+    """When its latest span came. This, `opened`, `due` and `looked_at` are on the receiver's clock."""
+    due: float = 0
+    looked_at: float = 0
+    looked: int = 0
+    """How many records it had when the schedule last searched it for loops or finished steps."""
 
     @property
     def rooted(self) -> bool:
