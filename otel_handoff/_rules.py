@@ -68,6 +68,7 @@ class Gap(NamedTuple):
 GAPS: Final = {
     "content": Gap("every check of content", "switch on the instrumentation's capture of content"),
     "model_calls": Gap("model_stopped, lost_context and unsourced_id", "instrument the model's client too"),
+    "prompts": Gap("bad_tool_call, lost_context and unsourced_id", "switch on the capture of the model's messages"),
     "finish_reason": Gap("model_stopped", "use an instrumentation that records the finish reason"),
     "offer": Gap("bad_tool_call against schemas", "use an instrumentation that records the tools' definitions"),
     "history": Gap("unsourced_id", "send the whole history, as text, in each model call"),

@@ -23,4 +23,4 @@ def checks() -> tuple[Check, ...]:
     modules = (importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__))
     order = list(RULES)
     found = (module.CHECK for module in modules if hasattr(module, "CHECK"))
-    return tuple(sorted(found, key=lambda check: order.index(check.rules[0])))
+    return tuple(sorted(found, key=lambda check: order.index(check.rules[0]) if check.rules else len(order)))

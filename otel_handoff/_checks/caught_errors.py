@@ -50,7 +50,7 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
             yield _problem("error_as_answer", error, f"its error became the whole answer of {answer.state}")
         elif expected or (last_begun >= error.stopped and last_begun > error.record.start):
             continue
-        elif calls or not _went_to_a_model(error):
+        elif _outermost(error).resolution == "absorbed" and (calls or not _went_to_a_model(error)):
             yield _problem("swallowed_error", error, "its error was caught, and no work came after it")
 
 
@@ -62,11 +62,16 @@ def _is_excused(error: Error | None) -> bool:
     return False
 
 
-def _went_to_a_model(error: Error) -> bool:
-    """A framework's agent hands a tool's error to its model. Where model calls have no spans, that work is unseen."""
+def _outermost(error: Error) -> Error:
+    """The last error that it passed up to."""
     while error.passed_to is not None:
         error = error.passed_to
-    scope = error.node.scope
+    return error
+
+
+def _went_to_a_model(error: Error) -> bool:
+    """A framework's agent hands a tool's error to its model. Where model calls have no spans, that work is unseen."""
+    scope = _outermost(error).node.scope
     return scope is not None and scope.record.kind == "agent" and bool(scope.record.dialect)
 
 

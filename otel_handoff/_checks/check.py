@@ -26,8 +26,8 @@ class Tools(Struct, frozen=True):
 class Check(Struct, frozen=True, kw_only=True):
     """Each part is optional. Those that see content run in the app at every span, so they must give up quickly."""
 
-    rules: tuple[str, ...]
-    """The rules that it reports."""
+    rules: tuple[str, ...] = ()
+    """The rules that are its own. One that has none only adds to others' work, and comes after them."""
 
     # These see content, and leave signs
     output: Callable[[Any, Any, Record, Tools], Iterable[Sign]] | None = None

@@ -57,7 +57,7 @@ def _gave_nothing(node: StepNode) -> bool:
     if last.ending != "well" or was_stopped(last) or (node.steps and node.steps[-1].start >= last.end):
         return is_blank and record.kind == "agent" and last.ending == "well" and not (was_stopped(last) or node.steps)
     if sign_in(last, RULE) is None:
-        return is_blank and record.kind == "agent" and bool(record.dialect) and not last.has_output
+        return is_blank and record.kind == "agent" and not last.has_output
     return is_blank or not record.has_output  # A stream's text may show only in the step's own output.
 
 

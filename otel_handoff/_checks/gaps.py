@@ -17,7 +17,10 @@ def of_run(evidence: Evidence) -> tuple[Problem, ...]:
         has_content |= record.has_input or record.has_output
     gaps = []
     if calls := [call for call in calls if call.ending == "well"]:
-        has_content = any(call.has_input or call.has_output for call in calls)
+        if any(call.has_input or call.has_output for call in calls):
+            has_content = True
+        elif has_content:
+            gaps.append("prompts")
         for gap, rule in (("finish_reason", "model_stopped"), ("offer", "bad_tool_call"), ("history", "unsourced_id")):
             if any(sign_in(call, rule, "unchecked") for call in calls):
                 gaps.append(gap)
@@ -31,4 +34,4 @@ def of_run(evidence: Evidence) -> tuple[Problem, ...]:
     return ()
 
 
-CHECK = Check(rules=("unsourced_id",), run=of_run)
+CHECK = Check(run=of_run)

@@ -189,4 +189,4 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
         yield problem
 
 
-CHECK = Check(rules=(RULE,), output=of_output, answer=of_answer, call=of_call, run=of_run)
+CHECK = Check(output=of_output, answer=of_answer, call=of_call, run=of_run)

@@ -64,4 +64,4 @@ def declare_side_effects(records: list[Record], rules: Rules) -> None:
             record.side_effect = True
 
 
-CHECK = Check(rules=(RULE,), span=of_span, call=of_call, records=declare_side_effects)
+CHECK = Check(span=of_span, call=of_call, records=declare_side_effects)

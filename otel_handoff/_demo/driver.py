@@ -12,7 +12,7 @@ from opentelemetry import trace
 
 from otel_handoff._demo.agent import SupportAgent
 from otel_handoff._demo.planted import Fault, RateLimitError, deal
-from otel_handoff._demo.scripts import PATHS, TOPICS, Script
+from otel_handoff._demo.scripts import PATHS, TOPICS, CutOff, Script
 
 CONVERSATIONS_AT_ONCE = 32
 LATENCY_SECONDS = (0.002, 0.02)
@@ -39,7 +39,13 @@ class Turn:
         return answer
 
     async def ask(self, task: str, prompt: str) -> Any:
-        return await self._answer(task)
+        """With the span that a model client's instrumentation makes when its content is off."""
+        attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "scripted"}
+        with trace.get_tracer("demo.model").start_as_current_span("chat scripted", attributes=attributes) as span:
+            answer = await self._answer(task)
+            is_cut = isinstance(answer, CutOff)
+            span.set_attribute("gen_ai.response.finish_reasons", ["length" if is_cut else "stop"])
+            return str(answer) if is_cut else answer
 
     async def search(self, question: str, cached: bool) -> Any:
         return await self._answer("search")

@@ -5,7 +5,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 from otel_handoff._demo import scripts
-from otel_handoff._demo.scripts import TOPICS, Path, Script, Topic, article, plan
+from otel_handoff._demo.scripts import TOPICS, CutOff, Path, Script, Topic, article, plan
 
 ROUTING, CHITCHAT, FUNNEL = "supervisor/routing", "chitchat", "diagnostics/funnel"
 KNOWLEDGE, REASONING, ACTION = "troubleshoot/knowledge", "troubleshoot/reasoning", "troubleshoot/action"
@@ -74,6 +74,10 @@ _unknown_severity = last("rate", lambda topic: "P2")
 _garbled_summary = last("summarize", lambda topic: "Customer reports [object Object] and wants a call back.")
 _garbled_probe = last("probe_line", lambda topic: "<probe.Result object at 0x7f3a9c0e5d10>")
 _wrong_summary = last("summarize", lambda topic: _other(topic).summary)
+_cut_summary = last("summarize", lambda topic: CutOff(topic.summary[:18]))
+_no_reply = last("chat", lambda topic: "")
+_unfilled_reply = last("chat", lambda topic: "Hello {{ customer.name }}! How can I help?")
+_refused_action = last("perform", lambda topic: "Error: the account is locked")
 
 # fmt: off
 FAULTS = (
@@ -95,6 +99,11 @@ FAULTS = (
     Fault(1, "bad_output", "unknown severity", scripts.complaint, _unknown_severity, (ROUTING, SEVERITY)),
     Fault(1, "timeout", "model timed out", scripts.repair, fails("reason", TimeoutError), (ACTION, REASONING)),
 
+    # Nothing is raised, and no contract is broken.
+    Fault(2, "bad_output", "reply cut off", scripts.complaint, _cut_summary, (SEVERITY, SUMMARY)),
+    Fault(1, "bad_output", "empty answer", scripts.greeting, _no_reply, (ROUTING, CHITCHAT)),
+    Fault(1, "bad_output", "unfilled template", scripts.greeting, _unfilled_reply, (ROUTING, CHITCHAT)),
+
     # Every check passes, so only a reader of the steps' content can place these.
     Fault(3, "unplaced", "factual error", scripts.question, _contradiction, (KNOWLEDGE, REASONING)),
     Fault(2, "unplaced", "wrong article", scripts.question, _wrong_article, (ROUTING, KNOWLEDGE)),
@@ -105,6 +114,7 @@ FAULTS = (
     Fault(3, "healed", "search fell back", scripts.repair, fails("search", TimeoutError, 3)),
     Fault(4, "healed", "case retried under its key", scripts.complaint, fails("create_case", TimeoutError)),
     Fault(5, "absorbed", "line test is down", scripts.line_test, fails("probe_line", ConnectionError)),
+    Fault(3, "absorbed", "action returned an error", scripts.repair, _refused_action),
     Fault(3, "duplicate", "acted twice", scripts.repair, _acts_twice),
 )
 # fmt: on

@@ -72,6 +72,10 @@ SMALL_TALK = (
 RAMBLE = " It is always such a pleasure to hear from one of our valued customers, whatever the hour or the weather."
 
 
+class CutOff(str):
+    """A reply that ran into the model's token limit."""
+
+
 @dataclass
 class Script:
     """A message, and the answers to the calls that it leads to. An answer that is an exception is raised."""

@@ -40,7 +40,9 @@ def test_it_shows_all_that_can_happen(runs):
     assert {run.cause for run in runs if run.result == "failed"} == set(CAUSES)
     assert {fault.resolution for run in runs for fault in run.faults} == {"healed", "absorbed", "unresolved"}
     assert {step.attempt_kind for run in runs for step in run.steps} == {"", "retry", "fallback"}
-    assert {found.rule for run in runs for found in run.findings} == {"contract", "garbled", "duplicate_effect"}
+    rules = {found.rule for run in runs for found in run.findings}
+    assert rules == {"contract", "garbled", "duplicate_effect", "model_stopped", "empty_answer", "placeholder"}
+    assert "error_result" in {run.error_type for run in runs if run.result == "recovered"}
     assert max(Counter(run.session for run in runs).values()) == 4
 
 
@@ -88,9 +90,9 @@ def test_no_payload_is_written(demo):
 
 def test_content_lets_a_reader_place_a_failure():
     run_demo("--runs", 40, "--content", "--directory", "out", "--html", "pages/demo.html")
-    run = cli_json("search", "out", "--to", "(unknown)")["runs"][0]
-    shown = cli("show", run["run_id"], "out", "--content").stdout
-    assert any(topic.article in shown and topic.wrong_reply in shown for topic in scripts.TOPICS)
+    unplaced = cli_json("search", "out", "--to", "(unknown)")["runs"]
+    pages = [cli("show", run["run_id"], "out", "--content").stdout for run in unplaced]
+    assert any(topic.article in shown and topic.wrong_reply in shown for topic in scripts.TOPICS for shown in pages)
     assert Path("pages/demo.html").exists()
     assert not Path(".otel-handoff").exists()
 
