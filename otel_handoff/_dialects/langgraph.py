@@ -260,6 +260,8 @@ def repair(records: list[Record]) -> None:
 def _find_prebuilt_agents(family: Family) -> None:
     """A graph with a prebuilt agent's nodes is that agent, where its metadata does not say so."""
     graphs: dict[str, None] = {}
+    for node in _lone_model_nodes(family):
+        node.role, graphs[node.parent_id] = "turn", None
     for record in family.records:
         if hinted(record, "inner") in _PREBUILT_PARTS:
             node = next((above for above in family.ancestors(record) if above.batch), None)
@@ -274,6 +276,25 @@ def _find_prebuilt_agents(family: Family) -> None:
         elif graph.dialect == DIALECT.name and name and (name != _UNNAMED or family.step_above(graph) is None):
             graph.workflow = name if graph.role == "container" else graph.workflow  # As the live tags say.
             _as_agent(graph, name)
+
+
+def _lone_model_nodes(family: Family) -> list[Record]:
+    """The nodes `model` or `agent` of a graph that has no other states, and a better name to go by.
+
+    Older prebuilt agents show no more than that. An app's outermost graph keeps its node `agent`.
+    """
+    nodes: dict[str, list[Record]] = {}
+    for record in family.records:
+        if record.role == "step" and record.batch and record.dialect == DIALECT.name:
+            nodes.setdefault(record.parent_id, []).append(record)
+    found: list[Record] = []
+    for graph_id, own in nodes.items():
+        names = {node.alias or node.name for node in own}
+        if names in ({"model"}, {"agent"}) and (graph := family.by_id.get(graph_id)) is not None:
+            outer = family.step_above(own[0])
+            if (outer is not None and outer.dialect) or (names == {"model"} and graph.name not in ("", _UNNAMED)):
+                found += own
+    return found
 
 
 def _name_untyped_tools(records: list[Record]) -> None:

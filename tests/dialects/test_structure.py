@@ -123,6 +123,16 @@ def test_a_node_that_its_author_called_agent_is_a_state():
     assert states(spans) == ["agent", "review"]
 
 
+@pytest.mark.parametrize("inner", ["model", "agent"])
+def test_the_only_node_of_a_subgraph_is_its_agents_turn(inner):
+    def member(name, at, **fields):
+        turn = node(inner, f"{name}|{inner}", at, at + 1, model(at, at + 1, **fields), **fields)
+        return node(name, name, at, at + 2, turn, **fields)
+
+    spans = workflow(0, 9, member("casting", 1), member("locations", 4, error="E: x"), error="E: x")
+    assert (verdict(spans), states(spans)) == ("failed: casting -> locations (error)", ["casting", "locations"])
+
+
 def test_a_nodes_parent_is_an_id():
     def step(name, node_id, parent_id, *args, **fields):
         tags = {"graph.node.name": name, "graph.node.id": node_id, "graph.node.parent_id": parent_id}
