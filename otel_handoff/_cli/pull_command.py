@@ -97,6 +97,8 @@ def _report(pull: Pull, directory: Path) -> None:
         warn(f"Could not get {what}")
     if query.missed[MAX_PROBLEMS_SHOWN:]:
         warn(f"... and {len(query.missed) - MAX_PROBLEMS_SHOWN:,} more like these.")
+    if done.stopped and not query.seen:
+        raise UnreadableInput(done.stopped)
     if not is_whole:
         cause = f"{done.stopped.rstrip('.')}. " if done.stopped else ""
         raise UnreadableInput(f"{cause}The pull is incomplete. Run it again to fetch the rest.")

@@ -113,7 +113,8 @@ class BackendClient(requests.Session):
             raise PullStopped(f"{self.url} goes on limiting the rate of requests (429).")
         if status != 200:
             said = "" if body.lstrip().startswith(b"<") else self._hidden(body[:4096].decode(errors="replace"))
-            raise BadAnswer(f"{path} answered {status} {' '.join(said.split())[:200]}".strip(), status, bytes(body))
+            message = f"{self.url}{path} answered {status}: {' '.join(said.split())[:200]}".rstrip(": ")
+            raise BadAnswer(message, status, bytes(body))
         return bytes(body)
 
     def ask_for(self, shape: type[_T], path: str, query: Mapping[str, Any] | None = None, post: Any = None) -> _T:
@@ -121,7 +122,7 @@ class BackendClient(requests.Session):
         try:
             return msgspec.json.decode(self.ask(path, query, post), type=shape, strict=False)
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            raise BadAnswer(f"{path} did not answer as this backend does; is the URL right?") from None
+            raise BadAnswer(f"{self.url}{path} did not answer as this backend does; is the URL right?") from None
 
     def _hidden(self, text: str) -> str:
         for secret in reversed(self._secrets):

@@ -61,6 +61,7 @@ def credentials() -> dict[str, str]:
 
 
 def traces(client: BackendClient, query: Query) -> Iterator[list[Span]]:
+    client.url = client.url.removesuffix("/api/v1").removesuffix("/api")  # as in a self-hosted LANGSMITH_ENDPOINT
     names = _projects(client, query)
 
     def runs(selects: list[str], since: int, until: int, **more: str) -> Iterator[_Row]:

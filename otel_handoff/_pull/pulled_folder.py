@@ -7,12 +7,14 @@ now, and was whole. Any other is fetched again, and its new line replaces the ol
 import os
 import re
 import secrets
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 FILE_BYTES = 8 * 2**20
 FILE_TRACES = 500
-"""A file is written when it reaches either size. So a kill loses no more than that."""
+FILE_SECONDS = 5
+"""A file is written as soon as it reaches one of these, so a kill loses no more than that."""
 
 _UNSETTLED = "unsettled"
 _TRACE_ID = re.compile(rb'"spans":\[\{"traceId":"((?:[^"\\]|\\.)*)"')
@@ -28,6 +30,7 @@ class PulledFolder:
         """By trace id. A trace is in two files only if a pull was killed as it replaced it."""
         self._pending: dict[str, dict[str, bytes]] = {way: {}, _UNSETTLED: {}}
         self._pending_bytes = 0
+        self._due = time.monotonic() + FILE_SECONDS
         path.mkdir(parents=True, exist_ok=True)
         for file in sorted(path.glob("pulled-*-*.jsonl")):
             for trace_id, _ in _lines(file):
@@ -44,6 +47,10 @@ class PulledFolder:
         if self._pending_bytes >= FILE_BYTES or sum(map(len, self._pending.values())) >= FILE_TRACES:
             self.flush()
 
+    def flush_if_due(self) -> None:
+        if time.monotonic() > self._due:
+            self.flush()
+
     def flush(self) -> None:
         for way, lines in self._pending.items():
             file = self._path / f"pulled-{way}-{secrets.token_hex(6)}.jsonl"
@@ -52,7 +59,7 @@ class PulledFolder:
                 _write(older, [line for trace_id, line in _lines(older) if trace_id not in lines])
             self._files |= dict.fromkeys(lines, (file,))
             lines.clear()
-        self._pending_bytes = 0
+        self._pending_bytes, self._due = 0, time.monotonic() + FILE_SECONDS
 
 
 def _lines(file: Path) -> Iterator[tuple[str, bytes]]:

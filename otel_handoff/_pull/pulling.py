@@ -71,6 +71,7 @@ class Pull:
             try:
                 for spans in self.backend.traces(client, self.query):
                     self._take(spans, folder)
+                    folder.flush_if_due()
                     progress(self.done)
             except UnreadableInput as error:
                 self.done.stopped = str(error)

@@ -137,7 +137,7 @@ def test_content_is_checked_before_it_is_stripped_and_kept_if_asked(tmp_path):
     [
         ({"trace": {}, "status": "PARTIAL", "message": "too large"}, "part of trace"),
         ({"trace": {}}, "no spans came"),
-        ((422, "trace exceeds max size", {}), "422 trace exceeds max size"),
+        ((422, "trace exceeds max size", {}), "422: trace exceeds max size"),
         ("<html>", "did not answer as this backend does"),
     ],
 )
@@ -186,6 +186,12 @@ def test_mistakes_are_named(arguments, code, words):
     with JaegerV3(runs(1)) as server:
         result = pull(arguments[0], arguments[1].format(server.url), "out", *arguments[2:])
     assert (result.exit_code, words in result.stderr) == (code, True), result.stderr
+
+
+def test_langsmith_takes_the_address_that_its_own_client_is_given():
+    with LangSmith(runs(2)) as server:
+        assert pull("langsmith", f"{server.url}/api/v1/", "out", "--project", "desk").exit_code == 0
+    assert read() == ([PAIR] * 2, 10)
 
 
 def test_a_backend_that_is_away():
