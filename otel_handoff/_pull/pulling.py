@@ -15,7 +15,7 @@ from otel_handoff._dialects.content import StripPolicy, strip_content, strip_res
 from otel_handoff._dialects.registry import Chooser
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._pipeline import Pipeline
-from otel_handoff._pipeline.evidence import with_evidence
+from otel_handoff._pipeline.span_evidence import with_evidence
 from otel_handoff._pull.backend_client import BackendClient, listed_headers
 from otel_handoff._pull.pull_query import Query, traces_named
 from otel_handoff._pull.pulled_folder import PulledFolder

@@ -12,7 +12,7 @@ from otel_handoff._engine.records import Record
 from otel_handoff._engine.runs import Run
 from otel_handoff._live import losses
 from otel_handoff._live.trace_directory import TraceDirectory
-from otel_handoff._pipeline.evidence import add_evidence
+from otel_handoff._pipeline.span_evidence import add_evidence
 from otel_handoff._server import limits
 from otel_handoff._server.held_spans import JSON, PROTOBUF, Format, Held, Pieces, has_valid_ids
 from otel_handoff._server.options import Options
