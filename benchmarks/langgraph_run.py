@@ -90,7 +90,8 @@ def profiled(processor):
 
     time_as("following open spans", processor, "on_start")
     time_as("following open spans", processor, "on_end")
-    time_as("copying spans and writing tags", processor, "_tag")
+    time_as("copying spans and writing tags", processor, "on_ending")
+    time_as("copying spans and writing tags", processor, "_on_ending")
     time_as("reading attributes and JSON", processor.pipeline, "reduce")
     time_as("checking payloads", processor.pipeline.inspector, "inspect")
     from otel_handoff._live import tagger

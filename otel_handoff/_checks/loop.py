@@ -50,12 +50,13 @@ class LoopWatch:
         self._recent: deque[StepNode] = deque(maxlen=2 * LONGEST_CYCLE)
         self._fresh: set[str] | None = set() if rules.loop_limit is None else None
         self._blind = self._count = 0
-        self._reported = False
+        self.seen = 0
+        self.found: Problem | None = None
 
     def see(self, node: StepNode) -> Problem | None:
         recent = self._recent
         # Retries have their own rule, and parallel copies of a step are no cycle.
-        if self._reported or node.ending != "well" or (recent and node.begun < recent[-1].end):
+        if self.found or (recent and node.begun < recent[-1].end):
             return None
         recent.append(node)
         # While every step has new arguments there can be no loop, and a set is much cheaper than counting rounds.
@@ -87,20 +88,33 @@ class LoopWatch:
         return None
 
     def _report(self, period: int, how: str) -> Problem:
-        self._reported = True
         cycle = list(self._recent)[-period:]
         names = " -> ".join(node.state for node in (*cycle, cycle[0]))
         spans = tuple(node.record.span_id for node in cycle)
-        return Problem("loop", cycle[-1], f"{names} ran {how}", span_ids=spans)
+        self.found = Problem("loop", cycle[-1], f"{names} ran {how}", span_ids=spans)
+        return self.found
+
+
+def new_loop_in(scope: StepNode, rules: Rules) -> Problem | None:
+    """Watches the steps that have ended well in a scope since it was last asked."""
+    history, watch = scope.history, scope.loop_watch
+    if history is None or (watch is None and history.count < rules.shortest_loop):
+        return None
+    if watch is None:
+        watch = scope.loop_watch = LoopWatch(rules)
+    unseen, watch.seen = history.count - watch.seen, history.count
+    for node in history.nodes[-unseen:] if unseen else ():
+        if watch.see(node):
+            return watch.found  # type: ignore[no-any-return]
+    return None
 
 
 def of_run(evidence: Evidence) -> list[Problem]:
     tree = evidence.tree
-    problems: list[Problem] = []
-    for scope in (tree.root, *tree.steps):
-        if scope.history is not None and len(scope.history.nodes) >= tree.rules.shortest_loop:
-            problems += filter(None, map(LoopWatch(tree.rules).see, scope.history.nodes))
-    return problems
+    scopes = [scope for scope in (tree.root, *tree.steps) if scope.history is not None]
+    for scope in scopes:
+        new_loop_in(scope, tree.rules)
+    return [scope.loop_watch.found for scope in scopes if scope.loop_watch is not None and scope.loop_watch.found]
 
 
 CHECK = Check(rules=("loop",), run=of_run)

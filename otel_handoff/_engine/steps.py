@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Container
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -48,6 +48,8 @@ class StepNode(Struct, eq=False):
     """The earliest inner step of each batch."""
     latest: dict[tuple[str, str], StepNode] | None = None
     """The inner step of each state and task that began last."""
+    loop_watch: Any = None
+    """The `loop` check's place in `history`."""
     last_turn: Record | None = None
     caught: Record | None = None
     """A nested span of the same name whose error this step caught."""
@@ -85,25 +87,28 @@ class Announcement(Struct):
 class History:
     """The steps of one scope that ended well, in order of their end. Each question costs O(log n)."""
 
-    __slots__ = ("_differs", "_ends", "_latest_begun", "nodes")
+    __slots__ = ("_differs", "_ends", "_latest_begun", "count", "nodes")
 
     def __init__(self) -> None:
         self.nodes: list[StepNode] = []
+        self.count = 0
+        """Of all that were ever added, the forgotten ones too."""
         self._ends: list[int] = []
         self._latest_begun: list[int] = []
         self._differs: list[int] = []  # For each step, the nearest one before it that is in another state.
 
     def add(self, node: StepNode) -> None:
-        nodes = self.nodes
+        nodes, end, begun = self.nodes, node.end, node.begun
         if nodes:
-            self._ends.append(node.end if node.end > self._ends[-1] else self._ends[-1])
-            self._latest_begun.append(node.begun if node.begun > self._latest_begun[-1] else self._latest_begun[-1])
+            last_end, last_begun = self._ends[-1], self._latest_begun[-1]
+            end, begun = end if end > last_end else last_end, begun if begun > last_begun else last_begun
             self._differs.append(self._differs[-1] if nodes[-1].state == node.state else len(nodes) - 1)
         else:
-            self._ends.append(node.end)
-            self._latest_begun.append(node.begun)
             self._differs.append(-1)
+        self._ends.append(end)
+        self._latest_begun.append(begun)
         nodes.append(node)
+        self.count += 1
 
     def ended_by(self, time: int) -> int:
         """How many had ended by then."""
@@ -132,5 +137,6 @@ class History:
         kept = self.nodes[-count:]
         for column in (self.nodes, self._ends, self._latest_begun, self._differs):
             column.clear()
+        self.count -= len(kept)
         for node in kept:
             self.add(node)

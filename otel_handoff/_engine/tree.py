@@ -219,4 +219,4 @@ def release(tree: Tree) -> None:
     for node in (tree.root, *tree.failed_containers, *tree.steps):
         if node.steps:
             node.steps.clear()
-            node.history = node.batches = node.latest = None
+            node.history = node.batches = node.latest = node.loop_watch = None

@@ -2,8 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
-from operator import attrgetter
+from collections.abc import Mapping
 from time import monotonic
 from typing import Any
 
@@ -20,6 +19,7 @@ from otel_handoff._live.attempt_scope import AttemptScope, Operation
 from otel_handoff._live.convert import links_of, scope_name
 from otel_handoff._live.counters import CounterStore
 from otel_handoff._live.sdk_internals import attributes_of, chain_of_span, has_links
+from otel_handoff._live.sdk_internals import key_of as key_of
 from otel_handoff._live.tracker import Tracker
 from otel_handoff._pipeline import Pipeline
 
@@ -35,7 +35,6 @@ RUN_KEY = context_api.create_key("handoff-run")
 
 Key = tuple[int, int]
 """A trace id and a span id."""
-key_of: Callable[[trace.SpanContext], Key] = attrgetter("trace_id", "span_id")
 
 
 class OpenRun(Struct, eq=False):
@@ -44,6 +43,7 @@ class OpenRun(Struct, eq=False):
     owner: "OpenRuns"
     top: Any
     """The SDK span that began it, kept for its ids, resource and processors."""
+    trace_id: int
     whole_trace: bool
     """Its id is the trace's; otherwise `TRACE-SPAN`."""
     deadline: float
@@ -149,10 +149,8 @@ class OpenRuns:
         """For outcomes that come late. It needs no lock."""
         # Re-entrant, because the garbage collector can finish a generator's step while this thread holds the lock.
         self.lock = threading.RLock()
-        self.expired: list[OpenRun] = []
-        """Detached at their age limit while a span was entering."""
-        self.evicted: list[OpenRun] = []
-        """Detached to make room."""
+        self.displaced: list[tuple[OpenRun, bool]] = []
+        """Runs that were detached while a span was entering: to make room if true, else at their age limit."""
         self.pipeline = pipeline
         self._runs: dict[OpenRun, None] = {}
         self._judged: OrderedDict[int, None] = OrderedDict()
@@ -162,10 +160,10 @@ class OpenRuns:
         self._max_nanoseconds = limits.max_run_seconds * 1e9
         self._grace = limits.grace_seconds
 
-    def enter(self, span: Any, key: Key, parent_context: Context | None) -> OpenSpan | None:
+    def enter(
+        self, span: Any, key: Key, parent_ids: Any, start: int, declares_run: bool, context: Context | None
+    ) -> OpenSpan | None:
         """Place a span that has just started. None if its run has too many open."""
-        start = span.start_time
-        parent_ids = span.parent
         parent = run = None
         if parent_ids is not None:
             parent = OPEN_SPANS.get(key_of(parent_ids))
@@ -178,11 +176,19 @@ class OpenRuns:
         if run is None and has_links(span):
             run = self._carried_on(span)
         if run is not None and start - run.start > self._max_nanoseconds:
-            self.expired.append(self.detach(run))
+            self.displaced.append((self.detach(run), False))
             run.age = start - run.start
             run = None
-        if run is None or _declares_run(span):
-            parent, run = None, self._open(span, key[0], parent_context, first=run is None)
+        if run is None or declares_run:
+            runs, is_first = self._runs, run is None and not declares_run
+            while runs and (len(runs) >= self._max_runs or len(OPEN_SPANS) >= MAX_TRACKED_SPANS):
+                self.displaced.append((self.detach(next(iter(runs))), True))
+            parent, run = None, OpenRun(self, span, key[0], parent_ids is None, monotonic() + self._max_seconds, start)
+            if parent_ids is not None and is_first:
+                self._open_below(run, parent_ids, context)
+            runs[run] = None
+            if run.whole_trace:
+                WHOLE_TRACES[key[0]] = run
         elif run.open_spans >= self._max_spans:
             run.untracked += 1
             return None
@@ -220,7 +226,7 @@ class OpenRuns:
 
     def detach(self, run: OpenRun) -> OpenRun:
         run.closed = True
-        trace_id = run.top.context.trace_id
+        trace_id = run.trace_id
         self._runs.pop(run, None)
         if WHOLE_TRACES.get(trace_id) is run:
             WHOLE_TRACES.pop(trace_id, None)
@@ -234,21 +240,13 @@ class OpenRuns:
             OPEN_SPANS.pop(key, None)
         return run
 
-    def _open(self, span: Any, trace_id: int, parent_context: Context | None, *, first: bool) -> OpenRun:
-        while self._runs and (len(self._runs) >= self._max_runs or len(OPEN_SPANS) >= MAX_TRACKED_SPANS):
-            self.evicted.append(self.detach(next(iter(self._runs))))
-        run = OpenRun(self, span, True, monotonic() + self._max_seconds, span.start_time)
-        if (parent := span.parent) is not None:
-            if not first or _declares_run(span):
-                run.whole_trace = False
-            elif not parent.is_remote:
-                # Either it begins after a close, or its parent is a bare id that may yet get more children.
-                seen = isinstance(trace.get_current_span(parent_context), ReadableSpan) or trace_id in self._judged
-                run.whole_trace = run.lingers = not seen
-        self._runs[run] = None
-        if run.whole_trace:
-            WHOLE_TRACES[trace_id] = run
-        return run
+    def _open_below(self, run: OpenRun, parent_ids: trace.SpanContext, context: Context | None) -> None:
+        """For a run whose top span has a parent that no open run holds."""
+        if parent_ids.is_remote:
+            run.whole_trace = True
+        else:  # Either it begins after a close, or its parent is a bare id that may yet get more children.
+            seen = isinstance(trace.get_current_span(context), ReadableSpan) or run.trace_id in self._judged
+            run.whole_trace = run.lingers = not seen
 
     def _carried_on(self, span: Any) -> OpenRun | None:
         links = links_of(span)
@@ -264,9 +262,5 @@ class OpenRuns:
 def inherit(run: OpenRun, context: Mapping[str, Any]) -> None:
     """Take over what a new run's context says about where it comes from."""
     run.caller = context.get(CALLER_KEY, "")
-    if not run.whole_trace and not _declares_run(run.top):
+    if not run.whole_trace and attributes_of(run.top).get(names.KIND) != "run":
         run.inherited = context.get(RUN_KEY)
-
-
-def _declares_run(span: Any) -> bool:
-    return attributes_of(span).get(names.KIND) == "run"

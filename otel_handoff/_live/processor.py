@@ -27,7 +27,15 @@ from otel_handoff._live.exporter import strip_as_in
 from otel_handoff._live.meter_publishing import store_for
 from otel_handoff._live.open_runs import OPEN_SPANS, OpenRun, OpenRuns, Own, inherit, key_of
 from otel_handoff._live.run_closer import RunCloser
-from otel_handoff._live.sdk_internals import EndingProcessor, chain_of_span, ending_hook_works, processors_in, vanished
+from otel_handoff._live.sdk_internals import (
+    EndingProcessor,
+    at_end,
+    at_start,
+    context_of,
+    ending_hook_works,
+    processors_in,
+    vanished,
+)
 from otel_handoff._live.tagger import abandon, end_foreign
 from otel_handoff._live.verdict_span import VERDICT_SCOPE
 from otel_handoff._pipeline import Pipeline
@@ -79,16 +87,16 @@ class HandoffSpanProcessor(EndingProcessor):
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
-            key, scope = key_of(span.context), span.instrumentation_scope
+            ids, parent_ids, scope, start, chain, attributes = at_start(span)
+            key, runs = key_of(ids), self._runs
             if key in OPEN_SPANS or self._stopped or scope is VERDICT_SCOPE:
                 return
-            if (chain := chain_of_span(span)) is not self._chain:
+            if chain is not self._chain:
                 self._join(chain, span.resource)
-            runs = self._runs
             with runs.lock:
-                node = runs.enter(span, key, parent_context)
+                node = runs.enter(span, key, parent_ids, start, attributes.get(names.KIND) == "run", parent_context)
             if node is not None:
-                if node.parent is None and span.parent is not None and node.run.top is span:
+                if node.parent is None and parent_ids is not None and node.run.top is span:
                     inherit(node.run, parent_context or context_api.get_current())
                 if scope is not Own.scope:
                     if AttemptScope.in_use:
@@ -96,7 +104,7 @@ class HandoffSpanProcessor(EndingProcessor):
                     node.handling = id(sys.exception())
                     if self._wraps_end:
                         span.end = partial(self._end, span, span.end)  # type: ignore[method-assign]
-            if runs.expired or runs.evicted:
+            if runs.displaced:
                 self._finish_displaced()
         except guarded() as error:
             self._failed("starting a span", error)
@@ -106,24 +114,24 @@ class HandoffSpanProcessor(EndingProcessor):
         if getattr(span.end, "func", None) == self._end:
             del span.end  # It refers to the span. A wrapper that someone else has put over it stays.
         end_time = time.time_ns() if end_time is None else end_time
-        self._tag(span, end_time)
+        self.on_ending(span, end_time)
         end(end_time)
 
-    def on_ending(self, span: Span) -> None:
-        if not self._wraps_end and span.instrumentation_scope is not Own.scope:
-            self._tag(span, span.end_time or 0)
-
-    def _tag(self, span: Span, end: int) -> None:
+    def on_ending(self, span: Span, end_time: int | None = None) -> None:
+        """Tags a span that the package's decorators did not make. `end_time` is given only by `_end`."""
+        if self._wraps_end and end_time is None:
+            return
         try:
-            node = OPEN_SPANS.get(key_of(span.context))
+            ids, scope, end = at_end(span)
+            node = None if scope is Own.scope else OPEN_SPANS.get(key_of(ids))
             if node is not None and not node.end and node.run.owner is self._runs:
-                end_foreign(node, end or 1)
+                end_foreign(node, end_time or end or 1)
         except guarded() as error:
             self._failed("tagging a span", error)
 
     def on_end(self, span: ReadableSpan) -> None:
         try:
-            ids = span.context
+            ids = context_of(span)
             node = OPEN_SPANS.get(key_of(ids))
             runs = self._runs
             if node is None or node.left or node.run.owner is not runs:
@@ -209,9 +217,9 @@ class HandoffSpanProcessor(EndingProcessor):
     def _finish_displaced(self) -> None:
         runs = self._runs
         with runs.lock:
-            expired, evicted, runs.expired, runs.evicted = runs.expired, runs.evicted, [], []
-        self._finish(expired)
-        if early := self._finish(evicted):
+            displaced, runs.displaced = runs.displaced, []
+        self._finish(run for run, for_room in displaced if not for_room)
+        if early := self._finish(run for run, for_room in displaced if for_room):
             losses.lose("open_runs", names.LOST_REASONS["open_runs"], early, self.counters)
 
     def _finish(self, runs: Iterable[OpenRun]) -> int:

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.util import find_spec
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from opentelemetry import metrics, trace
@@ -159,6 +160,37 @@ def _probe_span(processor: SpanProcessor = NO_CHAIN) -> Span:
     return TracerlessSpan("probe", trace.INVALID_SPAN_CONTEXT, resource=Resource.get_empty(), span_processor=processor)
 
 
+def _quick(read: Callable[[Any], Any], otherwise: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`read`, which costs one call for all its private names, if a span has them."""
+    try:
+        read(_probe_span())
+    except guarded():
+        return otherwise
+    return read
+
+
+context_of = _quick(attrgetter("_context"), attrgetter("context"))
+at_start = _quick(
+    attrgetter("_context", "_parent", "_instrumentation_scope", "_start_time", "_span_processor", "_attributes._dict"),
+    lambda s: (s.context, s.parent, s.instrumentation_scope, s.start_time, chain_of_span(s), attributes_of(s)),
+)
+"""A span's context, its parent's, its scope, start, chain of processors and attributes."""
+at_end = _quick(
+    attrgetter("_context", "_instrumentation_scope", "_end_time"),
+    attrgetter("context", "instrumentation_scope", "end_time"),
+)
+contents = _quick(
+    attrgetter("_instrumentation_scope", "_attributes._dict", "_events._dq"),
+    lambda span: (span.instrumentation_scope, attributes_of(span), span.events),
+)
+"""A span's scope, attributes and events."""
+
+key_of: Callable[[Any], tuple[int, int]] = attrgetter("trace_id", "span_id")
+"""A context's trace id and span id. The SDK's context is a tuple that begins with them, and indexing is quicker."""
+if isinstance(_ids := trace.SpanContext(1, 2, False), tuple) and _ids[:2] == (1, 2):
+    key_of = itemgetter(0, 1)
+
+
 def _probe_provider() -> TracerProvider:
     return TracerProvider(sampling.ALWAYS_ON, Resource.get_empty(), shutdown_on_exit=False)
 
@@ -188,6 +220,9 @@ RELIANCES: Mapping[str, Reliance] = {
         _probe_span,
         ("_attributes._dict", "_attributes._immutable"),
         "spans cost more, tags can push out other attributes, and no framework's tracing is switched on for you",
+    ),
+    "Span's fields": Reliance(
+        _probe_span, ("_context", "_instrumentation_scope", "_start_time", "_end_time"), "spans cost more"
     ),
     "Span's lists": Reliance(_probe_span, ("_events._dq", "_links._dq"), "spans cost more"),
     "Span's processors": Reliance(

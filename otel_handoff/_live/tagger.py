@@ -10,16 +10,17 @@ from msgspec import structs
 
 from otel_handoff import _names as names
 from otel_handoff._dialects.content import is_content
+from otel_handoff._dialects.registry import by_scope
 from otel_handoff._engine.counts import finding_count, outcome_count
 from otel_handoff._engine.late_outcomes import is_late
 from otel_handoff._engine.records import Ending, Record
 from otel_handoff._live.attempt_scope import AttemptScope
-from otel_handoff._live.convert import from_sdk, scope_name, span_hex, trace_hex
+from otel_handoff._live.convert import from_sdk, span_hex, trace_hex
 from otel_handoff._live.counters import Exemplar
 from otel_handoff._live.exception_endings import ending_of
 from otel_handoff._live.open_runs import OpenRun, OpenSpan, key_of
 from otel_handoff._live.sampler import ratio_of
-from otel_handoff._live.sdk_internals import attributes_of, has_events, sampler_of, value_limit
+from otel_handoff._live.sdk_internals import contents, sampler_of, value_limit
 from otel_handoff._live.sdk_patches import set_trusted
 from otel_handoff._live.tracker import Tags, Tracker
 from otel_handoff._pipeline import Pipeline
@@ -95,7 +96,9 @@ def end_span(node: OpenSpan, record: Record) -> Tags | None:
     owner = run.owner
     if run.caller and record.role == "step":
         _follow_caller(node, record)
-    _mark(record, run)
+    record.counted = owner.counting
+    if run.inherited:
+        _inherit(record, run.inherited)
     with owner.lock:
         if run.closed:
             return None
@@ -146,9 +149,10 @@ def abandon(node: OpenSpan) -> None:
 
 def matters(span: Any, pipeline: Pipeline) -> bool:
     """False if a span is surely no more than a part of the tree."""
-    if pipeline.relevant(scope_name(span), attributes_of(span)):
+    scope, attributes, events = contents(span)
+    if (scope is not None and by_scope(scope.name) is not None) or (attributes and pipeline.relevant(attributes)):
         return True
-    return has_events(span) and any(event.name in _NOTE_EVENTS for event in span.events)
+    return bool(events) and any(event.name in _NOTE_EVENTS for event in span.events)
 
 
 def scope_of(node: OpenSpan) -> OpenSpan | None:
@@ -234,14 +238,14 @@ def _record_of(node: OpenSpan) -> Record:
     else:
         parent_id = span_hex(node.parent.key[1]) if node.parent else ""
         record = Record(trace_hex(node.key[0]), span_hex(node.key[1]), parent_id, node.start, node.end)
-    _mark(record, node.run)
+    record.counted = node.run.owner.counting
+    if node.run.inherited:
+        _inherit(record, node.run.inherited)
     return record
 
 
-def _mark(record: Record, run: OpenRun) -> None:
-    record.counted = run.owner.counting
-    if run.inherited:
-        record.workflow, record.session = run.inherited[0], record.session or run.inherited[1]
+def _inherit(record: Record, inherited: tuple[str, str]) -> None:
+    record.workflow, record.session = inherited[0], record.session or inherited[1]
 
 
 def _truer_ending(record: Record, node: OpenSpan) -> Ending:

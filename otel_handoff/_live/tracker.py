@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct
 
 from otel_handoff import _names as names
-from otel_handoff._checks.loop import LoopWatch
+from otel_handoff._checks.loop import new_loop_in
 from otel_handoff._dialects.tags import TagEvent, finding_event, write_evidence
 from otel_handoff._engine.blame import has_garbling, note_garbling, pass_around
 from otel_handoff._engine.error_paths import repeats
@@ -90,7 +90,6 @@ class Tracker:
         self._records: dict[str, Record] = {}
         self._spots: dict[str, _Spot] = {"": self._top}
         self._twins: dict[str, list[Record]] = {}
-        self._watches: dict[str, LoopWatch] = {}
         self._objects: set[int] = set()
 
     def begin(self, record: Record) -> None:
@@ -103,7 +102,7 @@ class Tracker:
         self._began = record.start
         self._add(node)
         self._order.begin(node)
-        if has_evidence(node):
+        if record.marks or node.announced:
             self._note_garbling(node)
 
     def sender(self, record: Record) -> str:
@@ -261,14 +260,12 @@ class Tracker:
             end_with_last_turn(node)
         self._tag_step(node, tags)
         self._order.end(node)
-        if node.ending == "well":
-            self._watch_for_loop(node, tags)
+        if (loop := new_loop_in(place.scope, self._tree.rules)) is not None:
+            self._report_loop(loop.finding(), tags)
         if len(self._records) < self._room:
             self._records[record.span_id] = record
         else:
             self._keep_past_limit(node, record, names.CAUSE in tags.attributes)
-        if self._watches:
-            self._watches.pop(record.span_id, None)
 
     def _learn(self, record: Record, place: Place, known: StepNode | None) -> StepNode | None:
         """The node of a step that says more at its end than it did while it was open; None for a twin."""
@@ -346,20 +343,11 @@ class Tracker:
         record.error_digests = tuple(dict.fromkeys((*record.error_digests, *held)))
         self._failed.append(record)
 
-    def _watch_for_loop(self, node: StepNode, tags: Tags) -> None:
-        scope, rules = node.scope, self._tree.rules
-        assert scope is not None and scope.history is not None
-        key = "" if scope.scope is None else scope.record.span_id
-        if (watch := self._watches.get(key)) is None:
-            if len(scope.history.nodes) < rules.shortest_loop:
-                return
-            watch = self._watches[key] = LoopWatch(rules)
-            for earlier in scope.history.nodes[:-1]:
-                watch.see(earlier)
-        if (problem := watch.see(node)) is not None and rules.level(problem.rule, problem.state) != "off":
-            tags.loop = problem.finding()
-            tags.events.append(finding_event(tags.loop))
-            self._loops = (*self._loops[:LOOK_BACK], tags.loop)
+    def _report_loop(self, loop: Finding, tags: Tags) -> None:
+        if self._tree.rules.level(loop.rule, loop.state) != "off":
+            tags.loop = loop
+            tags.events.append(finding_event(loop))
+            self._loops = (*self._loops[:LOOK_BACK], loop)
 
     def _keep(self, record: Record) -> bool:
         """Returns whether the run is still within its limit of spans."""

@@ -49,11 +49,9 @@ class Pipeline:
         self.state = self._states.resolve
         self.ending_of = self._endings.of_type
 
-    def relevant(self, scope: str, attributes: Attributes) -> bool:
-        """False if a span is surely no more than a part of the tree."""
-        if by_scope(scope) is not None or not self._chooser.is_inert(attributes):
-            return True
-        return not self._vendors_keys.isdisjoint(attributes)
+    def relevant(self, attributes: Attributes) -> bool:
+        """False if a span of a scope that no dialect reads is surely no more than a part of the tree."""
+        return not (self._chooser.is_inert(attributes) and self._vendors_keys.isdisjoint(attributes))
 
     def carried_on(self, scope: str, links: Iterable[Link]) -> tuple[str, ...]:
         """The traces whose run a span carries on."""

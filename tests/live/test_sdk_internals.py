@@ -19,7 +19,7 @@ ROOMS = [PACKAGE / "_live" / "sdk_internals.py", PACKAGE / "_live" / "sdk_patche
 PRIVATE = re.compile(r"_[A-Za-z]\w*")
 PROBED = {name for each in RELIANCES.values() for path in each.names for name in path.split(".") if PRIVATE.match(name)}
 NOT_IN_EVERY_VERSION = {"_on_ending", "_handle_fork", "_tracers", "_logs"}
-NOT_NEEDED = ["_on_ending", "_SPAN_KEY", "_context", "_ProxyMeterProvider", "_start_time", "_readable_span", "_root"]
+NOT_NEEDED = ["_on_ending", "_SPAN_KEY", "_ProxyMeterProvider", "_readable_span", "_root"]
 
 APP = """
 import json, re, sys
