@@ -274,15 +274,18 @@ def vanished() -> list[str]:
     importlib.import_module("concurrent.futures.thread")
     found = []
     for owner, reliance in RELIANCES.items():
-        try:
-            sample = reliance.sample()
-            missing = [] if sample is None else [name for name in reliance.names if not _has(sample, name)]
-        except guarded():
-            missing = list(reliance.names)
-        if missing:
+        if missing := missing_from(reliance):
             names = ", ".join(name.removeprefix("__class__.") for name in missing)
             found.append(f"this version of OpenTelemetry has no {names} ({owner}), so {reliance.without}.")
     return found
+
+
+def missing_from(reliance: Reliance) -> list[str]:
+    try:
+        sample = reliance.sample()
+        return [] if sample is None else [name for name in reliance.names if not _has(sample, name)]
+    except guarded():
+        return list(reliance.names)
 
 
 def _has(owner: object, path: str) -> bool:

@@ -13,12 +13,12 @@ from opentelemetry.sdk.trace import SpanProcessor, TracerProvider, sampling
 
 from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.losses import failed
-from otel_handoff._live.sdk_internals import TracerlessSpan, attributes_of, chain_of_provider
+from otel_handoff._live.sdk_internals import RELIANCES, TracerlessSpan, attributes_of, chain_of_provider, missing_from
 
 Undo = Callable[[], None]
 
 _OF_A_CHAIN = ("_lock", "_span_processors")
-_proxy_tracer: Any = vars(trace.ProxyTracer).get("_tracer")
+_proxy_tracer: Any = None if missing_from(RELIANCES["ProxyTracer"]) else vars(trace.ProxyTracer).get("_tracer")
 
 
 def set_trusted(span: Any, attributes: dict[str, Any]) -> None:
