@@ -7,8 +7,8 @@ DEFAULT_REQUEST_MIB = 64
 
 MAX_REQUEST_SPANS = 50_000
 
-MAX_REQUEST_VALUES = 2_000_000
-"""Attributes, events, links and items of arrays. They are estimated from the request's bytes."""
+MAX_REQUEST_VALUES = 1_000_000
+"""Attributes, events and links; an array's item counts as half. They are estimated before the request is decoded."""
 
 MAX_HELD_PER_REQUEST_BYTE = 8
 """What a request's spans may take while they wait to be stored or forwarded, against the largest request."""

@@ -22,6 +22,8 @@ _RECORD_DEPTH = 3
 """A request holds resources, which hold scopes, which hold the spans or log records."""
 _RECORD_FIELD = 2
 _MAX_DEPTH = 100
+_COST_OF_A_VALUE = 6
+"""An attribute is two messages, which cost two each, and two plain fields. An empty message costs as much alone."""
 _FIXED_SIZES = {1: 8, 5: 4}
 _VARINT, _SIZED = 0, 2
 
@@ -49,7 +51,7 @@ def check_protobuf(body: bytes, descriptor: Any) -> None:
     """Raises Refusal at the first field past a limit. What is not protobuf is left for the decoder to name."""
     # A small body cannot hold too many values, so only its spans are counted.
     deepest = _MAX_DEPTH if len(body) > 2 * limits.MAX_REQUEST_VALUES else _RECORD_DEPTH - 1
-    records = values = at = 0
+    records = cost = at = 0
     end, fields = len(body), _fields_of(descriptor)
     outer: list[tuple[int, Any]] = []
     try:
@@ -66,11 +68,11 @@ def check_protobuf(body: bytes, descriptor: Any) -> None:
             else:  # The start or end of a group, whose fields follow as any others do.
                 size = 0
             inner = fields.get(tag)
-            values += 1 if inner is None else 2  # A message costs more than a number or a text.
+            cost += 1 if inner is None else 2 if size else _COST_OF_A_VALUE
             records += len(outer) == _RECORD_DEPTH - 1 and tag >> 3 == _RECORD_FIELD
-            if records > limits.MAX_REQUEST_SPANS or values > 3 * limits.MAX_REQUEST_VALUES:
+            if records > limits.MAX_REQUEST_SPANS or cost > _COST_OF_A_VALUE * limits.MAX_REQUEST_VALUES:
                 raise too_many()
-            if inner is not None and len(outer) < deepest:
+            if inner is not None and size and len(outer) < deepest:
                 outer.append((end, fields))
                 end, fields = at + size, inner
             else:
@@ -119,7 +121,7 @@ class _Outline(Struct, gc=False):
 def check_json(body: bytes) -> None:
     """As `check_protobuf`. Every object has a brace and every item a comma, so those give an upper bound."""
     objects = body.count(b"{")
-    if max(objects, body.count(b",") // 2) > 2 * limits.MAX_REQUEST_VALUES:
+    if max(objects, body.count(b",") // 4) > 2 * limits.MAX_REQUEST_VALUES:
         raise too_many()
     try:
         if objects > limits.MAX_REQUEST_SPANS < msgspec.json.decode(body, type=_Outline).count():
