@@ -126,6 +126,8 @@ def of_call(call: Conversation, record: Record, tools: Tools) -> list[Sign]:
     if results := new_results(call):
         signs.append(Sign(RULE, "answered", tuple(safe_name(asked.name) for asked, _ in results)))
         signs += filter(None, (_refusal(asked.name, told) for asked, told in results))
+        if call.history.capture == "cut":
+            signs.append(Sign(RULE, "cut"))
     if calls := call.calls[:MAX_CALLS]:
         distinct = {(asked.name, str(asked.arguments)): asked for asked in calls}.values() if calls[1:] else calls
         signs.append(Sign(RULE, "asked", tuple(safe_name(asked.name) for asked in distinct)))
@@ -152,11 +154,11 @@ def of_transcript(agent: Conversation, record: Record, tools: Tools) -> Iterator
 
 def flawed(call: Record, following: Record | None) -> dict[str, Sign]:
     """By name, the calls of one reply that could not work."""
-    found = {s.values[0]: s for s in call.signs if s.rule == RULE and s.kind in ("unknown", "unparsable", "schema")}
+    found = {s.first: s for s in call.signs if s.rule == RULE and s.kind in ("unknown", "unparsable", "schema")}
     for sign in following.signs if following is not None else ():
-        if sign.rule == RULE and sign.kind in _REFUSALS and sign.values[0] in asked_by(call):
-            known = found.get(sign.values[0])
-            found[sign.values[0]] = sign if known is None or known.kind == "unknown" else known
+        if sign.rule == RULE and sign.kind in _REFUSALS and sign.first in asked_by(call):
+            known = found.get(sign.first)
+            found[sign.first] = sign if known is None or known.kind == "unknown" else known
     return found
 
 
@@ -190,13 +192,16 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
 
 
 def _seems_answered(sign: Sign, call: Record, following: Record | None, began: Began) -> bool:
-    """Whether a name that is missing from the recorded offer worked all the same. Some leave handoffs out of it."""
-    name = sign.values[0]
-    if sign.kind != "unknown":
-        return sign.kind == "unparsable" and is_handoff(name)
+    """Whether a call worked all the same. The recorded offer may lack handoffs, and the arguments may be cut short."""
+    name = sign.first
+    if sign.kind in _REFUSALS:
+        return False
     if following is not None and name in answered_in(following):
-        told = (s for s in following.signs if s.rule == "error_result" and name in s.values)
-        return next(told, None) is None
+        if any(told.rule == "error_result" and name in told.values for told in following.signs):
+            return False
+        return sign.kind == "unknown" or bool(sign_in(following, RULE, "cut"))
+    if sign.kind != "unknown":
+        return is_handoff(name)
     target = name.partition("_to_")[2] if is_handoff(name) else name
     return began.count(target or name, call.start) > 0 or target == "agent" or bool(_GIVES_ANSWER.fullmatch(name))
 
@@ -232,7 +237,7 @@ def _ends_waiting(evidence: Evidence, node: StepNode, call: Record) -> bool:
 
 
 def _problem(sign: Sign, node: StepNode, call: Record | None, resolution: Resolution) -> Problem:
-    name = sign.values[0]
+    name = sign.first
     problem = Problem(RULE, node, "", "error", call=call, resolution=resolution)
     if sign.kind in _DETAILS:
         problem.detail, problem.path = _DETAILS[sign.kind].format(name), "".join(sign.values[1:]) or None

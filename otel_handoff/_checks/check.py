@@ -39,7 +39,7 @@ class Check(Struct, frozen=True, kw_only=True):
     call: Callable[[Conversation, Record, Tools], Iterable[Sign]] | None = None
     """Sees a model call that ended well."""
     transcript: Callable[[Conversation, Record, Tools], Iterable[Sign]] | None = None
-    """Sees an agent whose model calls have no spans, but whose own span keeps their messages in `transcript`."""
+    """Sees an agent whose model calls have no spans, but whose span, or its carrier, keeps a `transcript`."""
     span: Callable[[Span, Record, Content, Tools], Iterable[Sign]] | None = None
     """Sees any other whole span of a framework, or from a file: a step, a turn, a container or a handoff."""
 

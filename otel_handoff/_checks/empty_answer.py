@@ -68,13 +68,23 @@ def _is_agent(node: StepNode) -> bool:
 def of_run(evidence: Evidence) -> Iterator[Problem]:
     tree = evidence.tree
     handing_on = {scope for _, scope in tree.handoffs}
+    empty = {
+        node
+        for node in tree.steps
+        if node.ending == "well" and _gave_nothing(node) and not (node.record.hands_to or node in handing_on)
+    }
+    for node in reversed(tree.steps) if empty else ():
+        if node in empty and (again := next_try(node, tree)) is not None and again not in empty:
+            empty.remove(node)
     worked: set[str] = set()
-    for node in tree.steps:
+    reported = {
+        problem.step.state for problem in evidence.problems if problem.level == "fault" and problem.step in empty
+    }
+    for node in tree.steps if empty else ():
         has_worked = node.state in worked
-        worked.add(node.state)
-        if node.ending != "well" or node.record.hands_to or node in handing_on or not _gave_nothing(node):
-            continue
-        if any(p.step is node and p.level == "fault" for p in evidence.problems) or next_try(node, tree):
+        if node not in empty or node.steps:
+            worked.add(node.state)
+        if node not in empty or node.state in reported:
             continue
         last = node.calls[-1] if node.calls else None
         if node.steps:
@@ -84,8 +94,10 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
             continue  # Its tool ran in another step, or has no span.
         elif has_worked or (last is None and not node.record.dialect):
             # It has worked earlier in the run, or may have in code that makes no spans.
+            reported.add(node.state)
             yield Problem(RULE, node, "the answer is empty", level="warn")
         elif len(node.calls) < 2 or not any(map(answered_in, node.calls[1:])):
+            reported.add(node.state)
             yield Problem(RULE, node, "nothing was done and the answer is empty", call=last)
 
 

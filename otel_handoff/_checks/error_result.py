@@ -2,13 +2,15 @@
 
 import ast
 import re
+from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 from otel_handoff._checks.bad_tool_call import flawed
 from otel_handoff._checks.check import Check, Tools
 from otel_handoff._checks.model_turns import (
-    MAX_CALLS,
     Began,
     asked_by,
     new_results,
@@ -18,7 +20,7 @@ from otel_handoff._checks.model_turns import (
     with_next,
 )
 from otel_handoff._config.schema import FailsWhen
-from otel_handoff._conversation import Conversation
+from otel_handoff._conversation import Conversation, ToolResult
 from otel_handoff._engine.problems import Evidence, Problem
 from otel_handoff._engine.records import Record, Rules, Sign
 from otel_handoff._payloads import ABSENT, parse_json
@@ -26,6 +28,10 @@ from otel_handoff._payloads import ABSENT, parse_json
 RULE = "error_result"
 MAX_LENGTH = 4000
 """Longer text is not parsed in search of an error, nor searched with the config's patterns beyond this point."""
+
+_LOOK_BACK = 256
+"""Spans before a model call among which the reply that asked for a result is looked for."""
+_START = attrgetter("start")
 
 _ERROR_TEXT = re.compile(
     r"""\s{0,4}(?:
@@ -131,35 +137,62 @@ def of_output(value: Any, given: Any, record: Record, tools: Tools) -> tuple[Sig
     return (Sign(RULE, "", (tools.digester.of_text(value),) if isinstance(value, str) else (), fails=True),)
 
 
+def _told(name: str, result: ToolResult, tools: Tools) -> str:
+    """How a result in a prompt shows an error: by its `status` or its `text`. Empty if it shows none."""
+    if result.is_error and not (isinstance(result.value, str) and _A_PERSONS_NO.search(result.value, 0, 200)):
+        return "status"
+    return "text" if _fails(result.value, name, tools, is_tool=True) else ""
+
+
 def of_call(call: Conversation, record: Record, tools: Tools) -> Iterator[Sign]:
     """The errors that a model was told of. The tool may have no span, or one that shows nothing."""
     for asked, result in new_results(call):
-        if result.is_error and not (isinstance(result.value, str) and _A_PERSONS_NO.search(result.value, 0, 200)):
-            yield Sign(RULE, "status", (safe_name(asked.name),))
-        elif _fails(result.value, asked.name, tools, is_tool=True):
-            yield Sign(RULE, "text", (safe_name(asked.name),))
+        if kind := _told(asked.name, result, tools):
+            yield Sign(RULE, kind, (safe_name(asked.name),))
+
+
+def of_transcript(agent: Conversation, record: Record, tools: Tools) -> Iterator[Sign]:
+    """The same for an agent's transcript. Each sign also says how many results of that tool came before."""
+    earlier: Counter[str] = Counter()
+    for message in agent.transcript:
+        for result in message.results:
+            if kind := _told(result.name, result, tools):
+                yield Sign(RULE, kind, (safe_name(result.name), str(earlier[result.name])))
+            earlier[result.name] += 1
 
 
 def fail_tools(records: list[Record], rules: Rules) -> None:
-    """Ends a tool's span in an error where only the next prompt shows one."""
-    if not any(sign.rule == RULE and sign.kind for record in records for sign in record.signs):
+    """Ends a tool's span in an error where only what its model was told shows one."""
+    told = [(record, sign) for record in records for sign in record.signs if sign.rule == RULE and sign.kind]
+    if not told:
         return
-    since: dict[str, Record] = {}
     ran: dict[str, list[Record]] = {}
     for record in records:
         if record.kind == "tool" and record.role == "step":
             ran.setdefault(plain(record.alias or record.name), []).append(record)
-        for sign in record.signs if record.role == "model" else ():
-            if sign.rule != RULE or (asker := since.get(sign.values[0])) is None:
-                continue
-            steps = [tool for tool in ran.get(plain(sign.values[0]), ())[-MAX_CALLS:] if tool.start >= asker.start]
-            if not steps or any(tool.ending != "well" or _was_judged(tool, sign) for tool in steps):
-                continue
-            if not (steps[-1].derived and sign.values[0] in flawed(asker, record)):
-                steps[-1].signs += (Sign(RULE, fails=True),)
-                if rules.level(RULE, steps[-1].name) == "fault":
-                    steps[-1].ending, steps[-1].error_type = "error", RULE
-        since.update(dict.fromkeys(asked_by(record), record))
+    for record, sign in told:
+        name, *place = sign.values or ("",)
+        steps = ran.get(plain(name), [])
+        if place:
+            own = [tool for tool in steps if tool.parent_id == record.span_id]
+            steps = [tool for number, tool in enumerate(own) if [str(number)] == place]
+        else:
+            steps = _answered_by(record, name, steps, records)
+        if steps and all(tool.ending == "well" and not _was_judged(tool, sign) for tool in steps):
+            steps[-1].signs += (Sign(RULE, fails=True),)
+            if rules.level(RULE, steps[-1].name) == "fault":
+                steps[-1].ending, steps[-1].error_type = "error", RULE
+
+
+def _answered_by(call: Record, name: str, steps: list[Record], records: list[Record]) -> list[Record]:
+    """Those of a tool's steps that ran between the last reply that asked for it and this model call."""
+    place = bisect_left(records, call.start, key=_START)
+    asker = next((r for r in reversed(records[max(0, place - _LOOK_BACK) : place]) if name in asked_by(r)), None)
+    if asker is None:
+        return []
+    steps = steps[bisect_left(steps, asker.start, key=_START) : bisect_right(steps, call.start, key=_START)]
+    # A derived step only stands for a result. Where the call itself was bad, that is the fault.
+    return [] if steps and steps[-1].derived and name in flawed(asker, call) else steps
 
 
 def _was_judged(tool: Record, told: Sign) -> bool:
@@ -172,7 +205,7 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
     began = None
     for node, call, following in with_next(evidence.tree):
         for sign in following.signs if following is not None else ():
-            if sign.rule != RULE or following is None or (name := sign.values[0]) not in asked_by(call):
+            if sign.rule != RULE or following is None or (name := sign.first) not in asked_by(call):
                 continue
             began = began or Began(evidence.tree)
             if name not in flawed(call, following) and not began.count(name, call.start, following.start):
@@ -181,4 +214,12 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
                 yield problem
 
 
-CHECK = Check(rules=(RULE,), output=of_output, call=of_call, records=fail_tools, run=of_run, needs_signs=True)
+CHECK = Check(
+    rules=(RULE,),
+    output=of_output,
+    call=of_call,
+    transcript=of_transcript,
+    records=fail_tools,
+    run=of_run,
+    needs_signs=True,
+)

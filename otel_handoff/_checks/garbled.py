@@ -54,7 +54,7 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
     shown = set(tree.sightings or ())
     for node, call, following in with_next(tree):
         sign = sign_in(following, "garbled") if following is not None else None
-        if sign is not None and following is not None and sign.values[0] in asked_by(call):
+        if sign is not None and following is not None and sign.first in asked_by(call):
             first = (tree.sightings or {}).get(sign.kind)
             if sign.kind in shown and (first is None or first[0] <= following.start):
                 continue
@@ -63,9 +63,9 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
             for later in evidence.problems:
                 if first is not None and later.rule == "garbled" and later.step is first[2]:
                     later.level, later.firm = "warn", True
-            detail = f"the result of {sign.values[0]} reached the prompt as {_in_words(sign.kind)}"
+            detail = f"the result of {sign.first} reached the prompt as {_in_words(sign.kind)}"
             problem = Problem("garbled", node, detail, "bad_input", span_ids=(following.span_id,))
-            problem.source, problem.target, problem.time = sign.values[0], node.state, following.start
+            problem.source, problem.target, problem.time = sign.first, node.state, following.start
             yield problem
 
 

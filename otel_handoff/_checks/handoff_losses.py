@@ -78,7 +78,7 @@ def _lost(evidence: Evidence) -> Iterator[Problem]:
         first = node.calls[0]
         bare = sign_in(first, LOST, "bare")
         if bare is not None and request is not None and _was_handed_work(node):
-            told = {bare.values[0][at : at + 3] for at in range(0, len(bare.values[0]), 3)}
+            told = {bare.first[at : at + 3] for at in range(0, len(bare.first), 3)}
             if not (request.values and told.issuperset(request.values)):
                 detail = f"the prompt holds nothing of the request that {node.source} had"
                 yield Problem(LOST, node, detail, "bad_input", span_ids=(first.span_id,))
@@ -106,9 +106,10 @@ def _dropped(evidence: Evidence) -> Iterator[Problem]:
 
 
 def of_run(evidence: Evidence) -> Iterator[Problem]:
-    yield from _lost(evidence)
-    if evidence.run.unfinished is None:
+    if evidence.has_signs:
+        yield from _lost(evidence)
+    if (evidence.has_signs or evidence.tree.handoffs) and evidence.run.unfinished is None:
         yield from _dropped(evidence)
 
 
-CHECK = Check(rules=(LOST, DROPPED), call=of_call, span=of_span, run=of_run, needs_signs=True)
+CHECK = Check(rules=(LOST, DROPPED), call=of_call, span=of_span, run=of_run)

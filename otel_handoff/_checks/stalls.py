@@ -25,6 +25,7 @@ RULE = "loop"
 ROUNDS_BEFORE_LIMIT = 3
 """So many rounds of one cycle, with a framework's limit right after them, are what ran into that limit."""
 
+_IN_A_TEAM = "in a team"
 _LIMIT_ERROR = re.compile(r"Recursion|Max_?(?:Turns|Steps|Iter)|CallsLimit|CallLimit|UsageLimit", re.IGNORECASE)
 
 
@@ -54,6 +55,8 @@ def of_output(value: Any, given: Any, record: Record, tools: Tools) -> tuple[Sig
 
 def of_answer(answer: Answer, record: Record, tools: Tools) -> tuple[Sign, ...]:
     """Of a list of messages only the last one's words are compared, since each has an id of its own."""
+    if record.role == "note":  # It is carried to a team, whose shared history always grows.
+        return _sign(_IN_A_TEAM, answer.text, 0, tools)
     if not (answer.is_message and record.role == "step" and record.kind != "tool"):
         return ()
     history = _longest_list(answer.given)
@@ -83,15 +86,16 @@ def _equal_results(nodes: list[StepNode], repeats: int) -> Problem | None:
     for place, node in enumerate(nodes):
         said, record = _said(node), node.record
         # A step with an output of which nothing is known may have given something new.
-        known = said.values[0] if said else record.digest if record.has_output or record.kind == "tool" else "silent"
+        known = said.first if said else record.digest if record.has_output or record.kind == "tool" else "silent"
         work = "".join(inner.record.digest for inner in node.steps[:16] if inner.record.kind == "tool")
         rounds = cycle.rounds_with(f"{node.state} {known or place} {work}")
         if rounds >= repeats:
             period = cycle.period
             for offset in range(period):
                 signs = [_said(each) for each in nodes[place - offset :: -period][:repeats]]
-                sizes = [int(sign.values[1]) for sign in signs if sign]
-                if len(sizes) >= repeats - 1 and all(later > earlier for later, earlier in pairwise(sizes)):
+                sizes = [sign.number for sign in signs if sign]
+                grew = all(later > earlier for later, earlier in pairwise(sizes)) or (said and said.kind == _IN_A_TEAM)
+                if len(sizes) >= repeats - 1 and grew:
                     how = f"ran {rounds} times with equal results, while the history grew"
                     return _problem("equal results", nodes[place + 1 - period : place + 1], how)
     return None
@@ -105,7 +109,7 @@ def _monologue(nodes: list[StepNode], repeats: int) -> Problem | None:
         only_speaks = (
             record.kind == "agent" and record.has_output and not (record.has_input or node.steps or node.calls)
         )
-        turns = turns + 1 if only_speaks and record.dialect == "autogen" and node.state == earlier.state else 0
+        turns = turns + 1 if only_speaks and sign_in(record, RULE, _IN_A_TEAM) and node.state == earlier.state else 0
         if turns + 1 >= repeats:
             return _problem("one speaker", [node], f"spoke {turns + 1} times in a row, with nothing new to answer")
     return None
@@ -117,13 +121,11 @@ def _monologue_of_calls(tree: Tree, repeats: int) -> Problem | None:
     unprompted = equal = 1
     for (earlier, before), (call, node) in pairwise(calls):
         old, new = sign_in(earlier, RULE), sign_in(call, RULE)
-        if not (old and new and node.state == before.state and int(new.values[1]) > int(old.values[1])) or asked_by(
-            call
-        ):
+        if not (old and new and node.state == before.state and new.number > old.number) or asked_by(call):
             unprompted = equal = 1
             continue
         unprompted = unprompted + 1 if new.kind == "unprompted" else 1
-        equal = equal + 1 if new.values[0] == old.values[0] else 1
+        equal = equal + 1 if new.first == old.first else 1
         if max(unprompted, equal) >= repeats:
             how = "with nothing new to answer" if unprompted >= repeats else "and said the same each time"
             return _problem("one speaker", [node], f"spoke {repeats} times in a row, {how}")
@@ -134,7 +136,7 @@ def _request_for(tool: StepNode, scope: StepNode) -> str:
     """A digest of the reply that asked for a tool, for a tool whose span has no arguments."""
     before = bisect_right(scope.calls, tool.start, key=attrgetter("start"))
     said = sign_in(scope.calls[before - 1], RULE) if before else None
-    return said.values[0] if said else ""
+    return said.first if said else ""
 
 
 def _same_failure(scope: StepNode, repeats: int) -> Problem | None:
@@ -179,7 +181,7 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
     for scope in (tree.root, *tree.steps):
         problem = None
         if len(scope.steps) >= repeats:
-            if (evidence.has_signs or scope.steps[0].record.dialect) and scope.history is not None:
+            if evidence.has_signs and scope.history is not None:
                 problem = _equal_results(scope.history.nodes, repeats) or _monologue(scope.history.nodes, repeats)
             problem = problem or (_same_failure(scope, repeats) if evidence.errors else None)
         if problem := problem or (_behind_limit(scope) if scope in limited else None):

@@ -65,7 +65,7 @@ def _is_sure(node: StepNode) -> bool:
     # The call for a forced answer comes on top of those that the limit allows.
     limit = sign_in(node.record, RULE, "limit")
     last = node.calls[-1] if node.calls else None
-    return bool(limit and last and len(node.calls) > int(limit.values[0]) and last.parent_id == node.record.span_id)
+    return bool(limit and last and len(node.calls) > limit.number and last.parent_id == node.record.span_id)
 
 
 def _is_likely(node: StepNode) -> bool:

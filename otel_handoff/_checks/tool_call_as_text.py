@@ -104,7 +104,7 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
     blamed: set[str] = set()
     # An outer agent may only pass an inner one's answer on.
     for node, sign in sorted(found, key=lambda pair: (pair[0].end, -pair[0].index)):
-        last, name = node.calls[-1] if node.calls else None, sign.values[0]
+        last, name = node.calls[-1] if node.calls else None, sign.first
         since = last.start if last is not None else node.end
         target = name.partition("_to_")[2] if is_handoff(name) else ""
         if began is None or name in blamed or began.count(name, since) or (target and began.count(target, since)):

@@ -79,9 +79,10 @@ def _signs(written: list[tuple[str, tuple[str, str]]], given: str) -> list[Sign]
 
 
 def of_transcript(agent: Conversation, record: Record, tools: Tools) -> list[Sign]:
+    """One that opens with a reply has lost its prompt."""
     messages = list(agent.transcript)
     written = [each for message in messages if message.role == "assistant" for each in _written_in(message)]
-    if not written or any(message.has_more for message in messages):
+    if not written or messages[0].role == "assistant" or any(message.has_more for message in messages):
         return []
     told = (
         f"{message.text} {[r.value for r in message.results]}" for message in messages if message.role != "assistant"
@@ -134,7 +135,7 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
 
 
 def _detail(sign: Sign) -> str:
-    where = f"the arguments for {sign.values[0]} hold" if sign.values else "the answer holds"
+    where = f"the arguments for {sign.first} hold" if sign.values else "the answer holds"
     return f"{where} {sign.kind} that the model was never given"
 
 

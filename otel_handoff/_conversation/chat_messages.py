@@ -60,8 +60,9 @@ _ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer", "systemmessage"), "system"),
     **dict.fromkeys(("user", "human", "humanmessage", "usermessage"), "user"),
     **dict.fromkeys(("assistant", "model", "ai", "aimessage", "aimessagechunk", "assistantmessage"), "assistant"),
-    **dict.fromkeys(("chatbot", "tool-call"), "assistant"),
+    **dict.fromkeys(("chatbot", "tool-call", "toolcallrequestevent"), "assistant"),
     **dict.fromkeys(("tool", "function", "toolmessage", "tool-response", "functionexecutionresultmessage"), "tool"),
+    "toolcallexecutionevent": "tool",
 }
 _CALLS = frozenset({"tool_call", "tool-call", "tool_use", "function_call", "invalid_tool_call"})
 _RESULTS = frozenset({"tool_call_response", "tool-result", "tool_result", "function_call_output", "function_result"})

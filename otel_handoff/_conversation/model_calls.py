@@ -64,6 +64,8 @@ _MAX_ITERATIONS = re.compile(r'"max_iter": ?(\d{1,9})')
 _TOOL_NAMES = ("gen_ai.agent.tools", "smolagents.tools_names")
 _PRINTED_TOOL = re.compile(r"""(?:\[|", )"name='([^']{1,64})' description=""")
 
+_NO_MESSAGES = History.of(ABSENT, 0)
+
 _T = TypeVar("_T")
 
 
@@ -119,6 +121,8 @@ class Conversation:
         if not richer and "gen_ai.input.messages" not in attributes:
             flat = self._flat("llm.input_messages", "gen_ai.prompt")
             if flat is not None and flat.capture == "whole":
+                if isinstance(raw, str) and raw.startswith(('{"', '[{"')) and not raw.endswith(("}", "]")):
+                    flat.capture = "cut"  # The SDK's limit on length, which then cuts each long message too.
                 return flat
         if raw is ABSENT and flat is None and self._span.events:
             return self._history_in_events()
@@ -302,9 +306,15 @@ class Conversation:
 
     @_once
     def transcript(self) -> History:
-        """Every message of a CrewAI agent, whose model calls have no spans. It is empty for any other."""
-        kept = self._attributes.get("output.value") if "crew_key" in self._attributes else None
-        return History.of(kept if isinstance(kept, str) and '"messages"' in kept else ABSENT, self._limit)
+        """The messages of an agent whose model calls have no spans: CrewAI's, and AutoGen's calls and results."""
+        attributes = self._attributes
+        if "crew_key" in attributes and '"messages"' in (kept := str(attributes.get("output.value"))):
+            return History.of(kept, self._limit)
+        if '"inner_messages":[{' in (kept := str(attributes.get("message"))):
+            carried = read_recorded(kept, self._limit)[0]
+            if isinstance(carried, dict) and isinstance(response := carried.get("response"), dict):
+                return History.of(response.get("inner_messages", ABSENT), self._limit)
+        return _NO_MESSAGES
 
     # Where these are kept
 

@@ -60,6 +60,16 @@ class Sign(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     needs_error: bool = False
     """It can only matter after an error, so a live run that has had none leaves it out."""
 
+    @property
+    def first(self) -> str:
+        """Its first value. A sign that was read from a file may lack the values that its check gives it."""
+        return self.values[0] if self.values else ""
+
+    @property
+    def number(self) -> int:
+        """Its last value as a whole number, or zero."""
+        return int(last) if self.values and (last := self.values[-1]).isdecimal() and len(last) < 10 else 0
+
 
 class Attempt(Struct, frozen=True, array_like=True, gc=False):
     """Which try at which operation a step is, as its author declared."""

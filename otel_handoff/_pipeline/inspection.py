@@ -100,7 +100,9 @@ class Inspector:
             for check in self._span_checks:
                 if found := check(span, record, seen, self._tools):
                     record.signs += tuple(found)
-            if record.kind == "agent" and (agent := Conversation(span, self._limit)).transcript:
+            if (record.kind == "agent" or record.role == "note") and (
+                agent := Conversation(span, self._limit)
+            ).transcript:
                 for see in self._transcript_checks:
                     record.signs += tuple(see(agent, record, self._tools))
         if live is not None:

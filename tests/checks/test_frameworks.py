@@ -75,6 +75,27 @@ OTHERWISE = {
     "crewai/cut_off": "ok",
     "openai_agents/cut_off": "ok",
 }
+PARTICULAR = {
+    "agent_framework/waits": "paused",
+    "autogen/swarm_error_result": "recovered clerk>refund error_result",
+    "autogen/swarm_says_nothing": "failed lead>clerk empty_answer loop",
+    "autogen/swarm_speaks_on": "ok loop",
+    "autogen/swarm_two_handoffs": "ok dropped_handoff",
+    "autogen/swarm_unknown_tool": "recovered clerk>cancel_order bad_tool_call",
+    "google_adk/goes_round": "ok loop",
+    "google_adk/transfer_says_nothing": "failed lead>clerk empty_answer",
+    "google_adk/transfer_twice": "ok dropped_handoff",
+    "langchain/graph_drops_the_call": "failed (start)>clerk bad_tool_call",
+    "langchain/graph_goes_round": "failed find_order>(workflow) loop",
+    "langchain/graph_unknown_tool": "recovered clerk>cancel_order bad_tool_call",
+    "openai_agents/handoff_as_text": "failed (start)>lead tool_call_as_text",
+    "openai_agents/handoff_says_nothing": "failed lead>clerk empty_answer",
+    "openai_agents/waits": "paused",
+    "pydantic_ai/waits": "paused",
+    "strands/swarm_says_nothing": "failed lead>clerk empty_answer",
+    "strands/swarm_two_handoffs": "ok dropped_handoff",
+}
+"""Scenarios that one app adds. Those whose name ends in `_ok` are healthy."""
 RULES = {word for label in USUAL.values() for word in label.split()[1:] if ">" not in word}
 RECORDINGS = sorted(QUIET.glob("*/*.jsonl.gz")) + sorted(QUIET.glob("reports/*/*.jsonl.gz"))
 
@@ -90,7 +111,10 @@ def described(run):
 
 
 def test_every_scenario_is_recorded_on_every_framework():
-    assert len(RECORDINGS) == 9 * len(USUAL) + len(REPORTS)
+    frameworks = [path.parent.name for path in QUIET.glob("*/versions.txt")]
+    wanted = {f"{framework}/{name}" for framework in frameworks for name in USUAL} | PARTICULAR.keys()
+    assert len(frameworks) == 9
+    assert wanted | {f"reports/{name}" for name in REPORTS} <= set(map(name_of, RECORDINGS))
 
 
 @pytest.mark.parametrize("path", RECORDINGS, ids=name_of)
@@ -98,7 +122,8 @@ def test_the_verdict_is_right_raw_live_and_stripped(make_rig, path):
     name, runs = name_of(path), oh.analyze([path], config={})
     run = worst(runs)
     if (label := REPORTS.get(name.removeprefix("reports/"))) is None:
-        assert described(run) == OTHERWISE.get(name, USUAL[name.partition("/")[2]])
+        usual = "ok" if name.endswith("_ok") else USUAL.get(name.partition("/")[2])
+        assert described(run) == (OTHERWISE | PARTICULAR).get(name, usual)
     elif label["grade"] != "blind":
         assert (run.result, run.last_success, run.first_failure) == tuple(list(label.values())[:3])
         if "finding" in label or "no_finding" in label:

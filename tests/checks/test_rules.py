@@ -11,6 +11,7 @@ import otel_handoff as oh
 from otel_handoff._config.building import build
 from otel_handoff._engine.counts import counts
 from otel_handoff._reports.gate_rules import Gate, Policy
+from otel_handoff._rules import RULES
 from tests.checks.scenes import ORDER, TOOLS, Scene
 
 ORDINARY = Path(__file__).parents[3] / "shared/public/ordinary-messages.jsonl"
@@ -513,6 +514,17 @@ def test_no_ordinary_message_raises_an_alarm():
             if text.strip() and (verdict := scene.verdict(rules={"unsourced_id": "off"})) != "ok":
                 alarms.append((verdict, text[:200]))
     assert alarms == []
+
+
+@pytest.mark.parametrize("values", [[], ["x"], ["refund", "²"]], ids=str)
+def test_a_damaged_sign_in_a_file_is_harmless(values):
+    kinds = ["", "asked", "unknown", "no such tool", "schema", "status", "limit", "bare", "request", "answer", "object"]
+    for kind in kinds:
+        scene, signs = Scene(), [[rule, kind, values] for rule in RULES]
+        for _ in range(6):
+            with scene.agent(**{"handoff.signs": signs}), scene.span("LLM", "chat", **{"handoff.signs": signs}):
+                pass
+        assert len(scene.run().steps) == 6
 
 
 PIECES = [

@@ -1,5 +1,5 @@
 import quiet_failures as app
-from agent_framework import Agent
+from agent_framework import Agent, tool
 from agent_framework.observability import enable_instrumentation
 from agent_framework.openai import OpenAIChatCompletionClient
 
@@ -17,4 +17,15 @@ async def run(team):
     return (await (agent("lead", [clerk.as_tool()]) if team else clerk).run(app.REQUEST)).text
 
 
+async def waits():
+    clerk = agent("clerk", [app.find_order, tool(app.refund, approval_mode="always_require")])
+    return (await clerk.run(app.REQUEST)).user_input_requests
+
+
+async def streamed():
+    return "".join([update.text async for update in agent("clerk", [app.find_order]).run(app.REQUEST, stream=True)])
+
+
+app.scenario("waits", waits, clerk=[app.both(app.FIND, app.call("refund", {"order_id": 17}))])
+app.scenario("streamed_ok", streamed, clerk=[app.FIND, app.DONE])
 app.record_all("agent_framework", run)

@@ -11,6 +11,7 @@ import json
 import os
 import sys
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
@@ -71,6 +72,10 @@ def call(name, arguments):
     return {"call": (name, arguments if isinstance(arguments, str) else json.dumps(arguments))}
 
 
+def both(one, other):
+    return one | {"and": [other["call"]]}
+
+
 def say(text, finish="stop"):
     return {"text": text, "finish": finish}
 
@@ -94,9 +99,12 @@ class Model(BaseHTTPRequestHandler):
             reply = call("final_answer", {"answer": reply["text"]})
         message = {"role": "assistant", "content": reply.get("text")}
         if "call" in reply:
-            function = dict(zip(("name", "arguments"), reply["call"], strict=True))
+            asked = [
+                dict(zip(("name", "arguments"), each, strict=True)) for each in (reply["call"], *reply.get("and", ()))
+            ]
             message["tool_calls"] = [
-                {"index": 0, "id": f"call_{next(numbers)}", "type": "function", "function": function}
+                {"index": index, "id": f"call_{next(numbers)}", "type": "function", "function": function}
+                for index, function in enumerate(asked)
             ]
         finish = reply.get("finish", "tool_calls")
         usage = {"prompt_tokens": 20, "completion_tokens": 5, "total_tokens": 25}
@@ -142,15 +150,22 @@ SCRIPTS = {
 }
 
 
+def scenario(title, run, **queues):
+    """Adds a scenario in which each model gives the replies of its queue."""
+
+    def play():
+        script.update({model: list(replies) for model, replies in queues.items()})
+        with recorder.provider.get_tracer("app").start_as_current_span("POST /chat"):
+            given = run()
+            return asyncio.run(given) if inspect.iscoroutine(given) else given
+
+    recorder.SCENARIOS[title] = play, {}
+
+
 def record_all(folder, run):
+    """Records the common scenarios, after any that the app has added."""
+    lead = [call("clerk", {}), say("All is well. SECRET")]
     for title, replies in SCRIPTS.items():
-
-        def scenario(title=title, replies=replies):
-            script.update(clerk=list(replies), lead=[call("clerk", {}), say("All is well. SECRET")])
-            with recorder.provider.get_tracer("app").start_as_current_span("POST /chat"):
-                given = run(team=title.startswith("team_"))
-                return asyncio.run(given) if inspect.iscoroutine(given) else given
-
-        recorder.SCENARIOS[title] = scenario, {}
+        scenario(title, partial(run, team=title.startswith("team_")), clerk=replies, lead=lead)
     recorder.record(folder)
     (APPS.parent / folder / "expected.json").unlink()  # The verdicts are in tests/checks/test_frameworks.py.

@@ -1,5 +1,6 @@
 import quiet_failures as app
-from pydantic_ai import Agent
+from pydantic import BaseModel
+from pydantic_ai import Agent, DeferredToolRequests, Tool
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.usage import UsageLimits
@@ -18,4 +19,21 @@ async def clerk(request: str) -> str:
     return await ask("clerk", [app.find_order, app.refund], request)
 
 
+class Verdict(BaseModel):
+    refund: bool
+
+
+async def streamed(**options):
+    agent = Agent(OpenAIChatModel("clerk", provider=OpenAIProvider(base_url=app.URL)), name="clerk", **options)
+    async with agent.run_stream(app.REQUEST) as result:
+        return await result.get_output()
+
+
+APPROVAL = {
+    "tools": [app.find_order, Tool(app.refund, requires_approval=True)],
+    "output_type": [str, DeferredToolRequests],
+}
+app.scenario("streamed_ok", lambda: streamed(tools=[app.find_order]), clerk=[app.FIND, app.DONE])
+app.scenario("structured_ok", lambda: streamed(output_type=Verdict), clerk=[app.call("final_result", {"refund": True})])
+app.scenario("waits", lambda: streamed(**APPROVAL), clerk=[app.both(app.FIND, app.call("refund", {"order_id": 17}))])
 app.record_all("pydantic_ai", lambda team: ask("lead", [clerk], app.REQUEST) if team else clerk(app.REQUEST))
