@@ -35,8 +35,8 @@ _FINISH_KEYS = (
 )
 _SIDES = (
     ("gen_ai.input.messages", "gen_ai.output.messages"),
+    ("gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response"),  # Phoenix adds an empty `output.value` to it.
     ("input.value", "output.value"),
-    ("gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response"),
     ("ai.prompt.messages", "ai.response.object"),
     ("ai.prompt", "ai.response.text"),
     ("gen_ai.prompt", "gen_ai.completion"),

@@ -6,7 +6,18 @@ import pytest
 
 from otel_handoff._analysis import Analysis, analyze
 from otel_handoff._config import Config
-from tests.readers.helpers import CORPUS, PUBLIC, ROOT, WRITERS, failed_run, langfuse, lines, needs_public, read_paths
+from tests.readers.helpers import (
+    CORPUS,
+    PUBLIC,
+    ROOT,
+    WRITERS,
+    failed_run,
+    langfuse,
+    lines,
+    needs_public,
+    read_paths,
+    recording,
+)
 
 
 def verdicts(path):
@@ -60,6 +71,14 @@ def test_a_pause_that_langfuses_own_sdk_recorded(tmp_path):
     rows = [row(graph), row(node, metadata=place, statusMessage="(Interrupt(value='approve?'),)")]
     (tmp_path / "export").write_bytes(lines(rows))
     assert [run.result for run in analyze(tmp_path)] == ["paused"]
+
+
+def test_the_output_that_phoenix_adds_hides_no_reply(tmp_path):
+    spans = recording("google_adk-native_schema1/silent_stringification")
+    for span in (span for span in spans if span.name == "call_llm"):
+        span.attributes = {**span.attributes, "output.value": '{"model": "scripted"}', "openinference.span.kind": "LLM"}
+    (tmp_path / "export").write_bytes(WRITERS["phoenix-api"](spans))
+    assert [verdict[:3] for verdict in verdicts(tmp_path).values()] == [("failed", "researcher", "writer")]
 
 
 def test_a_run_that_agent_inspect_wrote():
