@@ -105,14 +105,14 @@ def _may_be_left_out(field: Any) -> bool:
     return isinstance(field, dict) and ("default" in field or "anyOf" in field or isinstance(field.get("type"), list))
 
 
-def _flaw(asked: ToolCall, offered: dict[str, Tool], tools: Tools) -> Sign | None:
-    name, tool = safe_name(asked.name), offered.get(asked.name)
-    if offered and tool is None:
+def _flaw(asked: ToolCall, call: Conversation, tools: Tools) -> Sign | None:
+    name, tool = safe_name(asked.name), call.tools.get(asked.name)
+    if call.tools and tool is None:
         return Sign(RULE, "unknown", (name,))
     arguments = asked.parsed()
     if asked.rejected or (arguments is ABSENT and isinstance(asked.arguments, str)):
         is_text = tool is not None and tool.schema is None  # A free-form tool takes any text.
-        unseen = isinstance(asked.arguments, str) and holds_redaction(asked.arguments)
+        unseen = isinstance(asked.arguments, str) and (holds_redaction(asked.arguments) or call.seems_cut)
         return Sign(RULE, "unparsable", (name,)) if asked.rejected or not (is_text or unseen) else None
     if tool is not None and tool.schema is not None:
         checked = _contract(tool).check(arguments, tools.max_bytes)
@@ -126,12 +126,12 @@ def of_call(call: Conversation, record: Record, tools: Tools) -> list[Sign]:
     if results := new_results(call):
         signs.append(Sign(RULE, "answered", tuple(safe_name(asked.name) for asked, _ in results)))
         signs += filter(None, (_refusal(asked.name, told) for asked, told in results))
-        if call.history.capture == "cut":
-            signs.append(Sign(RULE, "cut"))
     if calls := call.calls[:MAX_CALLS]:
         distinct = {(asked.name, str(asked.arguments)): asked for asked in calls}.values() if calls[1:] else calls
         signs.append(Sign(RULE, "asked", tuple(safe_name(asked.name) for asked in distinct)))
-        signs += filter(None, (_flaw(asked, call.tools, tools) for asked in distinct))
+        signs += filter(None, (_flaw(asked, call, tools) for asked in distinct))
+        if len(distinct) > 1 and call.seems_cut:
+            signs.append(Sign(RULE, "cut"))  # The mark of a pause may have been cut from the agent's span.
         if not call.tools:
             signs.append(Sign(RULE, "unchecked"))
     return signs
@@ -192,14 +192,14 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
 
 
 def _seems_answered(sign: Sign, call: Record, following: Record | None, began: Began) -> bool:
-    """Whether a call worked all the same. The recorded offer may lack handoffs, and the arguments may be cut short."""
+    """Whether a call worked all the same. The recorded offer may lack handoffs."""
     name = sign.first
     if sign.kind in _REFUSALS:
         return False
     if following is not None and name in answered_in(following):
         if any(told.rule == "error_result" and name in told.values for told in following.signs):
             return False
-        return sign.kind == "unknown" or bool(sign_in(following, RULE, "cut"))
+        return sign.kind == "unknown"
     if sign.kind != "unknown":
         return is_handoff(name)
     target = name.partition("_to_")[2] if is_handoff(name) else name
@@ -214,7 +214,7 @@ def _never_ran(
         return  # A handoff or a final answer ends the turn, and its neighbours may be dropped by design.
     ran = {name: began.count(name, call.start, None if following is None else following.start) for name in asked}
     missing = [name for name, count in asked.items() if ran[name] < count and name not in skip]
-    if not missing or sign_in(node.record, "step_limit"):
+    if not missing or sign_in(node.record, "step_limit") or sign_in(call, RULE, "cut"):
         return
     problem = _problem(Sign(RULE, "never ran", (missing[0],)), node, call, "absorbed" if following else "unresolved")
     problem.time = node.end if following is None else following.start

@@ -105,7 +105,7 @@ def of_call(call: Conversation, record: Record, tools: Tools) -> list[Sign]:
     given = "\n".join(call.recorded_prompt())
     # Only now is it worth reading every message.
     unseen = any(message.has_more for message in call.history) or reply.has_more or bool(reply.results)
-    if unseen or call.history.capture != "whole" or call.kept_by_provider or holds_redaction(given):
+    if unseen or call.history.capture != "whole" or call.seems_cut or call.kept_by_provider or holds_redaction(given):
         return [Sign(RULE, "unchecked")]
     return _signs(written, given)
 

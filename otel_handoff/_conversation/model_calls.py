@@ -121,8 +121,6 @@ class Conversation:
         if not richer and "gen_ai.input.messages" not in attributes:
             flat = self._flat("llm.input_messages", "gen_ai.prompt")
             if flat is not None and flat.capture == "whole":
-                if isinstance(raw, str) and raw.startswith(('{"', '[{"')) and not raw.endswith(("}", "]")):
-                    flat.capture = "cut"  # The SDK's limit on length, which then cuts each long message too.
                 return flat
         if raw is ABSENT and flat is None and self._span.events:
             return self._history_in_events()
@@ -169,8 +167,9 @@ class Conversation:
 
     @_once
     def tools(self) -> dict[str, Tool]:
-        """The tools and handoffs on offer, by name. It is empty too where they were not recorded."""
-        return {tool.name: tool for tool in self._offers()}
+        """The tools and handoffs on offer, by name. It is empty too unless all of them can be read."""
+        offered = {tool.name: tool for tool in self._offers()}
+        return {} if "" in offered else offered
 
     @_once
     def kept_by_provider(self) -> bool:
@@ -182,6 +181,13 @@ class Conversation:
         if any(isinstance(text, str) and _PROVIDER_FIELD.search(text) for text in settings):
             return True
         return next((message.role for message in history if message.role != "system"), "") == "tool"
+
+    @_once
+    def seems_cut(self) -> bool:
+        """Whether a part may be missing. The SDK's limit on length leaves no mark but a round length."""
+        longest = max([value for value in self._attributes.values() if isinstance(value, str)], key=len, default="")
+        is_round = len(longest) >= 100 and (len(longest) % 50 == 0 or len(longest).bit_count() == 1)
+        return (is_round and not longest.endswith(("}", "]"))) or self.history.capture == "cut"
 
     def annotations_of(self, name: str) -> Any:
         """MCP's hints about a tool on offer, or None."""
@@ -372,7 +378,7 @@ class Conversation:
                     if f"{here}.name" not in attributes:
                         return
                     definition = {key: attributes.get(f"{here}.{key}") for key in ("name", "parameters", "description")}
-                yield from read_tools(definition)
+                yield from read_tools(definition) or (Tool(""),)
             return
         listed = self._find(("gen_ai.tool.definitions", "ai.prompt.tools"))
         if listed is ABSENT:

@@ -408,6 +408,14 @@ def test_codes_that_are_no_ids(text):
     assert answering(text).verdict() == "ok"
 
 
+def test_a_prompt_that_the_sdk_may_have_cut_is_unchecked():
+    scene = Scene()
+    with scene.agent(), scene.span("LLM", "chat") as attributes:
+        for side, role, text in (("input", "user", "x" * 1024), ("output", "assistant", "Your order is QX7Z91.")):
+            attributes |= {f"llm.{side}_messages.0.message.role": role, f"llm.{side}_messages.0.message.content": text}
+    assert (scene.verdict(), "history" in scene.run().gaps) == ("ok", True)
+
+
 def test_an_id_from_nowhere_in_arguments():
     tools = {"pay": {}}
     assert with_result("ok", call=("pay", {"card_id": "card_7334"}), tools=tools).verdict() == "ok unsourced_id"
