@@ -51,10 +51,12 @@ def resident(pid: int) -> int:
 
 
 def measure(code: str, *arguments: str, output: Path) -> Cost:
-    """The cost of running Python code in a process of its own."""
+    """The cost of running Python code in a process of its own. Bytecode is cached beside `output`, as after pip."""
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(output.with_name("bytecode"))}
     began, cpu_before, peak = time.perf_counter(), sum(os.times()[2:4]), 0
     with output.open("wb") as out:
-        process = subprocess.Popen([sys.executable, "-c", code, *arguments], stdout=out, stderr=subprocess.DEVNULL)
+        command = [sys.executable, "-c", code, *arguments]
+        process = subprocess.Popen(command, stdout=out, stderr=subprocess.DEVNULL, env=env)
         while process.poll() is None:
             peak = max(peak, resident(process.pid))
             time.sleep(0.02)
