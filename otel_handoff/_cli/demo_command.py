@@ -188,7 +188,8 @@ def _report(traces: Path, runs: int, html: Path) -> None:
     note(f"Traces: {traces}")
     note(f"Report: {html}")
     note(f"Agent:  {files.CONFIG.with_name('agent.py')}")
-    note(f"Next:   otel-handoff search{place} --result failed")
+    note(f"Next:   otel-handoff explain{place}")
+    note(f"        otel-handoff search{place} --result failed")
     note(f"        otel-handoff show{place} [RUN_ID]")
 
 

@@ -4,14 +4,14 @@ import asyncio
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
 from opentelemetry import trace
 
 from otel_handoff._demo.agent import SupportAgent
-from otel_handoff._demo.planted import Fault, RateLimitError, deal
+from otel_handoff._demo.planted import Fault, RateLimitError, deal, tenant_of
 from otel_handoff._demo.scripts import PATHS, TOPICS, CutOff, Script
 
 CONVERSATIONS_AT_ONCE = 32
@@ -28,10 +28,13 @@ class Turn:
     fault: Fault | None
     helpful: bool | None
     random: Random
+    tenant: str = ""
     trace_id: str = ""
 
     async def _answer(self, call: str) -> Any:
-        self.trace_id = trace.format_trace_id(trace.get_current_span().get_span_context().trace_id)
+        span = trace.get_current_span()
+        span.set_attribute("tenant", self.tenant)
+        self.trace_id = trace.format_trace_id(span.get_span_context().trace_id)
         await asyncio.sleep(self.random.uniform(*LATENCY_SECONDS))
         answer = self.script.answers[call].pop(0)
         if isinstance(answer, Exception):
@@ -78,10 +81,12 @@ def conversations(seed: int, fault_rate: float, runs: int | None, first: int = 1
             left -= length
         if not length:
             return
-        yield [
+        turns = [
             _turn(f"chat-{number}", turn + 1, next(faults) if random.random() < fault_rate else None, random)
             for turn in range(length)
         ]
+        tenant = tenant_of(number, [turn.fault for turn in turns if turn.fault])
+        yield [replace(turn, tenant=tenant) for turn in turns]
 
 
 def _turn(session: str, number: int, fault: Fault | None, random: Random) -> Turn:

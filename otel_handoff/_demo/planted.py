@@ -120,6 +120,15 @@ FAULTS = (
 # fmt: on
 
 
+TENANTS = ("acme", "globex", "initech", "hooli", "umbrella", "stark")
+
+
+def tenant_of(session: int, faults: list[Fault]) -> str:
+    """The cause that `explain` can find: only one tenant's help articles trip the reasoning up."""
+    trips = any(fault.pair == (KNOWLEDGE, REASONING) and fault.kind != "unplaced" for fault in faults)
+    return "globex" if trips else TENANTS[session % len(TENANTS)]
+
+
 def deal(random: Random) -> Iterator[Fault]:
     """Faults without end, from shuffled decks. One of each kind comes first, so that a short demo has them all."""
     while True:

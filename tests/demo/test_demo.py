@@ -69,6 +69,13 @@ def test_the_truth_works_as_labels(demo, monkeypatch):
     assert not labelled["column_totals"].get("(unknown)")
 
 
+def test_explain_finds_the_planted_cause(demo, monkeypatch):
+    monkeypatch.chdir(demo[0])
+    found = cli_json("explain")
+    assert (found["from"], found["to"]) == (planted.KNOWLEDGE, planted.REASONING)
+    assert (found["common"][0]["attribute"], found["common"][0]["value"]) == ("tenant", "globex")
+
+
 def test_a_later_matrix_is_the_same(demo):
     folder, done = demo
     assert "Reasoning guardrails" in done.stdout
