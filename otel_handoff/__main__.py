@@ -1,3 +1,5 @@
+"""`python -m otel_handoff`."""
+
 from otel_handoff._cli import main
 
 if __name__ == "__main__":

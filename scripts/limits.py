@@ -22,7 +22,12 @@ ROWS = {
         ("the start that must show the format", "_readers.read_limits:SNIFF_BYTES", "B", "Refused, with exit code 4."),
     ],
     "Config": [
-        ("the file, or a schema's file", "_config.files:MAX_FILE_BYTES", "B", "Refused. An app uses the defaults."),
+        (
+            "the file, or a schema's file",
+            "_config.config_files:MAX_FILE_BYTES",
+            "B",
+            "Refused. An app uses the defaults.",
+        ),
         ("nesting", "_payloads.values:MAX_DEPTH", "levels", "The same."),
         ("states and `match` entries", "_config.references:MAX_NAMES", "", "The same."),
     ],

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_args, get_origin
 import msgspec
 import msgspec.inspect
 
-from otel_handoff._config.files import json_from, read_json
+from otel_handoff._config.config_files import json_from, read_json
 from otel_handoff._config.schema import Config, ControlFlow, Handoff, Limits, Loops, Section, State
 from otel_handoff._payloads import compile_contract
 from otel_handoff._rules import RULES, Level

@@ -65,7 +65,7 @@ def _load(source: Any, named_by: str) -> Config:
     from pathlib import Path
 
     from otel_handoff._config.building import build
-    from otel_handoff._config.files import read_toml
+    from otel_handoff._config.config_files import read_toml
     from otel_handoff._config.references import resolve
 
     if not isinstance(source, Mapping | str | os.PathLike):

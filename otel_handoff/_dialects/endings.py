@@ -31,6 +31,9 @@ _TIMEOUT = re.compile(r"time[d_ -]{0,2}out|deadline[_ ]?exceeded|^(?:408|504)$",
 _TYPE_IN_MESSAGE = re.compile(r"((?:\w+\.)*[A-Z]\w*)(?:\(|:|$)")
 _TYPE_IN_STACK = re.compile(r"\n\n([A-Z]\w{0,99}):")
 _EXCEPTION_NAME = re.compile(r"(?:Error|Exception|Timeout|Exceeded)$")
+_STATUS_IN_MESSAGE = re.compile(
+    r"(?:^|\b(?:error code|status(?:[ _]?code)?|HTTP)\W{1,3})([45]\d\d)\b(?![.,]\d)", re.IGNORECASE
+)
 _NO_TYPE = ("", "_OTHER", "Error", "error")
 
 
@@ -48,6 +51,14 @@ def _client_left(span: Span, error_type: str) -> bool:
     return served and error_type in ("ConnectionError", "builtins.ConnectionError", "499") and status[:1] != "5"
 
 
+def _status_of(span: Span, message: str) -> str:
+    """The HTTP status of a refused request, which stands for the type of an error that has none."""
+    if (found := _STATUS_IN_MESSAGE.search(message)) is not None:
+        return found[1]
+    status = text(span.attributes, "http.response.status_code", "http.status_code")
+    return status if status.startswith(("4", "5")) else ""
+
+
 class Endings:
     """Tells errors from time-outs, pauses, jumps and cancellations, by the name of the exception's type."""
 
@@ -63,7 +74,7 @@ class Endings:
         return self._known.get(error_type) or self._known.get(name) or ("timeout" if _TIMEOUT.search(name) else "error")
 
     def read(self, span: Span, record: Record) -> None:
-        error_type = text(span.attributes, "error.type")
+        error_type = text(span.attributes, "error.type").removeprefix("<class '").removesuffix("'>")
         raised = next((event.attributes for event in reversed(span.events) if event.name == "exception"), {})
         if span.status != "error" and not error_type:
             # An exception that was recorded and caught is no error, but some instrumentations show a pause only so.
@@ -83,7 +94,7 @@ class Endings:
         else:
             record.ending = "timeout" if _TIMEOUT.search(message) else "error"
         if record.ending != "well":
-            record.error_type, record.error_text = bare(error_type), message
+            record.error_type, record.error_text = bare(error_type) or _status_of(span, message), message
 
     def _named_in(self, message: str) -> str:
         found = _TYPE_IN_MESSAGE.match(message[:200])

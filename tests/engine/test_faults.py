@@ -210,3 +210,20 @@ def test_a_passed_outcome_absorbs_a_rightful_refusal():
 def test_another_tools_evaluation_is_an_outcome_of_its_step(label, behavior):
     run = run_of(workflow(0, 9, agent("a", 1, 4, model(2, 3, events=[outcome_event(label, 3)]))))
     assert (run.behavior, run.outcomes[0].state) == (behavior, "a")
+
+
+@pytest.mark.parametrize(
+    ("fields", "error_type"),
+    [
+        ({"error": "openai.RateLimitError: Error code: 429"}, "RateLimitError"),
+        ({"tags": {"error.type": "<class 'sdk.errors.ServiceError'>"}}, "ServiceError"),
+        ({"status_message": "Error getting response: {'error': 'Error code: 429 - slow down'}"}, "429"),
+        ({"status_message": "500 The server had an error"}, "500"),
+        ({"tags": {"http.response.status_code": 503}}, "503"),
+        ({"status_message": "order 404 was refused"}, "error"),
+        ({"tags": {"error.type": "Ana's card was declined"}}, "error"),
+    ],
+)
+def test_a_faults_type_is_its_class_else_the_providers_status_and_never_a_message(fields, error_type):
+    run = run_of(agent("billing", 0, 9, model(1, 2, **{"status": "error"} | fields)))
+    assert (run.error_type, run.origin) == (error_type, "model")
