@@ -156,7 +156,8 @@ def _explain_no_runs(notes: Notes) -> None:
         return
     warn("No agent span was seen, so there is no matrix.")
     for advice in notes["no_spans"]:
-        note(advice)
+        if advice not in notes["problem"]:
+            note(advice)
     if not (notes["problem"] or notes["no_spans"]):
         note(
             "Either no agent ran, or it uses no framework whose tracing can be switched on (docs/frameworks.md). "

@@ -13,6 +13,7 @@ from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UnknownFormat, UnreadableInput, UserError
 from otel_handoff._reports.plain import counted
 from otel_handoff._reports.run_filters import Filters, values_of
+from otel_handoff._reports.second_service import Echoes
 
 if TYPE_CHECKING:
     from otel_handoff._analysis import Read
@@ -129,6 +130,7 @@ class Input:
         from otel_handoff._analysis import Analysis
 
         total = demos = 0
+        echoes = Echoes()
         with progress_bar("Reading") as progress:
             analysis = Analysis(
                 paths,
@@ -141,10 +143,13 @@ class Input:
             )
             for run in analysis:
                 total += 1
+                echoes.add(run)
                 demos += run.workflow == demo_files.WORKFLOW
                 yield run
         self.read = analysis.read
         _report_losses(self.read, total)
+        for notice in echoes.notices():
+            warn(notice)
         leftover = DEFAULT_DIRECTORY / demo_files.TRACES
         if 0 < demos < total and not (self.given_paths or self.filters.given()) and leftover.exists():
             warn(f"{demos:,} of these {total:,} runs are the demo's. Delete {leftover} to see yours alone.")

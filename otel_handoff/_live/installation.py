@@ -27,7 +27,7 @@ from otel_handoff._live.sdk_internals import EndingProcessor, chain_of_provider,
 from otel_handoff._live.tail_buffer import TailBuffer
 from otel_handoff._live.trace_directory import TraceDirectory
 from otel_handoff._live.waiting import flush_within, within
-from otel_handoff._live.zero_code.span_gate import close_gate
+from otel_handoff._live.zero_code.span_gate import close_gate, overlooks_any
 from otel_handoff._live.zero_code.vendors import vendor_of
 
 if TYPE_CHECKING:
@@ -197,10 +197,11 @@ class _Attachment(EndingProcessor):
             self._wired_by_hand = any(isinstance(each, HandoffSpanProcessor) for each in self._processors)
             if (provider := self._provider()) is not None:
                 warn_if_sampled(provider)
-                if vendors := {vendor_of(each, provider.resource) for each in self._processors} - {""}:
+                vendors = {vendor_of(each, provider.resource) for each in self._processors} - {""}
+                if vendors or overlooks_any():
                     close_gate(provider)
-                    # These two join whatever provider they find, and the one that `instrument()` built exports.
-                    self.exports |= self._installation.came_first and not vendors.isdisjoint(("langfuse", "traceloop"))
+                # These two join whatever provider they find, and the one that `instrument()` built exports.
+                self.exports |= self._installation.came_first and not vendors.isdisjoint(("langfuse", "traceloop"))
                 self._installation.export_counters(provider.resource)
                 if self._installation.config.counters and not self._wired_by_hand and not self._is_for_files():
                     backends.warn_if_counters_go_nowhere()

@@ -9,7 +9,7 @@ import otel_handoff as oh
 from otel_handoff import _names as names
 from otel_handoff._engine.counts import counts
 from otel_handoff._readers.otlp_json import decode_request
-from tests.frameworks.environments import PINS, ROOT, call
+from tests.frameworks.environments import PINS, ROOT, call, verdicts
 
 pytestmark = pytest.mark.frameworks
 
@@ -25,10 +25,6 @@ def example_of(framework):
 
 def states_of(framework):
     return ["triage"] * (framework in ("langgraph", "openai_agents")) + ["billing", "lookup_order", "issue_refund"]
-
-
-def verdicts(runs):
-    return [(run.result, run.last_success, run.first_failure) for run in runs]
 
 
 def runs_in(path):

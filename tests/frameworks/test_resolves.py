@@ -29,3 +29,15 @@ def test_the_base_install_resolves_beside_the_recorded_version(pins):
     assert done.returncode == 0, done.stderr
     assert pins
     assert set(pins) <= set(done.stdout.splitlines())
+
+
+EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+
+
+@pytest.mark.parametrize("extra", sorted(EXTRAS.keys() - {"serve", "judge", "shift", "postgres", "test", "dev"}))
+def test_an_extra_resolves_to_one_release_of_opentelemetry(extra):
+    done = uv("pip", "compile", "--python", sys.executable, "--extra", extra, ROOT / "pyproject.toml")
+    assert done.returncode == 0, done.stderr
+    pins = dict(re.findall(r"^opentelemetry-([\w-]+)==(\S+)", done.stdout, re.MULTILINE))
+    assert pins["api"] == pins["sdk"] == pins["exporter-otlp"]
+    assert pins.get("instrumentation") in (None, pins["semantic-conventions"])

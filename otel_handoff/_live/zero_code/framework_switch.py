@@ -20,13 +20,12 @@ from otel_handoff._live.open_runs import open_span_of
 from otel_handoff._live.sdk_internals import dependency_conflict, instrumentor_of, no_op_logger_provider
 from otel_handoff._live.sdk_patches import mark_as_off, switch_off
 from otel_handoff._live.tagger import calling_state
-from otel_handoff._live.zero_code import langchain_tracers, vendors
+from otel_handoff._live.zero_code import langchain_tracers, span_gate, vendors
 from otel_handoff._live.zero_code.built_in_tracing import GENAI_CONTENT, NotInstalledError
 from otel_handoff._live.zero_code.frameworks import FRAMEWORKS, Framework
-from otel_handoff._live.zero_code.gated_provider import GatedProvider
+from otel_handoff._live.zero_code.gated_provider import GatedProvider, recording_provider
 from otel_handoff._live.zero_code.import_watch import ImportWatch
 from otel_handoff._live.zero_code.patching import replace, undoing_patches
-from otel_handoff._live.zero_code.span_gate import is_model_call
 
 DISABLED = "OTEL_PYTHON_DISABLED_INSTRUMENTATIONS"
 
@@ -35,6 +34,8 @@ Topic = Literal["problem", "no_spans", "no_content"]
 Tell = Callable[[Topic, str], None]
 
 _BASE = "opentelemetry.instrumentation.instrumentor"
+_DETACHED_MODEL_CALLS = ("langchain_core.language_models", "llama_index.llms")
+"""The modules whose model calls have a span that is never the current one."""
 
 
 def _log_problems(topic: Topic, text: str) -> None:
@@ -89,6 +90,7 @@ class _Switch:
         _Active.switch = None
         self._watch.stop()
         self._unpatch.close()
+        span_gate.overlook_none()
         for name in list(self._undo):
             self._switch_off(name)
 
@@ -118,6 +120,19 @@ class _Switch:
                 self._taken.add(framework.name)
                 self._missing.pop(framework.name, None)
                 self._switch_off(framework.name)
+                self._overlook_echoes(framework)
+
+    def _overlook_echoes(self, framework: Framework) -> None:
+        """The app's instrumentor for a provider's SDK repeats a framework's model calls, outside that framework's tree.
+
+        One that failed would read as a run of its own.
+        """
+
+        def is_echo(span: ReadableSpan) -> bool:
+            return _is_called_from(_DETACHED_MODEL_CALLS if span.parent else self._agent_packages)
+
+        for path in framework.instrumentors if framework.role == "models" else ():
+            span_gate.overlook(recording_provider(), _module(path), is_echo)
 
     def _imported(self, framework: Framework) -> None:
         title, name = framework.title, framework.name
@@ -180,7 +195,7 @@ class _Switch:
     def _switch_on(self, framework: Framework) -> None:
         paths = framework.instrumentors
         if framework.name in self._taken or any(map(_is_on, paths)):
-            return None
+            return self._overlook_echoes(framework)
         path = next(filter(_is_installed, paths), None)
         if not self._instrumentors and (path is not None or framework.built_in is None):
             return None
@@ -206,7 +221,7 @@ class _Switch:
         if framework.role != "models":
             return False
         current = trace.get_current_span()
-        if isinstance(current, ReadableSpan) and is_model_call(current):
+        if isinstance(current, ReadableSpan) and span_gate.is_model_call(current):
             return True
         return _is_called_from(self._agent_packages + vendors.model_wrappers())
 

@@ -80,8 +80,8 @@ def _prefer_the_apps_instrumentor(vendor: str) -> None:
             "both Langfuse's callback and an instrumentor trace LangChain. An async call with no span around it then "
             "makes two traces, and counts as two runs. Put it in otel_handoff.run(), or drop one of them."
         )
-    elif provider := vendors.mlflow_provider() if vendor == "mlflow" else recording_provider():
-        span_gate.overlook(provider, vendor)
+    else:
+        span_gate.overlook(vendors.mlflow_provider() if vendor == "mlflow" else recording_provider(), vendor)
 
 
 def name_langfuses_errors(undo: ExitStack) -> None:

@@ -10,7 +10,12 @@ def replace(undo: ExitStack, owner: Any, name: str, value: object) -> None:
     """Sets an attribute until `undo` runs. If someone else has replaced it by then, theirs stays."""
     original = vars(owner)[name]
     setattr(owner, name, value)
-    undo.callback(lambda: vars(owner).get(name) is value and setattr(owner, name, original))
+    undo.callback(_restore, owner, name, original, value)
+
+
+def _restore(owner: object, name: str, original: object, patch: object) -> None:
+    if vars(owner).get(name) is patch:
+        setattr(owner, name, original)
 
 
 @contextmanager
@@ -21,15 +26,11 @@ def undoing_patches(module: Any, undo: ExitStack) -> Iterator[None]:
         yield
         return
 
-    def restore(owner: object, name: str, original: object, patch: object) -> None:
-        if vars(owner).get(name) is patch:
-            setattr(owner, name, original)
-
     def recording(*args: Any, **kwargs: Any) -> Any:
         patch = wrap(*args, **kwargs)
         target = args[0] if args else kwargs.get("module") or kwargs["target"]  # wrapt 2 renamed it.
         owner, name, _ = sys.modules["wrapt"].resolve_path(target, args[1] if args[1:] else kwargs["name"])
-        undo.callback(restore, owner, name, patch.__wrapped__, patch)
+        undo.callback(_restore, owner, name, patch.__wrapped__, patch)
         return patch
 
     module.wrap_function_wrapper = recording

@@ -3,7 +3,7 @@
 A framework that the package switches on gets a `GatedProvider`, whose spans carry a mark on their scope. The gate
 stands before a provider's processors, and decides by that mark:
 
-- the package's own processors get every span whole;
+- the package's own processors get every span whole, but for a second tracer's echoes of a call;
 - a vendor's get no marked span, so its bill stays as it was, and no verdict span unless the app has spans of ours too;
 - the app's others get marked spans without their content, but no marked model call once another tracer has been seen
   to record model calls, since they would count its tokens twice.
@@ -11,9 +11,9 @@ stands before a provider's processors, and decides by that mark:
 
 import logging
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -40,8 +40,8 @@ class _Policy:
 
     files: object = None
     """The one processor for whose sake decorated steps' payloads are captured, if the config did not ask for that."""
-    overlooked: tuple[str, ...] = ()
-    """Prefixes of the scopes that the package's own processors do not get."""
+    echoes: ClassVar[dict[str, Callable[[Span], bool]]] = {}
+    """By the prefix of a scope, which of its spans the package's own processors do not get."""
 
 
 def capture_only_for(files: object) -> None:
@@ -53,10 +53,24 @@ def close_gate(provider: TracerProvider) -> bool:
     return intercept(provider, _Gate)
 
 
-def overlook(provider: TracerProvider, scope: str) -> None:
-    """From now on, keep the spans of that scope from the package: another tracer tells it of the same calls."""
-    if scope not in _Policy.overlooked and close_gate(provider):
-        _Policy.overlooked += (scope,)
+def overlook(provider: TracerProvider | None, scope: str, is_echo: Callable[[Span], bool] = lambda _: True) -> None:
+    """From now on, keep those spans of that scope from the package: another tracer tells it of the same calls."""
+    _Policy.echoes = {**_Policy.echoes, scope: is_echo}
+    if provider is not None:
+        close_gate(provider)
+
+
+def overlooks_any() -> bool:
+    return bool(_Policy.echoes)
+
+
+def overlook_none() -> None:
+    _Policy.echoes = {}
+
+
+def _is_echo(span: Span) -> bool:
+    scope = f"{scope_name(span)}."
+    return any(scope.startswith(f"{prefix}.") and is_echo(span) for prefix, is_echo in _Policy.echoes.items())
 
 
 def _is_marked(span: ReadableSpan) -> bool:
@@ -104,7 +118,7 @@ class _Gate:
         for processor, view in self._views(span):
             try:
                 if view is self._for_us:
-                    if _Policy.overlooked and scope_name(span).startswith(_Policy.overlooked):
+                    if _Policy.echoes and _is_echo(span):
                         view.withhold(span)
                     else:
                         processor.on_start(span, parent_context=parent_context)

@@ -1,0 +1,60 @@
+"""A hand-written tool loop on a provider's SDK, with no tracing code but a request's span.
+
+Usage: tool_loop.py openai|anthropic. It serves two requests.
+"""
+
+import json
+import sys
+
+import loopback  # noqa: F401
+from opentelemetry import trace
+
+
+def lookup_order(order):
+    return "20 euros"
+
+
+def issue_refund(order):
+    if order == "B-4":
+        raise PermissionError("the gateway refused")
+    return "refunded"
+
+
+TOOLS = {"lookup_order": lookup_order, "issue_refund": issue_refund}
+
+
+def with_openai(messages):
+    import openai
+
+    offers = [{"type": "function", "function": {"name": name, "parameters": {"type": "object"}}} for name in TOOLS]
+    while True:
+        reply = openai.OpenAI().chat.completions.create(model="gpt-4o-mini", messages=messages, tools=offers)
+        message = reply.choices[0].message
+        if not message.tool_calls:
+            return message.content
+        messages.append(message.model_dump(exclude_none=True))
+        for call in message.tool_calls:
+            result = TOOLS[call.function.name](**json.loads(call.function.arguments))
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+
+
+def with_anthropic(messages):
+    import anthropic
+
+    offers = [{"name": name, "input_schema": {"type": "object"}} for name in TOOLS]
+    while True:
+        reply = anthropic.Anthropic().messages.create(model="scripted", max_tokens=99, messages=messages, tools=offers)
+        (block,) = reply.content
+        if block.type == "text":
+            return block.text
+        result = {"type": "tool_result", "tool_use_id": block.id, "content": TOOLS[block.name](**block.input)}
+        messages += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": [result]}]
+
+
+loop = globals()[f"with_{sys.argv[1]}"]
+for order in ("A-17", "B-4"):
+    try:
+        with trace.get_tracer("web").start_as_current_span("POST /chat", kind=trace.SpanKind.SERVER):
+            print(loop([{"role": "user", "content": f"Refund {order}"}]))
+    except PermissionError as error:
+        print(type(error).__name__)
