@@ -101,7 +101,7 @@ ROWS = {
         ("a file", "_labels.text:MAX_FILE_BYTES", "B", UNUSABLE),
         ("its lines", "_labels.tables:MAX_LINES", "", UNUSABLE),
         ("a line of CSV", "_labels.tables:MAX_LINE_CHARS", "characters", UNUSABLE),
-        ("labels for one command", "_labels.files:MAX_LABELS", "", UNUSABLE),
+        ("labels for one command", "_labels.label_reader:MAX_LABELS", "", UNUSABLE),
         ("lines above the header", "_labels.tables:MAX_TITLE_LINES", "", "Refused, as having no header."),
         ("steps on the labelling page", "_labels.page.worklist:MAX_STEPS_SHOWN", "", "The page says how many more."),
     ],

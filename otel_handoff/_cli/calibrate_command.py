@@ -18,8 +18,8 @@ from otel_handoff._errors import UnknownFormat, UnreadableInput, UserError
 from otel_handoff._labels.apply import failed_pair, match_labels, refuse_undeclared
 from otel_handoff._labels.calibration import MIN_CALIBRATION_RUNS, Case, calibrate, cases_from_labels
 from otel_handoff._labels.evidence import waits
-from otel_handoff._labels.files import read_labels
 from otel_handoff._labels.label import Label, describe
+from otel_handoff._labels.label_reader import read_labels
 from otel_handoff._reports.plain import counted, plain
 
 MAX_ROWS_SHOWN = 10

@@ -18,7 +18,7 @@ from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._labels.apply import match_labels
 from otel_handoff._labels.evidence import SELECTIONS, Selection, has_content
-from otel_handoff._labels.files import read_labels
+from otel_handoff._labels.label_reader import read_labels
 from otel_handoff._labels.page.server import LabelServer
 from otel_handoff._labels.page.worklist import Worklist, blind_sample, most_urgent
 from otel_handoff._labels.store import LabelFile

@@ -98,7 +98,7 @@ class Input:
     def _read_labels(self, config: Config) -> "list[Label]":
         if not self.label_paths:
             return []
-        from otel_handoff._labels.files import read_labels
+        from otel_handoff._labels.label_reader import read_labels
 
         return read_labels(self.label_paths, config)
 

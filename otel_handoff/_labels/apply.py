@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
-from otel_handoff._labels.files import refuse_conflict
 from otel_handoff._labels.label import RANK, Label, describe, group_by_run, id_key
+from otel_handoff._labels.label_reader import refuse_conflict
 from otel_handoff._labels.vocabulary import Vocabulary, fold
 
 Warn = Callable[[str], object]

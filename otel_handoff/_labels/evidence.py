@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from otel_handoff._engine.runs import Run
 from otel_handoff._labels.apply import states_of
-from otel_handoff._labels.files import can_store
+from otel_handoff._labels.label_reader import can_store
 from otel_handoff._labels.vocabulary import PSEUDO_STATES
 from otel_handoff._names import START, UNKNOWN, WORKFLOW_STATE
 

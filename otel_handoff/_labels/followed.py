@@ -7,8 +7,8 @@ from otel_handoff._config import Config
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._labels.apply import MIN_PREFIX_CHARS, apply_labels
-from otel_handoff._labels.files import read_labels
 from otel_handoff._labels.label import Label, id_key
+from otel_handoff._labels.label_reader import read_labels
 
 
 class FollowedLabels:

@@ -15,8 +15,8 @@ from otel_handoff._config.schema import Config
 from otel_handoff._errors import UserError
 from otel_handoff._labels.apply import Warn
 from otel_handoff._labels.columns import FIRST, FORMAT, LAST
-from otel_handoff._labels.files import MAX_LABELS, read_labels
 from otel_handoff._labels.label import Label, id_key
+from otel_handoff._labels.label_reader import MAX_LABELS, read_labels
 from otel_handoff._labels.text import MAX_FILE_BYTES
 from otel_handoff._reports.spreadsheet import to_csv
 

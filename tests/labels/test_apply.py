@@ -9,7 +9,7 @@ from otel_handoff._config import Config
 from otel_handoff._engine.runs import Run, Step
 from otel_handoff._errors import UserError
 from otel_handoff._labels.apply import apply_labels, runs_from_labels
-from otel_handoff._labels.files import read_labels
+from otel_handoff._labels.label_reader import read_labels
 from tests.labels.helpers import HEADER, cli, trace_id, write_csv, write_traces
 
 ONE, TWO, THREE = map(trace_id, (1, 2, 3))

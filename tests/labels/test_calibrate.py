@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, cohen_kappa_score
 
 from otel_handoff._config import Config
 from otel_handoff._labels.calibration import agreement, uncalibrated
-from otel_handoff._labels.files import read_labels
+from otel_handoff._labels.label_reader import read_labels
 from tests.labels.helpers import HEADER, SUPPORT, cli, trace_id, write_csv, write_traces
 
 JUDGED = f"{HEADER},source,model,prompt_version,result"

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from otel_handoff._config import Config
 from otel_handoff._errors import UserError
-from otel_handoff._labels.files import read_labels
 from otel_handoff._labels.label import Label
+from otel_handoff._labels.label_reader import read_labels
 from otel_handoff._labels.store import LabelFile, one_line
 from tests.labels.helpers import HEADER, saved
 

@@ -3,7 +3,7 @@
 import pytest
 
 from otel_handoff._reports.html.run_lists import MAX_RUNS_PER_CELL
-from tests.reports.test_browser import browser, cell, expect, tab  # noqa: F401
+from tests.reports.test_browser import cell, expect, tab  # noqa: F401
 from tests.server.helpers import Server, ago, span, trace
 
 pytestmark = pytest.mark.browser

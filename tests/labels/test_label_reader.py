@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from otel_handoff._config import Config, load_config
 from otel_handoff._errors import UserError
-from otel_handoff._labels import files, tables, text
+from otel_handoff._labels import label_reader, tables, text
 from otel_handoff._labels.apply import runs_from_labels
-from otel_handoff._labels.files import read_labels
+from otel_handoff._labels.label_reader import read_labels
 from tests.labels.helpers import HEADER, SUPPORT, cli, write_csv
 
 CONFIG = load_config(SUPPORT / "otel-handoff.toml")
@@ -188,7 +188,7 @@ resource.setrlimit(resource.RLIMIT_DATA, (500 * 2**20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 from otel_handoff._config import Config
 from otel_handoff._errors import UnreadableInput
-from otel_handoff._labels.files import read_labels
+from otel_handoff._labels.label_reader import read_labels
 for path in sys.argv[1:]:
     try:
         print(len(read_labels([path], Config())))
@@ -211,7 +211,7 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap():
 
 
 def test_the_limit_on_labels_spans_the_files(monkeypatch):
-    monkeypatch.setattr(files, "MAX_LABELS", 2)
+    monkeypatch.setattr(label_reader, "MAX_LABELS", 2)
     first, second = write_csv("a.csv", "1,a,b", "2,a,b"), write_csv("b.csv", "3,a,b")
     assert len(read_labels([first], Config())) == 2
     with pytest.raises(UserError, match="at most 2 labels"):
