@@ -9,9 +9,9 @@ from otel_handoff._cli.output import note, print_json, stdout, warn
 from otel_handoff._cli.source import Input
 from otel_handoff._cli.zoom_options import checking_inside, notices_for, viewing
 from otel_handoff._errors import UserError
+from otel_handoff._reports.grid import Measure
 from otel_handoff._reports.matrix import Matrix
 from otel_handoff._reports.matrix_csv import matrix_csv
-from otel_handoff._reports.phrases import moment
 from otel_handoff._reports.terminal import HOTSPOTS_SHOWN, print_matrix
 from otel_handoff._reports.zoom import View
 
@@ -20,8 +20,9 @@ from otel_handoff._reports.zoom import View
 @reading
 @viewing
 @click.option(
-    "--top", type=click.IntRange(min=1), default=HOTSPOTS_SHOWN, metavar="N", help="Hotspots to print. Default: 10."
+    "--top", type=click.IntRange(min=1), default=HOTSPOTS_SHOWN, metavar="N", help="Rows of each list. Default: 10."
 )
+@click.option("--faults", is_flag=True, help="Draw all faults, the caught ones too, in place of failed runs.")
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV, one row for each cell.")
 @click.option("--html", metavar="FILE", help="Write the report as one page that works offline.")
@@ -32,6 +33,7 @@ def command(
     source: Input,
     view: View,
     top: int,
+    faults: bool,
     as_json: bool,
     as_csv: bool,
     html: str | None,
@@ -65,20 +67,21 @@ def command(
     for run in checking_inside(source.runs(keep_content=content), view, source):
         (report or matrix).add(run)
     notices = notices_for(source, view)
+    measure: Measure = "faults" if faults else "failures"
 
     # Files come first, so that they are written even if a pipe's reader leaves early.
     if report and html:
-        _write(html, report.render(source.read, [*_filter_notice(source), *notices]))
+        _write(html, report.render(source.read, notices, filters=source.filters, measure=measure))
     if svg:
         from otel_handoff._reports.html import heat_map_svg
 
-        _write(svg, heat_map_svg(matrix, notices))
+        _write(svg, heat_map_svg(matrix, notices, measure))
     if as_json:
         print_json(matrix.to_json(source.read, notices))
     elif as_csv:
         _write("-", matrix_csv(matrix))
     elif not printing:
-        print_matrix(stdout(), matrix, source.read, top)
+        print_matrix(stdout(), matrix, source.read, top, measure, source.filters)
     for notice in [*notices, *matrix.notices()]:
         warn(notice)
     for path in (html, svg):
@@ -104,16 +107,3 @@ def _write(path: str, text: str) -> None:
     else:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_bytes(text.encode())
-
-
-def _filter_notice(source: Input) -> list[str]:
-    """Whoever is sent the page did not see the command line."""
-    filters = source.filters
-    parts = [
-        filters.workflows and f"workflow {' or '.join(filters.workflows)}",
-        filters.services and f"service {' or '.join(filters.services)}",
-        filters.since and f"since {moment(filters.since)} UTC",
-        filters.until and f"until {moment(filters.until)} UTC",
-    ]
-    kept = ", ".join(str(part) for part in parts if part)
-    return [f"Only some runs are counted: {kept}."] if kept else []

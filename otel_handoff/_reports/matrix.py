@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from msgspec import structs
 
@@ -10,16 +10,28 @@ from otel_handoff._config.schema import Config, split_pair
 from otel_handoff._engine.runs import RESULTS, Fault, Run, Transition
 from otel_handoff._names import OTHER, UNKNOWN
 from otel_handoff._pipeline.left_out import NOTHING, LeftOut
-from otel_handoff._reports.cells import Cell, Pair, ranked
+from otel_handoff._reports.cells import Cell, Pair, count_capped, errors_of, ranked
 from otel_handoff._reports.state_order import order_states
 from otel_handoff._reports.workstreams import Workstream, fix_order, suggest
 from otel_handoff._reports.zoom import Lens, View
+from otel_handoff._rules import GAPS, Gap
 
 MAX_CELLS = 20_000
 """Distinct pairs; later ones count as `(other) -> (other)`."""
 
 MAX_WORKFLOWS = 200
 """Distinct workflow names; later ones count as `(other)`."""
+
+MAX_FINDING_PLACES = 2000
+"""Distinct pairs of a rule and a state; later ones count under the state `(other)`."""
+
+
+class Listing(NamedTuple):
+    """A cell under which a page lists a run."""
+
+    pair: Pair
+    failed_here: bool
+    """Else it only had a fault here."""
 
 
 class Reading(Protocol):
@@ -40,6 +52,8 @@ class Reading(Protocol):
 
 
 class Matrix:
+    """The counts of a set of runs, as seen through a view."""
+
     def __init__(self, config: Config, view: View | None = None) -> None:
         self.config = config
         self.view = view or View()
@@ -50,6 +64,11 @@ class Matrix:
         self.steps = self.unchecked_steps = self.ambiguous_steps = 0
         self.stateless_runs = 0
         """Runs in whose spans no step was found."""
+        self.faulty_runs = 0
+        self.findings: Counter[tuple[str, str]] = Counter()
+        self.finding_runs: Counter[tuple[str, str]] = Counter()
+        """The findings, and the runs that have any, by rule and state."""
+        self._gaps: Counter[str] = Counter()
         self.overflowed = False
         self.failed_elsewhere = 0
         """With `view.inside`: runs that entered the state, and failed on the way in or outside it."""
@@ -61,8 +80,8 @@ class Matrix:
             for text in pairs:
                 self._workstreams_of.setdefault(split_pair(text), set()).add(index)
 
-    def add(self, run: Run) -> Cell | None:
-        """Counts a run. Gives the cell of its pair, if it failed or recovered within the view."""
+    def add(self, run: Run) -> list[Listing]:
+        """Counts a run. Gives the cells within the view in which it failed or had a fault."""
         lens = Lens(self.view, run) if self.view else None
         taken = set()
         for transition in run.transitions:
@@ -71,29 +90,38 @@ class Matrix:
                 taken.add((cell.source, cell.target))
         for pair in taken:
             self.cells[pair].runs += 1
+        faulty = set()
         for fault in run.faults:
             if cell := self._cell_of(fault, lens):
-                cell.faults += 1
+                cell.add_fault(fault, run)
+                faulty.add(cell.pair)
 
         cell = None
         own = run.last_success or UNKNOWN, run.first_failure or UNKNOWN
         if run.result == "failed" or (run.result == "recovered" and run.first_failure):
             seen = lens.verdict(*own) if lens else own
             cell = self._cell(seen) if seen else None
-        if lens and cell is None:
-            if not lens.entered:
-                return None
-            if run.result == "failed":
-                self.failed_elsewhere += 1
-                return None
+        if lens and cell is None and not lens.entered:
+            return []
 
-        self._count_run(run)
+        listings = []
         if cell and run.result == "failed":
             cell.add_failure(run, took_it=cell.pair in taken)
-            self._assign(own, cell.pair)
+            self._assign(run, own, cell.pair)
+            faulty.discard(cell.pair)
+            listings.append(Listing(cell.pair, True))
         elif cell:
             cell.recovered += 1
-        return cell
+            faulty.add(cell.pair)
+        for pair in faulty:
+            self.cells[pair].other_runs += 1
+            listings.append(Listing(pair, False))
+        if cell is None and run.result == "failed":
+            self.failed_elsewhere += 1
+        else:
+            self._count_run(run, lens)
+            self.faulty_runs += bool(listings)
+        return listings
 
     def absorb(self, other: "Matrix") -> None:
         """Adds a matrix of other runs, with the same config and view, as if each of its runs were added here."""
@@ -101,15 +129,18 @@ class Matrix:
             self._cell(pair).absorb(cell)
         for result, count in other.results.items():
             self.results[result] += count
-        for workflow, count in other.workflows.items():
-            self._count_workflow(workflow, count)
+        count_capped(self.workflows, other.workflows, MAX_WORKFLOWS, OTHER)
+        for place, count in other.findings.items():
+            self._count_findings(place, count, other.finding_runs[place])
+        self._gaps.update(other._gaps)
+        self.faulty_runs += other.faulty_runs
         self._count_start(other.first_start)
         self._count_start(other.last_start)
         for name in ("steps", "unchecked_steps", "ambiguous_steps", "stateless_runs", "failed_elsewhere", "unassigned"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.overflowed |= other.overflowed
         for ours, theirs in zip(self._workstreams, other._workstreams, strict=True):
-            ours.cells.update(theirs.cells)
+            ours.add(theirs.cells, theirs.errors)
 
     def _cell_of(self, edge: Transition | Fault, lens: Lens | None) -> Cell | None:
         pair = lens.edge(edge) if lens else (edge.source, edge.target)
@@ -123,9 +154,15 @@ class Matrix:
             self.cells[pair] = Cell(*pair)
         return self.cells[pair]
 
-    def _count_run(self, run: Run) -> None:
+    def _count_run(self, run: Run, lens: Lens | None) -> None:
         self.results[run.result] += 1
-        self._count_workflow(run.workflow, 1)
+        count_capped(self.workflows, {run.workflow: 1}, MAX_WORKFLOWS, OTHER)
+        for gap in run.gaps:
+            self._gaps[gap] += 1
+        if run.findings:
+            seen = ((found.rule, lens.state(found.state) if lens else found.state) for found in run.findings)
+            for place, count in Counter((rule, state) for rule, state in seen if state is not None).items():
+                self._count_findings(place, count, 1)
         self._count_start(run.start)
         self.steps += len(run.steps)
         self.stateless_runs += bool(run.start) and not run.steps  # A run that is only a label has no start.
@@ -135,21 +172,21 @@ class Matrix:
             if step.basis == "ambiguous":
                 self.ambiguous_steps += 1
 
-    def _count_workflow(self, workflow: str, runs: int) -> None:
-        fits = workflow in self.workflows or len(self.workflows) < MAX_WORKFLOWS
-        self.workflows[workflow if fits else OTHER] += runs
+    def _count_findings(self, place: tuple[str, str], findings: int, runs: int) -> None:
+        count_capped(self.findings, {place: findings}, MAX_FINDING_PLACES, (place[0], OTHER))
+        count_capped(self.finding_runs, {place: runs}, MAX_FINDING_PLACES, (place[0], OTHER))
 
     def _count_start(self, start: int) -> None:
         if start:
             self.first_start = min(self.first_start or start, start)
             self.last_start = max(self.last_start, start)
 
-    def _assign(self, own: Pair, seen: Pair) -> None:
+    def _assign(self, run: Run, own: Pair, seen: Pair) -> None:
         # The run's own pair decides, so a workstream keeps its count at every zoom.
         indexes = self._workstreams_of.get(own, ())
         self.unassigned += not indexes
         for index in indexes:
-            self._workstreams[index].cells[seen] += 1
+            self._workstreams[index].add({seen: 1}, errors_of(run))
 
     @property
     def total(self) -> int:
@@ -181,13 +218,22 @@ class Matrix:
     def hotspots(self) -> list[Cell]:
         return [cell for cell in self.hottest_first() if cell.failures]
 
-    def totals(self) -> tuple[Counter[str], Counter[str]]:
-        """Failures by row, and by column."""
+    def caught(self) -> list[Cell]:
+        """The cells with faults that failed no run. Those that nothing fixed come first."""
+        cells = (cell for cell in self.cells.values() if cell.caught)
+        return sorted(cells, key=lambda cell: (cell.healed - cell.caught, -cell.healed, cell.pair))
+
+    def gaps(self) -> list[tuple[Gap, int]]:
+        """The checks that could not run, each with its number of runs."""
+        return [(GAPS[key], runs) for key, runs in ranked(self._gaps).items()]
+
+    def totals(self, measure: str = "failures") -> tuple[Counter[str], Counter[str]]:
+        """Failures or faults, by row and by column."""
         rows: Counter[str] = Counter()
         columns: Counter[str] = Counter()
         for cell in self.cells.values():
-            rows[cell.source] += cell.failures
-            columns[cell.target] += cell.failures
+            rows[cell.source] += getattr(cell, measure)
+            columns[cell.target] += getattr(cell, measure)
         return rows, columns
 
     def sources(self) -> dict[str, int]:
@@ -195,7 +241,7 @@ class Matrix:
         return _summed(cell.sources for cell in self.cells.values())
 
     def causes(self) -> dict[str, int]:
-        return _summed(cell.causes for cell in self.cells.values())
+        return _summed(cell.known_causes for cell in self.cells.values() if cell.failures)
 
     def workstreams(self) -> list[Workstream]:
         """The config's, in fix order."""
@@ -232,6 +278,13 @@ class Matrix:
             "workstreams": [workstream.to_json() for workstream in self.workstreams()],
             "suggested_workstreams": [workstream.to_json() for workstream in self.suggested_workstreams()],
             "sources": self.sources(),
+            "findings": [
+                {"rule": rule, "state": state, "runs": runs, "findings": self.findings[rule, state]}
+                for (rule, state), runs in ranked(self.finding_runs).items()
+            ],
+            "not_checked": [
+                {"lacks": key, **GAPS[key]._asdict(), "runs": runs} for key, runs in ranked(self._gaps).items()
+            ],
             "unseen": self.unseen(read),
             "view": {
                 "zoom": self.view.zoom,

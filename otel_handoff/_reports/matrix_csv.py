@@ -1,8 +1,9 @@
 """The matrix as CSV: one row for each cell, so that a spreadsheet can sort it or pivot it."""
 
 from otel_handoff._engine.runs import CAUSES
+from otel_handoff._reports.cells import ranked
 from otel_handoff._reports.matrix import Matrix
-from otel_handoff._reports.phrases import SOURCES
+from otel_handoff._reports.phrases import SOURCES, errors
 from otel_handoff._reports.plain import plain
 from otel_handoff._reports.spreadsheet import to_csv
 
@@ -10,7 +11,7 @@ COLUMNS = (
     *("from", "to", "failures", "faults", "transitions", "rate", "rate_low", "rate_high"),
     *(f"cause_{cause}" for cause in CAUSES),
     *(f"source_{source}" for source in SOURCES),
-    *("seconds", "tokens"),
+    *("seconds", "tokens", "healed", "absorbed", "error_type", "origin", "errors"),
 )
 
 
@@ -24,7 +25,9 @@ def matrix_csv(matrix: Matrix) -> str:
                 *(None if rate is None else round(rate, 6) for rate in rates),
                 *(cell.causes[cause] for cause in CAUSES),
                 *(cell.sources[source] for source in SOURCES),
-                *(round(cell.nanoseconds / 1e9, 3), cell.tokens),
+                *(round(cell.nanoseconds / 1e9, 3), cell.tokens, cell.healed, cell.absorbed),
+                *next(iter(ranked(cell.errors)), (None, None)),
+                errors(cell.errors, len(cell.errors)),
             ]
         )
     return to_csv(rows)

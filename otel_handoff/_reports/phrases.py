@@ -1,15 +1,24 @@
 """Figures and facts in words, the same in the terminal and on the page."""
 
+from collections import Counter
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from rich.cells import cell_len
-
-from otel_handoff._reports.cells import Cell, Pair, ranked
+from otel_handoff._reports.cells import OTHER_ERRORS, Cell, ErrorKind, Pair, ranked
 from otel_handoff._reports.matrix import Matrix, Reading
 from otel_handoff._reports.plain import counted
+from otel_handoff._reports.run_filters import Filters
+from otel_handoff._reports.short_names import shorten_apart
+from otel_handoff._reports.workstreams import Workstream, suggest
 
 SOURCES = {"derived": "from spans", "judge": "by a judge", "human": "by a person"}
+CAUSES = {
+    "error": "it ended in an error",
+    "timeout": "it ran out of time",
+    "bad_input": "it was handed something broken",
+    "bad_output": "it gave something broken",
+    "outcome": "it ran, but was judged wrong",
+}
 JOIN_THE_CALLS = 'Put `with otel_handoff.run("name"):` around the loop to join them.'
 
 
@@ -49,37 +58,76 @@ def moment(nanoseconds: int) -> str:
         return ""
 
 
-def shorten(text: str, width: int) -> str:
-    """Cuts from the middle, since names often differ only at one end."""
-    if cell_len(text) <= width:
-        return text
-    keep = min(width, len(text)) - 2
-    while keep > 1 and cell_len(text[: keep // 2] + text[keep // 2 - keep :]) > width - 2:
-        keep -= 1
-    return f"{text[: keep // 2]}..{text[keep // 2 - keep :]}"
-
-
 def arrow(pair: Pair) -> str:
     return " -> ".join(pair)
 
 
 def tally(counts: Mapping[str, int], most: int = 5) -> str:
     """`error 3, timeout 1`."""
-    parts = [f"{shorten(name, 60)} {count:,}" for name, count in list(counts.items())[:most]]
+    names = shorten_apart(list(counts)[:most], 80)
+    parts = [f"{names[name]} {count:,}" for name, count in list(counts.items())[:most]]
     return ", ".join([*parts, f"and {len(counts) - most} more"] if len(counts) > most else parts)
+
+
+def error_name(kind: ErrorKind) -> str:
+    return "other errors" if kind == OTHER_ERRORS else f"{kind.error_type} ({kind.origin})"
+
+
+def errors(counts: Counter[ErrorKind], most: int = 3) -> str:
+    """`RateLimitError (model) 24, KeyError (tool) 1`."""
+    return tally({error_name(kind): count for kind, count in ranked(counts).items()}, most)
+
+
+def fates(cell: Cell) -> str:
+    """What became of the cell's caught faults."""
+    counts = {"absorbed": cell.absorbed, "healed": cell.healed, "overruled by a label": cell.overruled}
+    return ", ".join(f"{count:,} {fate}" for fate, count in counts.items() if count)
+
+
+def workstream_errors(workstream: Workstream) -> str:
+    if not workstream.is_outage:
+        return errors(workstream.errors)
+    states: Counter[str] = Counter()
+    for (_, state), failures in workstream.cells.items():
+        states[state] += failures
+    return f"in {tally(ranked(states), 3)}"
+
+
+def outage_notes(matrix: Matrix) -> list[str]:
+    """The config's workstreams go by cells, and so may split one error of a provider."""
+    suggested = suggest(matrix.hotspots()) if matrix.config.workstreams else []
+    return [
+        f"One fix may cover {counted(each.failures, 'failure')} in {len(each.cells):,} cells: "
+        f"model calls that end in {next(iter(each.errors)).error_type}."
+        for each in suggested
+        if each.is_outage and len(each.cells) > 1
+    ][:3]
 
 
 def located(sources: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {SOURCES[source]}" for source, count in sources.items())
 
 
-def headline(matrix: Matrix) -> str:
+def filter_note(filters: Filters) -> str:
+    """Whoever is sent a page did not see the command line."""
+    parts = [
+        filters.workflows and f"workflow {' or '.join(filters.workflows)}",
+        filters.services and f"service {' or '.join(filters.services)}",
+        filters.since and f"since {moment(filters.since)} UTC",
+        filters.until and f"until {moment(filters.until)} UTC",
+    ]
+    kept = ", ".join(str(part) for part in parts if part)
+    return kept and f"Only some runs are counted: {kept}."
+
+
+def headline(matrix: Matrix, filters: Filters | None = None) -> str:
     if not matrix.total:
-        return "No runs"
+        return f"No run matches {' and '.join(filters.given())}" if filters and filters.given() else "No runs"
     if not matrix.has_traces:
         return counted(matrix.failed, "labelled failure")
     if not matrix.failed:
-        return f"No failures in {counted(matrix.total, 'run')}"
+        faults = f", but {matrix.faulty_runs:,} had a fault" if matrix.faulty_runs else ""
+        return f"No failures in {counted(matrix.total, 'run')}{faults}"
     return f"{matrix.failed:,} of {counted(matrix.total, 'run')} failed ({percent(matrix.failed / matrix.total)})"
 
 
@@ -101,9 +149,10 @@ def rate_note(cell: Cell) -> str:
     return ""
 
 
-def cell_details(cell: Cell, with_causes: bool, with_sources: bool) -> list[str]:
+def cell_details(cell: Cell, with_sources: bool) -> list[str]:
     details = [
-        with_causes and tally(ranked(cell.causes)),
+        tally(ranked(cell.known_causes)),
+        errors(cell.errors),
         cell.failure_modes and f"modes: {tally(ranked(cell.failure_modes), 3)}",
         with_sources and f"located: {located(ranked(cell.sources))}",
         cell.ambiguous and f"last success ambiguous in {cell.ambiguous:,}",

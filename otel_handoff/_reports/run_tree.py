@@ -19,7 +19,6 @@ MAX_CONTENT_CHARACTERS = 2000
 
 _BRANCHES = {False: ("├─ ", "└─ ", "│  "), True: ("|- ", "`- ", "|  ")}
 _SIGNS = {False: ("✓", "✗", "!", "…"), True: ("+", "x", "!", "~")}
-_ENDINGS = {"open": "never ended", "paused": "paused", "cancelled": "cancelled"}
 
 
 def run_json(run: Run, content: bool = False) -> dict[str, Any]:
@@ -36,6 +35,9 @@ def run_json(run: Run, content: bool = False) -> dict[str, Any]:
                 "to": fault.target,
                 "cause": fault.cause,
                 "resolution": fault.resolution,
+                "error_type": fault.error_type or None,
+                "origin": fault.origin,
+                "rule": fault.rule or None,
                 "step": _index(fault.target_step),
                 "first": fault == run.fault,
             }
@@ -90,7 +92,7 @@ def print_run(console: Console, run: Run) -> None:
         console.print()
     if run.first_failure is not None:
         title = "Failed at " if run.result == "failed" else "First fault at "
-        console.print(Text.assemble((title, "bold"), run_text.pair(run)), soft_wrap=True)
+        console.print(Text.assemble((title, "bold"), run_text.pair(run, with_error=True)), soft_wrap=True)
     if run.why:
         console.print(Text.assemble(("Why: ", "bold"), plain(run.why)), soft_wrap=True)
 
@@ -148,17 +150,7 @@ def _tree(run: Run, ascii_only: bool) -> Iterator[Text]:
 def _step_line(run: Run, index: int, faults: list[Fault], rules: list[str], ascii_only: bool) -> Text:
     step = run.steps[index]
     line = Text.assemble(_sign(faults, step.ending, ascii_only), " ", plain(step.state))
-    passed_up = "" if faults else " from inside"
-    facts = [
-        "tool, derived from messages" if step.derived else step.kind if step.kind == "tool" else "",
-        "side effect" if step.side_effect else "",
-        "" if step.ending == "open" else duration(step.end - step.start),
-        _ENDINGS.get(step.ending, ""),
-        plain(step.error_type or step.ending) + passed_up if step.ending in ("error", "timeout") else "",
-        plain(f"after {step.predecessor} ({step.basis})") if _predecessor_is_news(run, index) else "",
-        run_text.attempt(step),
-    ]
-    line.append("  " + ", ".join(filter(None, facts)), "dim")
+    line.append("  " + run_text.step_facts(run, index, bool(faults)), "dim")
     if rules:
         line.append(plain(f"  [{', '.join(dict.fromkeys(rules))}]"), "yellow")
     for fault in faults:
@@ -166,14 +158,6 @@ def _step_line(run: Run, index: int, faults: list[Fault], rules: list[str], asci
     if run.fault and run.fault.source_step == index and _pair_is_derived_failure(run):
         line.append("  <- last success", "bold green")
     return line
-
-
-def _predecessor_is_news(run: Run, index: int) -> bool:
-    """Whether the tree alone would suggest another predecessor, or too much trust in this one."""
-    step = run.steps[index]
-    if step.basis == "declared":
-        return index == 0 or step.predecessor != run.steps[index - 1].state
-    return step.basis == "ambiguous"
 
 
 def _pair_is_derived_failure(run: Run) -> bool:

@@ -9,16 +9,24 @@ from rich.table import Table
 from rich.text import Text
 
 from otel_handoff._reports import phrases
-from otel_handoff._reports.grid import Grid, shade
+from otel_handoff._reports.cells import ranked
+from otel_handoff._reports.grid import Grid, Measure, shade
 from otel_handoff._reports.matrix import Matrix, Reading
 from otel_handoff._reports.plain import counted, plain
+from otel_handoff._reports.run_filters import Filters
+from otel_handoff._reports.short_names import shorten_apart
 
 HOTSPOTS_SHOWN = 10
 SUGGESTIONS_SHOWN = 5
 
+_WHOLE_GRID_STATES = 16
 _LONGEST_NAME = 32
 _NUMBER_WIDTH = 4
 """A row's number, and the spaces around its name."""
+_AXES = {
+    "failures": "Rows: last success. Columns: first failure. [ ]: inside a state.",
+    "faults": "All faults, caught or not. Rows: last success. Columns: the faulty state.",
+}
 _HEAT = (
     "dim",
     "color(16) on color(230)",
@@ -30,27 +38,40 @@ _HEAT = (
 )
 
 
-def print_matrix(console: Console, matrix: Matrix, read: Reading | None = None, top: int = HOTSPOTS_SHOWN) -> None:
-    """The grid, the `top` hotspots, the workstreams, and what could not be seen."""
+def print_matrix(
+    console: Console,
+    matrix: Matrix,
+    read: Reading | None = None,
+    top: int = HOTSPOTS_SHOWN,
+    measure: Measure = "failures",
+    filters: Filters | None = None,
+) -> None:
+    """The grid, the workstreams, the `top` of each list, and what could not be seen. A large grid follows the lists."""
     others = [f"{count:,} {result}" for result, count in matrix.results.items() if count and result != "failed"]
-    console.print(Text.assemble((phrases.headline(matrix), "bold"), f"; {', '.join(others)}" if others else ""))
+    headline = phrases.headline(matrix, filters)
+    console.print(Text.assemble((headline, "bold"), f"; {', '.join(others)}" if others else ""))
     if matrix.view:
         console.print(Text(plain(phrases.view_note(matrix))))
+    layout = _Layout(Grid(matrix, measure, whole_up_to=_WHOLE_GRID_STATES), console.width)
+    if layout.grid.is_whole and len(layout.bands) > 1:
+        layout = _Layout(Grid(matrix, measure, whole_up_to=0), console.width)
+    if layout.grid.is_whole:
+        _print_grid(console, layout)
     if matrix.failed:
-        _print_grid(console, matrix)
         _print_hotspots(console, matrix, top)
         _print_workstreams(console, matrix)
-    if unseen := phrases.blind_spots(matrix, read):
-        console.print()
-        console.print(Text.assemble(("Not seen: ", "bold"), "; ".join(unseen) + "."))
+    _print_caught(console, matrix, top)
+    _print_findings(console, matrix, top)
+    if not layout.grid.is_whole:
+        _print_grid(console, layout)
+    _print_unseen(console, matrix, read)
 
 
-def _print_grid(console: Console, matrix: Matrix) -> None:
-    layout = _Layout(Grid(matrix), console.width)
-    if len(layout.bands) > 1 or len(layout.grid.states) > 20:
-        layout = _Layout(Grid(matrix, failing_only=True), console.width)
+def _print_grid(console: Console, layout: "_Layout") -> None:
+    if not layout.grid.total:
+        return
     console.print()
-    console.print(Text("Rows: last success. Columns: first failure. [ ]: inside a state.", "dim"))
+    console.print(Text(_AXES[layout.grid.measure], "dim"))
     for band in layout.bands:
         console.print()
         for line in layout.lines(band):
@@ -63,21 +84,29 @@ def _print_grid(console: Console, matrix: Matrix) -> None:
 
 
 class _Layout:
-    """Columns go by their names where those fit, else by the rows' numbers, and in bands if even those do not."""
+    """Columns go by their names where those fit, else by numbers, and in bands if even those do not.
+
+    In a whole grid the numbers are those of the rows. In another, a key stands under each band.
+    """
 
     def __init__(self, grid: Grid, width: int) -> None:
-        self.grid = grid
-        self.numbers = {state: index for index, state in enumerate(grid.states, 1)}
+        self.grid, self.width = grid, width
+        self.numbers = {state: index for index, state in enumerate(grid.states if grid.is_whole else grid.columns, 1)}
         self.total_width = max(len("total"), len(str(grid.total))) + 1
-        self.name_width = max(5, *(cell_len(plain(state)) for state in grid.states))
+        self.rows = grid.states if grid.is_whole else grid.rows
+        self.name_width = max([len("total"), *(cell_len(plain(state)) for state in self.rows)])
         self.widths = self._widths({state: plain(state) for state in grid.columns}, gap=2)
         self.named = self.name_width + sum(self.widths.values()) + self.total_width <= width
         self.bands: list[list[str]] = [grid.columns]
         if self.named:
-            return
+            self.rows = grid.rows
+        else:
+            self._number_columns(width - _NUMBER_WIDTH - self.total_width)
+        self.names = shorten_apart(self.rows, self.name_width)
 
-        room = width - _NUMBER_WIDTH - self.total_width
-        least_name = min(self.name_width, _LONGEST_NAME, width // 3)
+    def _number_columns(self, room: int) -> None:
+        grid = self.grid
+        least_name = min(self.name_width, _LONGEST_NAME, self.width // 3)
         failing = [state for state in grid.columns if grid.column_totals[state]]
         for columns, gap in ((grid.columns, 2), (grid.columns, 1), (failing, 1)):
             self.widths = self._widths({state: str(self.numbers[state]) for state in columns}, gap)
@@ -102,35 +131,47 @@ class _Layout:
         grid = self.grid
         headings = [plain(state) if self.named else str(self.numbers[state]) for state in band]
         yield self._line("", "", self._plain_cells(band, headings), "total", "bold")
-        for row in grid.rows if self.named else grid.states:
-            # A state that is a column keeps its row, which is the key to its number.
-            if len(self.bands) == 1 or row in band or any(grid.failures(row, column) for column in band):
+        for row in self.rows:
+            if grid.is_whole or any(grid.count(row, column) for column in band):
                 cells = [self._cell(row, column) for column in band]
-                yield self._line(str(self.numbers[row]), plain(row), cells, str(grid.row_totals[row]), "")
+                yield self._line(str(self.numbers.get(row)), self.names[row], cells, str(grid.row_totals[row]), "")
         totals = [str(grid.column_totals[state]) for state in band]
         yield self._line("", "total", self._plain_cells(band, totals), str(grid.total), "bold")
+        if not (self.named or grid.is_whole):
+            yield from self._key(band)
+
+    def _key(self, band: Sequence[str]) -> Iterator[Text]:
+        names = shorten_apart(self.grid.columns, max(16, min(_LONGEST_NAME, self.width - _NUMBER_WIDTH)))
+        entries = [f"{self.numbers[state]:>2} {names[state]}" for state in band]
+        widest = max(map(cell_len, entries)) + 2
+        across = max(1, (self.width + 2) // widest)
+        for start in range(0, len(entries), across):
+            yield Text("".join(_ljust(entry, widest) for entry in entries[start : start + across]), "dim")
 
     def _plain_cells(self, band: Sequence[str], texts: Sequence[str]) -> list[Text]:
-        return [Text(_pad(f"{text} ", self.widths[state])) for state, text in zip(band, texts, strict=True)]
+        return [Text(_rjust(f"{text} ", self.widths[state])) for state, text in zip(band, texts, strict=True)]
 
     def _cell(self, row: str, column: str) -> Text:
-        failures = self.grid.failures(row, column)
-        text = f"[{failures or ' '}]" if self.grid.is_inside(row, column) else f"{failures or '.'} "
-        return Text(_pad(text, self.widths[column]), _HEAT[shade(failures, self.grid.most_failures)])
+        count = self.grid.count(row, column)
+        text = f"[{count or ' '}]" if self.grid.is_inside(row, column) else f"{count or '.'} "
+        return Text(_rjust(text, self.widths[column]), _HEAT[shade(count, self.grid.highest)])
 
     def _line(self, number: str, name: str, cells: Sequence[Text], total: str, style: str) -> Text:
-        name = phrases.shorten(name, self.name_width)
         return Text.assemble(
-            ("" if self.named else f"{number:>2} ", "dim"),
-            name + " " * (self.name_width - cell_len(name) + (not self.named)),
+            (f"{number:>2} " if self.grid.is_whole and not self.named else "", "dim"),
+            _ljust(name, self.name_width + (not self.named)),
             *cells,
             (total.rjust(self.total_width), "bold"),
             style=style,
         )
 
 
-def _pad(text: str, width: int) -> str:
+def _rjust(text: str, width: int) -> str:
     return " " * (width - cell_len(text)) + text
+
+
+def _ljust(text: str, width: int) -> str:
+    return text + " " * (width - cell_len(text))
 
 
 def _print_hotspots(console: Console, matrix: Matrix, top: int) -> None:
@@ -139,19 +180,15 @@ def _print_hotspots(console: Console, matrix: Matrix, top: int) -> None:
     has_traces = matrix.has_traces
     table = _table()
     for cell in hotspots[:top]:
-        details = phrases.cell_details(cell, with_causes=has_traces, with_sources=len(sources) > 1)
+        details = phrases.cell_details(cell, with_sources=len(sources) > 1)
         if cell.rate is not None and cell.interval:
             rate = f"{phrases.percent(cell.rate)} of {cell.transitions:,} ({phrases.between(cell.interval)})"
             details.insert(0, rate)
         if has_traces and (note := phrases.rate_note(cell)):
             details.append(note)
-        text = Text(plain(phrases.arrow(cell.pair)))
-        if details:
-            text.append("\n" + plain("; ".join(details)), "dim")
-        table.add_row(Text(f"{cell.failures:,}", "bold"), text)
+        table.add_row(_figure(cell.failures), _entry(phrases.arrow(cell.pair), "; ".join(details)))
     if rest := hotspots[top:]:
-        failures = sum(cell.failures for cell in rest)
-        table.add_row(f"{failures:,}", Text(f"in {counted(len(rest), 'more cell')}", "dim"))
+        table.add_row(f"{sum(cell.failures for cell in rest):,}", Text(f"in {counted(len(rest), 'more cell')}", "dim"))
     explained = "failed runs; rate per transition (95% interval)" if has_traces else "failed runs"
     _section(console, "Hotspots", explained, table)
     if set(sources) != {"derived"}:
@@ -161,14 +198,58 @@ def _print_hotspots(console: Console, matrix: Matrix, top: int) -> None:
 def _print_workstreams(console: Console, matrix: Matrix) -> None:
     configured = matrix.workstreams()
     shown = configured or matrix.suggested_workstreams()[:SUGGESTIONS_SHOWN]
-    rows = [(workstream.failures, Text(plain(workstream.name))) for workstream in shown]
+    rows = [(stream.failures, _entry(stream.name, phrases.workstream_errors(stream))) for stream in shown]
     if rest := matrix.unassigned if configured else matrix.failed - sum(failures for failures, _ in rows):
         rows.append((rest, Text("in no workstream" if configured else "elsewhere", "dim")))
     table = _table(numbers=2)
     for failures, name in rows:
-        table.add_row(Text(f"{failures:,}", "bold"), phrases.percent(failures / matrix.failed), name)
+        table.add_row(_figure(failures), phrases.percent(failures / matrix.failed), name)
     explained = "in fix order" if configured else "suggested; name your own under [workstreams] in the config"
     _section(console, "Workstreams", explained, table)
+    for note in phrases.outage_notes(matrix):
+        console.print(Text(plain(note)))
+
+
+def _print_caught(console: Console, matrix: Matrix, top: int) -> None:
+    if not (cells := matrix.caught()):
+        return
+    table = _table()
+    for cell in cells[:top]:
+        details = filter(None, (phrases.fates(cell), phrases.errors(cell.caught_errors)))
+        table.add_row(_figure(cell.caught), _entry(phrases.arrow(cell.pair), "; ".join(details)))
+    if rest := cells[top:]:
+        table.add_row(f"{sum(cell.caught for cell in rest):,}", Text(f"in {counted(len(rest), 'more cell')}", "dim"))
+    _section(console, "Caught faults", "healed: a later attempt worked; absorbed: nothing fixed it", table)
+
+
+def _print_findings(console: Console, matrix: Matrix, top: int) -> None:
+    if not (places := list(ranked(matrix.finding_runs).items())):
+        return
+    table = _table()
+    for (rule, state), runs in places[:top]:
+        table.add_row(_figure(runs), Text(plain(f"{rule} at {state}")))
+    if rest := places[top:]:
+        table.add_row("", Text(f"and {len(rest):,} more", "dim"))
+    _section(console, "Findings", "runs with each; otel-handoff search --rule RULE lists them", table)
+
+
+def _print_unseen(console: Console, matrix: Matrix, read: Reading | None) -> None:
+    if gaps := matrix.gaps():
+        table = _table()
+        for gap, runs in gaps:
+            table.add_row(f"{runs:,}", Text.assemble(gap.checks, (f": {gap.remedy}", "dim")))
+        _section(console, "Not checked", "runs in which a check could not run, and what switches it on", table)
+    if unseen := phrases.blind_spots(matrix, read):
+        console.print()
+        console.print(Text.assemble(("Not seen: ", "bold"), "; ".join(unseen) + "."))
+
+
+def _figure(count: int) -> Text:
+    return Text(f"{count:,}", "bold")
+
+
+def _entry(name: str, details: str) -> Text:
+    return Text.assemble(plain(name), (f"\n{plain(details)}" if details else "", "dim"))
 
 
 def _table(numbers: int = 1) -> Table:

@@ -9,6 +9,8 @@ from otel_handoff._reports.cells import Pair
 
 
 class View(Struct, frozen=True):
+    """What --zoom, --agents-only and --inside ask for. It is false if that is nothing."""
+
     zoom: int | None = None
     agents_only: bool = False
     inside: str | None = None
@@ -76,10 +78,11 @@ class Lens:
         return self._pair(source, NO_STEP, target, NO_STEP)
 
     def _pair(self, source: str, source_step: int, target: str, target_step: int) -> Pair | None:
-        first, second = self._state(source, source_step), self._state(target, target_step)
+        first, second = self.state(source, source_step), self.state(target, target_step)
         return None if first is None or second is None else (first, second)
 
-    def _state(self, state: str, step: int) -> str | None:
+    def state(self, state: str, step: int = NO_STEP) -> str | None:
+        """Its name in the view; None if it lies outside."""
         if step == NO_STEP or self._run.steps[step].state != state:
             step = self._latest.get(state, NO_STEP)
         if step == NO_STEP:

@@ -81,7 +81,7 @@ def test_labels_and_filters_reach_every_command(traces, labels):
     assert cli_json("matrix", "--labels", labels)["runs"]["failed"] == 1
     assert workflows("--labels", labels, "--result", "failed") == ["articles"]
     assert cli_json("show", "--labels", labels)["source"] == "human"
-    assert "writer -> writer (outcome, human label)" in cli("check", "--labels", labels, code=1).stdout
+    assert "writer -> writer (human label)" in cli("check", "--labels", labels, code=1).stdout
     filtered = cli("check", "--labels", labels, "--workflow", "orders")
     assert filtered.stderr == ""
 

@@ -45,7 +45,7 @@ def test_text_gives_the_id_the_pair_and_the_finding(scenes):
     heading, pair, finding = result.stdout.splitlines()
     assert heading.startswith(run["run_id"])
     assert heading.split()[-2:] == ["failed", "articles"]
-    assert (pair.strip(), finding.strip()) == ("research -> writer (bad_input)", "contract at writer, fact")
+    assert (pair.strip(), finding.strip()) == ("research -> writer (bad_input, contract)", "contract at writer, fact")
     assert result.stderr == "1 of 6 runs: 1 failed.\n"
 
 

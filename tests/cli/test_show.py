@@ -23,6 +23,7 @@ def test_the_fault_is_marked_and_explained(scenes):
     assert [step["state"] for step in run["steps"]] == ["research", "writer"]
     assert run["faults"] == [
         {"from": "research", "to": "writer", "cause": "bad_input", "resolution": "unresolved", "step": 1, "first": True}
+        | {"error_type": "contract", "origin": "agent", "rule": "contract"}
     ]
 
 

@@ -89,7 +89,7 @@ def test_hostile_names_stay_text_in_every_view(tab, show):
         run.steps[1].input = name
     show(page_of(runs, content=True, notices=HOSTILE))
     shown = set()
-    for button in tab.locator(".heat tbody tr:nth-child(2) button").all():
+    for button in tab.locator('.heat button[aria-label^="a → "]').all():
         button.dispatch_event("click")
         tab.locator("[data-run]").dispatch_event("click")
         shown.add(tab.locator(".why").text_content())
@@ -114,10 +114,10 @@ def test_light_and_dark(tab, show):
 def test_forty_states_fit_a_laptop_and_a_phone_scrolls_only_the_figures(tab, show):
     states = [f"team_{number // 5}/worker_{number}" for number in range(40)]
     show(page_of([run_of(*states), *(failed(*states[:end]) for end in (3, 20, 39))]))
-    expect(tab.locator(".heat tbody tr:visible")).to_have_count(41)
+    expect(tab.locator(".heat tbody tr:visible")).to_have_count(3)
     assert fits_its_width(tab, "#matrix .scroll")
-    tab.get_by_label("Only states with failures").check()
-    expect(tab.locator(".heat tbody tr:visible")).to_have_count(6)
+    tab.get_by_label("Only states with failures").uncheck()
+    expect(tab.locator(".heat tbody tr:visible")).to_have_count(41)
     tab.set_viewport_size({"width": 390, "height": 800})
     assert fits_its_width(tab, "html")
 

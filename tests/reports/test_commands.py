@@ -118,7 +118,7 @@ def test_an_uncalibrated_judge_is_flagged_everywhere():
         (["compare", "t.jsonl"], "Give two inputs"),
         (["compare", "t.jsonl", "--by", "service.version"], "No run has one"),
         (["compare", "t.jsonl", "--by", "service.name"], "Found: shop"),
-        (["compare", "t.jsonl", "--by", "colour"], "service.version"),
+        (["compare", "t.jsonl", "--by", "colour"], "two values of colour"),
         (["compare", "--before", "t.jsonl", "--after", "t.jsonl"], "compare BEFORE AFTER"),
         (["compare", *SUPPORT, "--by", "service.version"], "needs traces"),
     ],

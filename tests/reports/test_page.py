@@ -47,7 +47,7 @@ def test_hostile_text_makes_no_markup():
     runs = [failed("a", name, workflow=name, session=name, why=name, failure_mode=name) for name in HOSTILE]
     page = page_of(runs, notices=HOSTILE)
     tags = tags_of(page.encode().decode())
-    assert [tag for tag, _ in tags if tag in ("script", "img")] == ["script", "script"]
+    assert [tag for tag, _ in tags if tag in ("script", "img")] == ["script"] * (2 + len(HOSTILE))  # One a workflow.
     assert not [key for _, found in tags for key in found if key.startswith("on")]
     assert len(data_of(page)["cells"]) == len(HOSTILE) + 1
 
@@ -65,11 +65,13 @@ def test_payloads_are_left_out_unless_asked_for():
 def test_long_lists_give_way_first_whatever_the_order(monkeypatch):
     monkeypatch.setattr(run_lists, "MAX_RUNS", 12)
     many = [failed("many") for _ in range(30)]
-    runs = [*many, *(failed("few") for _ in range(2)), *(run_of("many", result="recovered") for _ in range(30))]
+    recovered = [run_of("many", result="recovered") for _ in range(30)]
+    runs = [*many, *(failed("few") for _ in range(2)), *recovered]
     for seed in range(3):
         random.Random(seed).shuffle(runs)
         page = page_of(runs)
-        assert [run["id"] for run in listed(page, "(start)", "many")] == [run.run_id for run in many[:-11:-1]]
+        newest = [run.run_id for run in (*many[:-6:-1], *recovered[:-6:-1])]
+        assert [run["id"] for run in listed(page, "(start)", "many")] == newest
         assert len(listed(page, "(start)", "few")) == 2
 
 

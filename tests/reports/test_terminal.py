@@ -53,23 +53,26 @@ def test_thirty_states_fit_and_every_failure_can_be_read_back(width):
     text = printed(matrix, width=width)
     assert max(map(cell_len, text.splitlines())) <= width
 
-    read_back, names = {}, {}
+    assert text.index("Hotspots") < text.index("Rows: last success")
+
+    read_back = {}
     for band in text.split("\n\n"):
-        heading, *rows = band.splitlines()
-        if re.fullmatch(r"[ \d]+total", heading):
-            for row in (row.replace("[ ]", ".").split() for row in rows if re.match(r" ?\d", row)):
-                names[row[0]] = row[1].rpartition("_")[2]
-                for column, count in zip(heading.split()[:-1], row[2:-1], strict=True):
+        if re.match(r"[ \d]+total\n", band):
+            grid, key = re.split(r"\ntotal.*\n", band)
+            heading, *rows = grid.splitlines()
+            columns = dict(re.findall(r"(\d+) \S+_(\d+)\b", key))
+            for name, *counts, _ in (row.replace("[ ]", ".").split() for row in rows):
+                for column, count in zip(heading.split()[:-1], counts, strict=True):
                     if count != ".":
-                        read_back[row[0], column] = int(count.strip("[]"))
-    assert {(names[row], names[column]): count for (row, column), count in read_back.items()} == {
+                        read_back[name.rpartition("_")[2], columns[column]] = int(count.strip("[]"))
+    assert read_back == {
         tuple(state.rpartition("_")[2] for state in cell.pair): cell.failures for cell in matrix.hotspots()
     }
 
 
 def test_hundreds_of_states_are_cut_and_said_so():
     text = printed(matrix_of(failed(f"agent-{number}") for number in range(300)))
-    assert "Not drawn: 241 states with 241 failures" in text
+    assert "Not drawn: 240 failures" in text
     assert "290  in 290 more cells" in text
 
 
@@ -110,4 +113,4 @@ def test_figures_are_rounded_but_never_to_none_or_all():
 
 def test_a_cut_grid_keeps_both_ends_of_its_cells():
     runs = (structs.replace(failed(f"b{number}"), last_success=f"a{number}") for number in range(80))
-    assert "with 50 failures" in printed(matrix_of(runs))
+    assert "Not drawn: 20 failures" in printed(matrix_of(runs))

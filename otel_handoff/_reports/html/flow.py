@@ -1,7 +1,7 @@
 """The flow of states as a drawing: boxes, and arrows as wide as their traffic."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from heapq import heappop, heappush
 from itertools import chain, pairwise, zip_longest
 from math import sqrt
@@ -12,8 +12,7 @@ from rich.cells import cell_len
 from otel_handoff._names import START, UNKNOWN
 from otel_handoff._reports.cells import Cell, Pair
 from otel_handoff._reports.html.layers import Layers, Slot
-from otel_handoff._reports.phrases import shorten
-from otel_handoff._reports.plain import plain
+from otel_handoff._reports.short_names import shorten_apart
 
 MAX_FLOW_EDGES = 70
 MAX_FLOW_STATES = 45
@@ -99,12 +98,14 @@ def _main_ways_in(cells: Sequence[Cell]) -> dict[str, Pair]:
     return way_in
 
 
-def _lines(state: str, rightwards: bool) -> list[str]:
-    """A box is kept short in the direction of the flow."""
-    family, slash, leaf = plain(state).rpartition("/")
-    if rightwards and family and leaf:
-        return [shorten(family + slash, 24), shorten(leaf, 24)]
-    return [shorten(plain(state), 24 if rightwards else 34)]
+def _lines(states: Collection[str], rightwards: bool) -> dict[str, list[str]]:
+    """The text of each state's box, which is kept short in the direction of the flow."""
+    lines = {}
+    for state in states:
+        family, slash, leaf = state.rpartition("/")
+        lines[state] = [family + slash, leaf] if rightwards and family and leaf else [state]
+    short = shorten_apart(chain.from_iterable(lines.values()), 24 if rightwards else 34)
+    return {state: [short[line] for line in own] for state, own in lines.items()}
 
 
 def _on_curve(*points: Point, share: float) -> Point:
@@ -119,11 +120,12 @@ class _Drawing:
         self.rightwards = rightwards
         self.routes = layers.routes
         self.degree = Counter(chain.from_iterable(cell.pair for cell in cells))
+        self.lines = _lines(self.degree, rightwards)
         self.busiest = max(map(_traffic, cells))
         self.boxes: dict[Slot, Point] = {}
         for slot in chain.from_iterable(layers.layers):
             if isinstance(slot, str):
-                lines = _lines(slot, rightwards)
+                lines = self.lines[slot]
                 self.boxes[slot] = self._turn((22 + 7.2 * max(map(cell_len, lines)), 18 + 12 * len(lines)))
             else:
                 self.boxes[slot] = 0, 0
@@ -172,7 +174,7 @@ class _Drawing:
         for slot, box in self.boxes.items():
             if isinstance(slot, str):
                 corner = self.along[slot] - box[0] / 2, self.across[slot] - box[1] / 2
-                nodes.append(Node(slot, _lines(slot, self.rightwards), *self._turn(corner), *self._turn(box)))
+                nodes.append(Node(slot, self.lines[slot], *self._turn(corner), *self._turn(box)))
         edges = []
         labels: list[Point] = []
         for rank, cell in enumerate(self.cells):

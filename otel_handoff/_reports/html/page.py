@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -17,19 +17,25 @@ from otel_handoff._errors import UserError
 from otel_handoff._names import UNKNOWN
 from otel_handoff._reports import phrases
 from otel_handoff._reports.cells import Cell, Pair, ranked
-from otel_handoff._reports.grid import Grid
+from otel_handoff._reports.grid import HOTTEST, Grid, Measure
 from otel_handoff._reports.html import palette
 from otel_handoff._reports.html.flow import draw_flow
-from otel_handoff._reports.html.run_lists import RunLists
+from otel_handoff._reports.html.run_lists import RunLists, clip
 from otel_handoff._reports.html.templates import environment
-from otel_handoff._reports.matrix import Matrix, Reading
+from otel_handoff._reports.matrix import MAX_CELLS, Listing, Matrix, Reading
 from otel_handoff._reports.plain import counted, plain
+from otel_handoff._reports.run_filters import Filters
+from otel_handoff._reports.short_names import shorten_apart
 from otel_handoff._reports.workstreams import as_toml
 from otel_handoff._reports.zoom import View
+from otel_handoff._rules import RULES
 
 MAX_HOTSPOTS = 200
+"""And as many rows of caught faults, and of findings."""
 MAX_WORKSTREAMS = 30
 MAX_PROBLEMS = 10
+MAX_WORKFLOW_BYTES = 3 * 2**20
+"""The reports of single workflows, together. Those with the most failures are taken first."""
 
 _PAIRS_SHOWN = 2
 _MISSING_RUN = "The page holds only the newest runs of each cell. To see it, run: otel-handoff show {run_id} TRACES"
@@ -51,7 +57,11 @@ class LiveParts(NamedTuple):
 
 
 class Report:
-    """Add runs, and render at any time. It is not thread-safe. With `content`, the page shows the steps' payloads."""
+    """Add runs, and render at any time. It is not thread-safe.
+
+    With `content`, the page shows the steps' payloads. With `by_workflow`, it also holds each workflow's own report,
+    which the reader picks from a menu.
+    """
 
     def __init__(
         self,
@@ -60,94 +70,167 @@ class Report:
         *,
         trace_url: str | None = None,
         content: bool = False,
+        by_workflow: bool = True,
     ) -> None:
         self.matrix = Matrix(config, view)
         self._trace_url = trace_url and checked_trace_url(trace_url)
         self._content = content
         self._runs = RunLists(content)
+        self._workflows: dict[str, Matrix] = {}
+        self._workflow_room = MAX_CELLS if by_workflow else 0
+        """Cells that the matrices of single workflows may yet take. If they run out, the page has no menu."""
 
     def add(self, run: Run) -> None:
-        if cell := self.matrix.add(run):
-            self._runs.add(cell.pair, run)
+        listings = self.matrix.add(run)
+        is_apart = self._workflow_room > 0 and run.workflow in self.matrix.workflows
+        if is_apart:
+            own = self._workflows.get(run.workflow) or Matrix(self.matrix.config, self.matrix.view)
+            self._workflows[run.workflow] = own
+            cells = len(own.cells)
+            own.add(run)
+            self._workflow_room -= len(own.cells) - cells
+        for listing in listings:
+            self._runs.add(listing, run, run.workflow if is_apart else "")
 
-    def list_only(self, pair: Pair, run: Run) -> None:
+    def list_only(self, listing: Listing, run: Run) -> None:
         """Lists a run that the matrix has already counted."""
-        self._runs.add(pair, run)
+        self._runs.add(listing, run)
 
     def listed(self, run: Run) -> bytes:
         """A run as the page's data has it."""
         return self._runs.encode(run)
 
-    def render(self, read: Reading | None = None, notices: Sequence[str] = (), live: LiveParts | None = None) -> str:
-        matrix = self.matrix
-        cells = matrix.hottest_first()
-        hotspots = [cell for cell in cells if cell.failures]
-        grid = Grid(matrix)
-        flow = draw_flow(cells)
-        workstreams = matrix.workstreams() or matrix.suggested_workstreams()
-
-        states = set(grid.states)
-        pairs = {cell.pair for cell in hotspots[:MAX_HOTSPOTS]}
-        pairs.update(edge.cell.pair for edge in (flow.edges if flow else ()))
-        pairs.update(pair for workstream in workstreams[:MAX_WORKSTREAMS] for pair in workstream.pairs[:_PAIRS_SHOWN])
-        clickable = [cell for cell in cells if cell.pair in pairs or states.issuperset(cell.pair)]
-
+    def render(
+        self,
+        read: Reading | None = None,
+        notices: Sequence[str] = (),
+        live: LiveParts | None = None,
+        *,
+        filters: Filters | None = None,
+        measure: Measure = "failures",
+    ) -> str:
+        """The page. `filters` are those that chose its runs, and `measure` is what the heat map shows at first."""
+        notices = [*filter(None, [filters and phrases.filter_note(filters)]), *notices, *self.matrix.notices()]
+        shared = {"live": live, "content": self._content, "notices": notices, "measure": measure}
+        workflows, pairs = self._workflow_reports(read, shared)
+        whole = _Contents(self.matrix, read, filters, also=pairs)
+        data = {
+            "traceUrl": self._trace_url and plain(self._trace_url),
+            "missingRun": plain(live.missing_run if live else _MISSING_RUN),
+            "quota": self._runs.quota,
+            "cells": [
+                _cell_data(cell) | {"runs": self._runs.of(cell.pair), "failedListed": self._runs.failures(cell.pair)}
+                for cell in whole.clickable
+            ],
+        }
         style, script = _assets()
         if live:
             style, script = style + live.style, script + live.script
-        return (
-            environment()
-            .get_template("page.html")
-            .render(
-                policy=_policy(style, script, connects=live is not None),
-                style=Markup(style),
-                script=Markup(script),
-                data=self._data(clickable, live.missing_run if live else _MISSING_RUN),
-                index={cell.pair: index for index, cell in enumerate(clickable)},
-                matrix=matrix,
-                has_traces=matrix.has_traces,
-                headline=phrases.headline(matrix),
-                scope=_scope(matrix),
-                view_note=phrases.view_note(matrix),
-                notices=[*notices, *matrix.notices()],
-                content=self._content,
-                live=live,
-                grid=grid,
-                unknown=UNKNOWN,
-                hotspots=hotspots[:MAX_HOTSPOTS],
-                hotspot_count=len(hotspots),
-                sources=matrix.sources(),
-                causes=matrix.causes(),
-                workstreams=workstreams[:MAX_WORKSTREAMS],
-                workstream_count=len(workstreams),
-                pairs_shown=_PAIRS_SHOWN,
-                suggestion=as_toml(workstreams[:MAX_WORKSTREAMS]).split("\n") if not matrix.config.workstreams else [],
-                flow=flow,
-                unseen=matrix.unseen(read),
-                read=read,
-                problems=read.problems[:MAX_PROBLEMS] if read else (),
-            )
+        page = _rendered(
+            "page.html",
+            policy=_policy(style, script, connects=live is not None),
+            style=Markup(style),
+            script=Markup(script),
+            headline=phrases.headline(self.matrix, filters),
+            live=live,
+            main=whole.render(data, shared),
+            workflows=workflows,
+            more_workflows=len(self.matrix.workflows) - len(workflows),
+        )
+        return str(page)
+
+    def _workflow_reports(self, read: Reading | None, shared: dict[str, Any]) -> tuple[list["_Choice"], set[Pair]]:
+        """The menu's entries, and the cells that they can open. Their runs stand in the data of the whole report."""
+        choices: list[_Choice] = []
+        pairs: set[Pair] = set()
+        names = [name for name in self._workflows if name and name in self.matrix.workflows]
+        if self._workflow_room <= 0 or len(self.matrix.workflows) < 2:
+            return choices, pairs
+        short = shorten_apart(names, 48)
+        room = MAX_WORKFLOW_BYTES
+        for name in sorted(names, key=lambda name: (-self._workflows[name].failed, name)):
+            matrix = self._workflows[name]
+            contents = _Contents(matrix, read)
+            main = contents.render({"cells": [_cell_data(cell) for cell in contents.clickable]}, shared)
+            if (room := room - len(main)) < 0:
+                break
+            choices.append(_Choice(clip(name), f"{short[name]} ({matrix.failed:,} of {matrix.total:,} failed)", main))
+            pairs.update(cell.pair for cell in contents.clickable)
+        return choices, pairs
+
+
+class _Choice(NamedTuple):
+    key: str
+    text: str
+    main: Markup
+
+
+class _Contents:
+    """What the page shows of one matrix. `clickable` are the cells that it can open, with those of `also`."""
+
+    def __init__(
+        self, matrix: Matrix, read: Reading | None, filters: Filters | None = None, also: Iterable[Pair] = ()
+    ) -> None:
+        self.matrix, self.read, self.filters = matrix, read, filters
+        cells = matrix.hottest_first()
+        self.hotspots = [cell for cell in cells if cell.failures]
+        self.caught = matrix.caught()
+        self.flow = draw_flow(cells)
+        self.workstreams = matrix.workstreams() or matrix.suggested_workstreams()
+        self.grids = [Grid(matrix, "failures", whole_up_to=HOTTEST, calm=True)]
+        if any(cell.faults > cell.failures for cell in cells):
+            self.grids.append(Grid(matrix, "faults", whole_up_to=HOTTEST))
+
+        pairs = {*also, *(cell.pair for cell in (*self.hotspots[:MAX_HOTSPOTS], *self.caught[:MAX_HOTSPOTS]))}
+        pairs.update(edge.cell.pair for edge in (self.flow.edges if self.flow else ()))
+        pairs.update(pair for each in self.workstreams[:MAX_WORKSTREAMS] for pair in each.pairs[:_PAIRS_SHOWN])
+        pairs.update((row, column) for grid in self.grids for row in grid.rows for column in grid.columns)
+        self.clickable = [cell for cell in cells if cell.pair in pairs]
+
+    def render(self, data: dict[str, Any], shared: dict[str, Any]) -> Markup:
+        matrix, read, workstreams = self.matrix, self.read, self.workstreams[:MAX_WORKSTREAMS]
+        findings = list(ranked(matrix.finding_runs).items())
+        drawn = [state for grid in self.grids for state in (*grid.rows, *grid.columns)]
+        names = [*drawn, *(state for cell in self.clickable for state in cell.pair), *(w.name for w in workstreams)]
+        return _rendered(
+            "main.html",
+            **shared,
+            # With no `<`, nothing in the data can end its script element.
+            data=Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c")),
+            index={cell.pair: index for index, cell in enumerate(self.clickable)},
+            names=shorten_apart([*names, *(state for (_, state), _ in findings[:MAX_HOTSPOTS])], 90),
+            headings=shorten_apart(drawn, 28),
+            matrix=matrix,
+            has_traces=matrix.has_traces,
+            headline=phrases.headline(matrix, self.filters),
+            is_filtered=bool(self.filters and self.filters.given()),
+            scope=_scope(matrix),
+            view_note=phrases.view_note(matrix),
+            grid=self.grids[0],
+            grids=self.grids,
+            unknown=UNKNOWN,
+            most=MAX_HOTSPOTS,
+            hotspots=self.hotspots,
+            caught=self.caught,
+            findings=findings,
+            rules=RULES,
+            sources=matrix.sources(),
+            causes=matrix.causes(),
+            meanings=phrases.CAUSES,
+            workstreams=workstreams,
+            workstream_count=len(self.workstreams),
+            outage_notes=phrases.outage_notes(matrix),
+            pairs_shown=_PAIRS_SHOWN,
+            suggestion=as_toml(workstreams).split("\n") if not matrix.config.workstreams else [],
+            flow=self.flow,
+            unseen=matrix.unseen(read),
+            read=read,
+            problems=read.problems[:MAX_PROBLEMS] if read else (),
         )
 
-    def _data(self, cells: Sequence[Cell], missing_run: str) -> Markup:
-        data: dict[str, Any] = {
-            "traceUrl": self._trace_url and plain(self._trace_url),
-            "missingRun": plain(missing_run),
-            "sources": phrases.SOURCES,
-            "cells": [
-                {
-                    "from": plain(cell.source),
-                    "to": plain(cell.target),
-                    "failures": cell.failures,
-                    "recovered": cell.recovered,
-                    "facts": _facts(cell),
-                    "runs": self._runs.of(cell.pair),
-                }
-                for cell in cells
-            ],
-        }
-        # With no `<`, nothing in the data can end its script element.
-        return Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c"))
+
+def _rendered(template: str, **values: Any) -> Markup:
+    return Markup(environment().get_template(template).render(values))
 
 
 def _policy(style: str, script: str, *, connects: bool) -> str:
@@ -184,18 +267,31 @@ def _assets() -> tuple[str, str]:
     return palette.css() + style, script
 
 
+def _cell_data(cell: Cell) -> dict[str, Any]:
+    """What `cellView` in panel.js shows, but for the runs."""
+    return {
+        "from": plain(cell.source),
+        "to": plain(cell.target),
+        "failures": cell.failures,
+        "otherRuns": cell.other_runs,
+        "facts": _facts(cell),
+    }
+
+
 def _facts(cell: Cell) -> dict[str, str]:
     facts = {"Transitions": f"{cell.transitions:,}" if cell.transitions else ""}
     if cell.rate is not None and cell.interval:
         facts["Rate"] = f"{phrases.percent(cell.rate)} (95% interval {phrases.between(cell.interval)})"
     facts["Note"] = phrases.rate_note(cell)
-    facts["Causes"] = phrases.tally(ranked(cell.causes))
+    facts["Causes"] = phrases.tally(ranked(cell.known_causes))
+    facts["What failed"] = phrases.errors(cell.errors, 10)
     facts["Failure modes"] = phrases.tally(ranked(cell.failure_modes), 10)
     facts["Located"] = phrases.located(ranked(cell.sources))
     if cell.ambiguous:
         facts["Ambiguous"] = f"in {counted(cell.ambiguous, 'run')}, another state may have been the last success"
-    if cell.faults > cell.failures:
-        facts["Faults"] = f"{cell.faults:,}, with those that did not decide a run"
+    facts["Caught faults"] = "; ".join(filter(None, (phrases.fates(cell), phrases.errors(cell.caught_errors, 10))))
+    if cell.faults > cell.failures + cell.caught:
+        facts["All faults"] = f"{cell.faults:,}, with those that came after a run's first failure"
     spent = [cell.nanoseconds and phrases.duration(cell.nanoseconds), cell.tokens and counted(cell.tokens, "token")]
     facts["Spent"] = ", ".join(part for part in spent if isinstance(part, str))
     return {name: plain(text) for name, text in facts.items() if text}
@@ -203,7 +299,7 @@ def _facts(cell: Cell) -> dict[str, str]:
 
 def _scope(matrix: Matrix) -> list[str]:
     workflows = [name for name in ranked(matrix.workflows) if name] if matrix.has_traces else []
-    names = ", ".join(phrases.shorten(plain(name), 40) for name in workflows[:3])
+    names = ", ".join(map(shorten_apart(workflows[:3], 40).__getitem__, workflows[:3]))
     first, last = phrases.moment(matrix.first_start), phrases.moment(matrix.last_start)
     until = last.rpartition(" ")[2] if first[:10] == last[:10] else last
     parts = (

@@ -10,6 +10,7 @@ from otel_handoff._reports.cells import ranked
 from otel_handoff._reports.grid import shade
 from otel_handoff._reports.html.palette import rate_shade
 from otel_handoff._reports.plain import counted, plain
+from otel_handoff._reports.short_names import shorten
 
 
 @cache
@@ -29,7 +30,11 @@ def environment() -> Environment:
         duration=phrases.duration,
         tally=phrases.tally,
         located=phrases.located,
-        shorten=phrases.shorten,
+        shorten=shorten,
+        errors=phrases.errors,
+        error_name=phrases.error_name,
+        fates=phrases.fates,
+        workstream_errors=phrases.workstream_errors,
         rate_note=phrases.rate_note,
         number="{:,}".format,
         counted=counted,

@@ -136,7 +136,7 @@
   function showPage(fresh) {
     const [main, freshMain] = [one("main"), fresh.querySelector("main")];
     const restore = holdStill(main, document.scrollingElement);
-    keepOrder(one(".heat"), fresh.querySelector(".heat"));
+    for (const table of all(".heat")) keepOrder(table, fresh.getElementById(table.id));
     const freshCells = JSON.parse(fresh.querySelector("#data").textContent).cells;
     const layout = one("main > .columns")?.className;
     patchChildren(main, freshMain, new Map([...keysOf(main, data.cells), ...keysOf(freshMain, freshCells)]));
@@ -162,7 +162,7 @@
 
   const get = (address) => fetch(address, { cache: "no-store", signal: AbortSignal.timeout(6 * period) });
   const own = (path) => new URL(path, location.origin + location.pathname);
-  const listed = () => data.cells.flatMap((cell) => cell.runs).find((run) => run.id === place.get("run"));
+  const listed = () => data.allRuns.find((run) => run.id === place.get("run"));
 
   // An open run stays open when newer ones push it off its list, or out of the server's memory.
   async function findLinkedRun() {

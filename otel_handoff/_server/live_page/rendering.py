@@ -116,7 +116,7 @@ class Answers:
         return chosen.report.render(self._receiver.read, notices, live)
 
     def _new_report(self) -> Report:
-        return Report(self._options.config, trace_url=self._options.trace_url)
+        return Report(self._options.config, trace_url=self._options.trace_url, by_workflow=False)
 
     def _select(self, filters: Filters, *, for_page: bool) -> _Selection:
         history, report = self._receiver.board.history, self._new_report()
@@ -132,8 +132,8 @@ class Answers:
 
         trends = None
         if for_page and report.matrix.total:
-            for pair, run in history.examples(filters):
-                report.list_only(pair, run)
+            for listing, run in history.examples(filters):
+                report.list_only(listing, run)
             last = filters.until or max(report.matrix.last_start + 1, time.time_ns() if filters.since else 0)
             trends = Trends(self._options.config, filters.since or report.matrix.first_start, last - 1)
             for run in runs:

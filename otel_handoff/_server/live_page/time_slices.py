@@ -1,4 +1,4 @@
-"""Runs that can no longer change, in bounded memory: all of them as counts, and the newest failures whole."""
+"""Runs that can no longer change, in bounded memory: all of them as counts, and the newest with a fault whole."""
 
 import heapq
 import time
@@ -8,9 +8,8 @@ from otel_handoff._analysis.stages import RUNS
 from otel_handoff._config import Config
 from otel_handoff._engine.runs import Run
 from otel_handoff._names import OTHER
-from otel_handoff._reports.cells import Pair
 from otel_handoff._reports.html.run_lists import MAX_RUNS_PER_CELL
-from otel_handoff._reports.matrix import Matrix
+from otel_handoff._reports.matrix import Listing, Matrix
 from otel_handoff._reports.run_filters import Filters
 from otel_handoff._server import limits
 
@@ -39,7 +38,7 @@ class History:
         """By owner, width and start."""
         self._cells = 0
         self._fineness: float = _SLICES_PER_AGE
-        self._examples: dict[tuple[Owner, Pair], list[tuple[bool, int, str, bytes]]] = {}
+        self._examples: dict[tuple[Owner, Listing], list[tuple[int, str, bytes]]] = {}
         """Each a heap, with the first to give way on top."""
         self._example_bytes = 0
         self._quota = MAX_RUNS_PER_CELL
@@ -55,8 +54,8 @@ class History:
             self.owners.add(owner := owner if len(self.owners) < limits.MAX_HISTORY_OWNERS else _OTHERS)
         matrix = self._slice(owner, _WIDTHS[0], run.start)
         cells = len(matrix.cells)
-        if cell := matrix.add(run):
-            self._keep(owner, cell.pair, run)
+        for listing in matrix.add(run):
+            self._keep(owner, listing, run)
         self._cells += len(matrix.cells) - cells
         if self._cells > limits.MAX_HISTORY_CELLS:
             self._make_room()
@@ -67,18 +66,18 @@ class History:
             if filters.keep_names(*owner) and filters.overlaps(matrix.first_start, matrix.last_start):
                 yield matrix, not (filters.keep_time(matrix.first_start) and filters.keep_time(matrix.last_start))
 
-    def examples(self, filters: Filters) -> Iterator[tuple[Pair, Run]]:
+    def examples(self, filters: Filters) -> Iterator[tuple[Listing, Run]]:
         """The runs to list for each cell."""
-        found: dict[Pair, list[tuple[bool, int, str, bytes]]] = {}
-        for (owner, pair), kept in self._examples.items():
+        found: dict[Listing, list[tuple[int, str, bytes]]] = {}
+        for (owner, listing), kept in self._examples.items():
             if filters.keep_names(*owner):
-                found.setdefault(pair, []).extend(each for each in kept if filters.keep_time(each[1]))
-        for pair, kept in found.items():
+                found.setdefault(listing, []).extend(each for each in kept if filters.keep_time(each[0]))
+        for listing, kept in found.items():
             for *_, packed in heapq.nlargest(MAX_RUNS_PER_CELL, kept):
-                yield pair, next(RUNS.unpack(packed))
+                yield listing, next(RUNS.unpack(packed))
 
     def find(self, run_id: str) -> Run | None:
-        kept = (packed for each in self._examples.values() for _, _, own, packed in each if own == run_id)
+        kept = (packed for each in self._examples.values() for _, own, packed in each if own == run_id)
         return next(RUNS.unpack(next(kept, b"")), None)
 
     def _slice(self, owner: Owner, width: int, start: int) -> Matrix:
@@ -107,11 +106,11 @@ class History:
                 return
             self._fineness /= 4
 
-    def _keep(self, owner: Owner, pair: Pair, run: Run) -> None:
-        kept = self._examples.setdefault((owner, pair), [])
-        heapq.heappush(kept, (run.result == "failed", run.start, run.run_id, packed := RUNS.pack([run])))
+    def _keep(self, owner: Owner, listing: Listing, run: Run) -> None:
+        kept = self._examples.setdefault((owner, listing), [])
+        heapq.heappush(kept, (run.start, run.run_id, packed := RUNS.pack([run])))
         self._example_bytes += len(packed) + _EXAMPLE_BYTES
-        self._trim((owner, pair))
+        self._trim((owner, listing))
         while self._example_bytes > limits.MAX_EXAMPLE_BYTES:
             if self._quota > 1:  # The longest lists give way first.
                 self._quota = self._quota * 3 // 4
@@ -120,7 +119,7 @@ class History:
             else:
                 self._trim(next(iter(self._examples)), to_nothing=True)
 
-    def _trim(self, key: tuple[Owner, Pair], *, to_nothing: bool = False) -> None:
+    def _trim(self, key: tuple[Owner, Listing], *, to_nothing: bool = False) -> None:
         kept = self._examples.pop(key) if to_nothing else self._examples[key]
         while len(kept) > (0 if to_nothing else self._quota):
             self._example_bytes -= len(heapq.heappop(kept)[-1]) + _EXAMPLE_BYTES

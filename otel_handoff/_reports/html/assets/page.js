@@ -4,42 +4,122 @@
 const one = (selector) => document.querySelector(selector);
 const all = (selector) => [...document.querySelectorAll(selector)];
 const panel = one("#panel");
+const wholeReport = one("main");
 let data;
 let place = new URLSearchParams(location.hash.slice(1));
 let opener = null;
+let shownWorkflow = "";
 
 // The live page of `serve` calls readData, showControls and panelContents again after each update.
 function readData() {
-  data = JSON.parse(one("#data").textContent);
+  const dataOf = (main) => JSON.parse(main.querySelector("#data").textContent);
+  data = dataOf(wholeReport);
+  data.allRuns = data.cells.flatMap((cell) => cell.runs);
+  const key = (cell) => JSON.stringify([cell.from, cell.to]);
+  const listed = new Map(data.cells.map((cell) => [key(cell), cell]));
+  const newest = (runs) => runs.filter((run) => !shownWorkflow || run.workflow === shownWorkflow).slice(0, data.quota);
+  data.cells = (shownWorkflow ? dataOf(one("main")) : data).cells.map((cell) => {
+    const { runs = [], failedListed = 0 } = listed.get(key(cell)) ?? {};
+    const [failed, others] = [newest(runs.slice(0, failedListed)), newest(runs.slice(failedListed))];
+    return { ...cell, failed, others, runs: [...failed, ...others] };
+  });
 }
 
-function remember(changes) {
+// The address
+
+const LOOKS = ["show", "states", "theme"];
+const CLOSED = { from: null, to: null, run: null };
+
+// Each entry of the history knows how many steps back the bare report and its cell's list lie.
+function remember(changes, steps) {
   for (const [key, value] of Object.entries(changes)) value == null ? place.delete(key) : place.set(key, value);
   try {
-    history.replaceState(null, "", `#${place}`);
+    if (steps) history.pushState(steps, "", `#${place}`);
+    else history.replaceState(history.state ?? {}, "", `#${place}`);
   } catch {
     // A sandboxed preview has no history. The page works without it.
   }
 }
 
-function showControls() {
-  const rates = place.get("show") === "rates" && one("[data-mode]") !== null;
-  const filter = one("#failing-only");
-  if (filter) filter.checked = place.has("states") ? place.get("states") === "failing" : filter.defaultChecked;
-  document.body.classList.toggle("as-rates", rates);
-  document.body.classList.toggle("failing-only", Boolean(filter?.checked));
-  for (const button of all("[data-mode]")) button.setAttribute("aria-pressed", (button.dataset.mode === "rates") === rates);
-  if (place.has("theme")) document.documentElement.dataset.theme = place.get("theme");
-  fitHeatMap();
-  // The heat map is one stop for the Tab key, at its hottest cell; the arrow keys move within it.
-  setTabStop(all(".heat button").sort((a, b) => a.dataset.cell - b.dataset.cell)[0]);
+function openPanel(changes) {
+  if (Object.entries(changes).some(([key, value]) => place.get(key) !== value)) {
+    if (!history.state) remember({});
+    const toReport = panel.hidden ? 1 : history.state?.toReport && history.state.toReport + 1;
+    remember(changes, { toReport, toList: changes.run ? 1 : 0 });
+  }
+  showPanel();
 }
 
-function fitHeatMap() {
-  const columns = all(".heat thead th:not(.total)").filter((heading) => heading.offsetParent);
-  const letters = all(".heat tbody th").map((heading) => heading.textContent.length);
-  one(".heat")?.style.setProperty("--columns", columns.length || 1);
-  one(".heat")?.style.setProperty("--letters", Math.max(0, ...letters));
+// Goes back in the history where the reader came that way. From a link, there is nothing of this page to go back to.
+function leave(steps, changes) {
+  if (steps) return history.go(-steps);
+  const run = place.get("run");
+  remember(changes);
+  showAll(run);
+}
+
+const backToRuns = () => leave(history.state?.toList, { run: null });
+const closePanel = () => leave(history.state?.toReport, CLOSED);
+
+function followAddress() {
+  const before = place;
+  place = new URLSearchParams(location.hash.slice(1));
+  // Back undoes a move, and not the way in which the reader likes to look. A typed address has no state.
+  if (history.state) remember(Object.fromEntries(LOOKS.map((key) => [key, before.get(key)])));
+  showAll(before.get("run"));
+}
+
+// What is shown
+
+function showAll(runLeft) {
+  const wasOpen = !panel.hidden;
+  showWorkflow();
+  showControls();
+  showPanel();
+  if (!panel.hidden) all("[data-run]").find((button) => button.dataset.run === runLeft)?.focus();
+  else if (wasOpen) opener?.focus({ preventScroll: true });
+}
+
+function showWorkflow() {
+  const [menu, notice] = [one("#workflow"), one("#no-workflow")];
+  if (!notice) return; // The live page has a menu of its own.
+  const wanted = place.get("workflow") ?? "";
+  const own = all("template").find((template) => template.dataset.workflow === wanted);
+  notice.hidden = !wanted || Boolean(own);
+  notice.textContent = `This page has no report of the workflow “${wanted}”, so it shows all runs.`;
+  if (shownWorkflow !== (own ? wanted : "")) {
+    shownWorkflow = own ? wanted : "";
+    one("main").replaceWith(own ? own.content.querySelector("main").cloneNode(true) : wholeReport);
+    readData();
+  }
+  if (menu) menu.value = shownWorkflow;
+}
+
+function showControls() {
+  const modes = all("[data-mode]");
+  const mode = modes.find((button) => button.dataset.mode === place.get("show"))?.dataset.mode ?? one("#matrix")?.dataset.first;
+  const filter = one("#failing-only");
+  if (filter) filter.checked = place.get("states") !== "all";
+  document.body.classList.toggle("as-rates", mode === "rates");
+  document.body.classList.toggle("as-faults", mode === "faults");
+  document.body.classList.toggle("all-states", place.get("states") === "all");
+  for (const button of modes) button.setAttribute("aria-pressed", button.dataset.mode === mode);
+  if (place.has("theme")) document.documentElement.dataset.theme = place.get("theme");
+  for (const table of all(".heat")) fitHeatMap(table);
+  // The heat map is one stop for the Tab key, at its hottest cell; the arrow keys move within it.
+  setTabStop(visible(".heat button").sort((a, b) => a.dataset.cell - b.dataset.cell)[0]);
+}
+
+function visible(selector, root = document) {
+  return [...root.querySelectorAll(selector)].filter((node) => node.offsetParent);
+}
+
+function fitHeatMap(table) {
+  const [columns, rows] = [visible("thead .name", table), visible("tbody th", table)];
+  const letters = (headings) => Math.max(0, ...headings.map((heading) => heading.textContent.length));
+  table.classList.toggle("dense", columns.length > 16);
+  const sizes = { columns: columns.length, rows: rows.length, "row-letters": letters(rows), "column-letters": letters(columns) };
+  for (const [name, size] of Object.entries(sizes)) table.style.setProperty(`--${name}`, size || 1);
 }
 
 function setTabStop(stop) {
@@ -55,11 +135,8 @@ function panelContents() {
   const [cell, id] = [data.cells[index], place.get("run")];
   if (!id && !(place.has("from") && place.has("to"))) return null;
 
-  const run = id && [data.linked, ...data.cells.flatMap((each) => each.runs)].find((each) => each?.id === id);
-  const openRun = (chosen) => {
-    remember({ run: chosen.id });
-    showPanel();
-  };
+  const run = id && [data.linked, ...data.allRuns].find((each) => each?.id === id);
+  const openRun = (chosen) => openPanel({ run: chosen.id });
   let view = [title(pairOf(place.get("from"), place.get("to"))), muted("No run on this page took that transition.")];
   if (id) view = run ? runView(run, data) : missingRunView(id, data);
   else if (cell) view = cellView(cell, openRun);
@@ -75,19 +152,6 @@ function showPanel() {
   one("#panel-title").focus({ preventScroll: true });
 }
 
-function backToRuns() {
-  const id = place.get("run");
-  remember({ run: null });
-  showPanel();
-  all("[data-run]").find((button) => button.dataset.run === id)?.focus();
-}
-
-function closePanel() {
-  remember({ from: null, to: null, run: null });
-  showPanel();
-  opener?.focus({ preventScroll: true });
-}
-
 function neighbour(button, key) {
   const move = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] }[key];
   if (!move) return null;
@@ -96,9 +160,9 @@ function neighbour(button, key) {
   let best = button;
   let least = Infinity;
   // Left and right go in reading order, so that every cell can be reached in a sparse grid.
-  const visible = all(".heat button").filter((other) => other.offsetParent);
-  if (move[1]) return visible[visible.indexOf(button) + move[1]] ?? button;
-  for (const other of visible) {
+  const buttons = visible(".heat button");
+  if (move[1]) return buttons[buttons.indexOf(button) + move[1]] ?? button;
+  for (const other of buttons) {
     const [otherRow, otherColumn] = at(other);
     const ahead = (otherRow - row) * move[0];
     const distance = ahead * 1000 + Math.abs(otherColumn - column);
@@ -120,10 +184,9 @@ document.addEventListener("click", ({ target }) => {
   if (chosen) {
     const cell = data.cells[chosen.dataset.cell];
     opener = chosen;
-    remember({ from: cell.from, to: cell.to, run: null });
-    showPanel();
+    openPanel({ from: cell.from, to: cell.to, run: null });
   } else if (target.dataset.mode) {
-    remember({ show: target.dataset.mode === "rates" ? "rates" : null });
+    remember({ show: target.dataset.mode });
     showControls();
   } else if (target.id === "failing-only") {
     remember({ states: target.checked ? "failing" : "all" });
@@ -135,9 +198,15 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
+one("#workflow")?.addEventListener("change", ({ target }) => {
+  if (!history.state) remember({});
+  remember({ ...CLOSED, workflow: target.value || null }, {});
+  showAll();
+});
+
 document.addEventListener("keydown", (event) => {
   if (event.altKey || event.ctrlKey || event.metaKey) return;
-  if (event.key === "Escape" && !panel.hidden) return place.has("run") ? backToRuns() : closePanel();
+  if (event.key === "Escape" && !panel.hidden) return place.has("run") && place.has("to") ? backToRuns() : closePanel();
   const next = event.target.matches(".heat button") && neighbour(event.target, event.key);
   if (!next) return;
   event.preventDefault();
@@ -147,12 +216,7 @@ document.addEventListener("keydown", (event) => {
 
 document.addEventListener("pointerover", lightHeadings);
 document.addEventListener("focusin", lightHeadings);
-addEventListener("hashchange", () => {
-  place = new URLSearchParams(location.hash.slice(1));
-  showControls();
-  showPanel();
-});
+addEventListener("hashchange", followAddress);
 
 readData();
-showControls();
-showPanel();
+showAll();

@@ -8,6 +8,7 @@ function el(tag, properties, ...children) {
 }
 
 const muted = (text, tag = "p") => el(tag, { className: "muted" }, text);
+const chip = (text) => text && el("span", { className: "chip" }, text);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const quietButton = (text, onclick) => el("button", { type: "button", className: "quiet", onclick }, text);
 const pairOf = (from, to) => [el("bdi", {}, from), el("span", { className: "arrow" }, " → "), el("bdi", {}, to)];
@@ -32,25 +33,23 @@ function factList(facts) {
 }
 
 function cellView(cell, openRun) {
-  const view = [
-    title(pairOf(cell.from, cell.to)),
-    muted(counted(cell.failures, "failed run")),
-    factList(cell.facts),
-  ];
-  for (const [result, total] of [["failed", cell.failures], ["recovered", cell.recovered]]) {
-    if (!total) continue;
-    const runs = cell.runs.filter((run) => run.result === result);
+  const list = (heading, runs, total) => {
     const cut = `Listed: the newest ${runs.length} of ${total.toLocaleString("en")}. otel-handoff search finds them all.`;
-    view.push(
-      el("h3", {}, result === "failed" ? "Failed runs" : "Recovered runs, which are not counted as failures"),
-      runs.length < total ? muted(cut) : "",
-      el("ol", { className: "runs" }, runs.map((run) => runItem(run, openRun))),
-    );
-  }
-  return view;
+    const items = runs.map((run) => runItem(run, runs === cell.others, openRun));
+    return total ? [el("h3", {}, heading), runs.length < total && muted(cut), el("ol", { className: "runs" }, items)] : [];
+  };
+  const recovered = cell.others.every((run) => run.result === "recovered");
+  const others = recovered ? "Recovered runs, which are not counted as failures" : "Runs that had a fault here, but did not fail here";
+  return [
+    title(pairOf(cell.from, cell.to)),
+    muted(counted(cell.failures, "failed run") + (cell.otherRuns ? `, and ${counted(cell.otherRuns, "other run")} with a fault here` : "")),
+    factList(cell.facts),
+    ...list("Failed runs", cell.failed, cell.failures),
+    ...list(others, cell.others, cell.otherRuns),
+  ].filter(Boolean);
 }
 
-function runItem(run, openRun) {
+function runItem(run, withResult, openRun) {
   const id = /^[0-9a-f]{32}$/.test(run.id) ? run.id.slice(0, 12) : run.id;
   const button = el(
     "button",
@@ -58,7 +57,7 @@ function runItem(run, openRun) {
     el(
       "span",
       { className: "line" },
-      el("span", {}, el("code", {}, id), " ", run.cause && el("span", { className: "chip" }, run.cause), " ", run.mode),
+      el("span", {}, el("code", {}, id), " ", chip(withResult ? run.result : run.error), " ", run.mode),
       muted(moment(run.start), "span"),
     ),
     el("span", { className: "muted gist" }, run.why),
@@ -68,36 +67,20 @@ function runItem(run, openRun) {
 }
 
 function runView(run, data) {
-  const facts = {
-    Run: run.id,
-    Workflow: run.workflow,
-    Session: run.session,
-    Began: moment(run.start),
-    Spent: [run.for && duration(run.for), run.tokens && counted(run.tokens, "token")].filter(Boolean).join(", "),
-    Cause: run.cause,
-    "Failure mode": run.mode,
-    Located: data.sources[run.source],
-    Basis: run.source === "derived" && run.basis,
-  };
-  const view = [
+  const section = (heading, items, total, noun) =>
+    total ? [el("h3", {}, heading), el("ul", { className: "findings" }, items), total > items.length && muted(`${counted(total - items.length, noun)} not shown`)] : [];
+  const finding = ([rule, state, path, detail]) =>
+    el("li", {}, chip(rule), " ", el("bdi", {}, state), muted([path, detail].filter(Boolean).join(": ")));
+  return [
     title(run.pair[1] ? pairOf(...run.pair) : run.workflow),
     muted(`${/^[aeiou]/.test(run.result) ? "An" : "A"} ${run.result} run`),
     run.why && el("p", { className: "why" }, run.why),
-    factList(facts),
+    factList({ Run: run.id, Began: moment(run.start), ...run.facts }),
     traceLink(run.trace, data),
-  ];
-  if (run.stepCount) view.push(el("h3", {}, "Steps"), stepList(run));
-  if (run.findingCount) {
-    const more = run.findingCount - run.findings.length;
-    const item = ([rule, state, path, detail]) =>
-      el("li", {}, el("span", { className: "chip" }, rule), " ", state, muted([path, detail].filter(Boolean).join(": ")));
-    view.push(
-      el("h3", {}, "Findings"),
-      el("ul", { className: "findings" }, run.findings.map(item)),
-      more > 0 && muted(`${counted(more, "more finding")} not shown`),
-    );
-  }
-  return view.filter(Boolean);
+    ...(run.stepCount || run.outside.length ? [el("h3", {}, "Steps"), stepList(run)] : []),
+    ...section("Findings", run.findings.map(finding), run.findingCount, "more finding"),
+    ...section("Outcomes", run.outcomes.map((text) => el("li", {}, text)), run.outcomeCount, "more outcome"),
+  ].filter(Boolean);
 }
 
 function traceLink(trace, data) {
@@ -113,6 +96,8 @@ function missingRunView(id, data) {
   return [...view, traceLink(trace, data)].filter(Boolean);
 }
 
+const faultNote = (text) => el("p", { className: "fault" }, text);
+
 function stepList(run) {
   const list = el("ol", { className: "steps" });
   const gap = (count) => count > 0 && list.append(muted(`… ${counted(count, "step")} not shown`, "li"));
@@ -123,17 +108,21 @@ function stepList(run) {
     next = step.n + 1;
   }
   gap(run.stepCount - next);
+  for (const [state, fault] of run.outside) list.append(el("li", {}, el("bdi", {}, state), muted("outside any step"), faultNote(fault)));
   return list;
 }
 
 function stepItem(step, run) {
-  const mark = step.n === run.marks[1] ? "first failure" : step.n === run.marks[0] ? "last success" : "";
+  const first = run.result === "failed" ? "first failure" : "first fault";
+  const mark = step.n === run.marks[1] ? first : step.n === run.marks[0] ? "last success" : "";
   const name = el(
     "div",
     {},
     el("bdi", {}, step.state),
     mark && el("span", { className: "mark" }, mark),
     step.notes && muted(step.notes),
+    step.faults?.map(faultNote),
+    step.rules?.map(chip),
   );
   name.style.paddingLeft = `${Math.min(step.depth ?? 0, 8) * 16}px`;
 
@@ -146,7 +135,7 @@ function stepItem(step, run) {
     step[side] && el("details", { open: Boolean(mark) }, el("summary", {}, side), el("pre", {}, step[side]));
   return el(
     "li",
-    { className: `${mark.replace(" ", "-")} ${step.fault ? "faulty" : ""}` },
+    { className: `${mark.replace(" ", "-")} ${step.faults ? "faulty" : ""}` },
     el("div", { className: "step" }, name, el("div", {}, span), muted(duration(step.for), "span")),
     payload("input"),
     payload("output"),
