@@ -9,6 +9,7 @@ from otel_handoff._analysis.buckets import Packer, bucket_of
 from otel_handoff._analysis.run_attributes import EVERY, AttributePicker
 from otel_handoff._checks.across_runs import link_session, needs_session
 from otel_handoff._config import Config
+from otel_handoff._conversation import words_of
 from otel_handoff._dialects.endings import MAX_ERROR_TEXT
 from otel_handoff._engine.late_outcomes import is_late, strays
 from otel_handoff._engine.records import FAILED, Outcome, Record
@@ -109,6 +110,8 @@ class Stages:
                     record.message = _message_of(record) if record.ending in FAILED else ""
                     if not self._keeps_payloads:
                         record.input = record.output = None
+                if self._keeps_payloads:
+                    record.words = words_of(span, record, self._pipeline.config.limits.max_payload_bytes)
             except Exception as error:
                 problems.append(_bug(f"span {span.span_id} of trace {span.trace_id}", error))
                 continue

@@ -12,27 +12,33 @@ from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._reports.plain import counted
 from otel_handoff._reports.run_tree import print_run, run_json
+from otel_handoff._reports.run_view import view_of
+from otel_handoff._reports.session_turns import SessionTurns
 
 
 @click.command("show", options_metavar="[OPTIONS] [RUN_ID]")
-@click.option("--content", is_flag=True, help="Also print each step's input and output, where the traces hold them.")
+@click.option("--content", is_flag=True, help="Also print the request, the answer and what each step said.")
+@click.option("--full", is_flag=True, help="As --content, with nothing cut.")
 @json_option
 @reading
-def command(source: Input, content: bool, as_json: bool) -> None:
+def command(source: Input, content: bool, full: bool, as_json: bool) -> None:
     """Show one run as a tree, with its fault marked and the reason for its pair.
 
     RUN_ID is a run's or a trace's id, the start of one, or a step's span id. It may stand before or after PATHS.
     Without it, the newest failed run is shown, or else the newest run.
     """
     wanted = take_id(source, "run id")
-    runs = source.runs(keep_content=content)
+    content |= full
+    turns = SessionTurns()
+    runs = source.runs(keep_content=content, each=turns.add)
     run = _find(runs, wanted, ", ".join(source.paths or source.label_paths)) if wanted else _newest(runs)
-    if content and all(step.input is None and step.output is None for step in run.steps):
+    turn = turns.of([run])[run.run_id]
+    if content and not view_of(run).has_content:
         note("This run's spans hold no content.")
     if as_json:
-        print_json(run_json(run, content))
+        print_json(run_json(run, content, turn))
     else:
-        print_run(stdout(), run)
+        print_run(stdout(), run, turn, full=full)
 
 
 def _closeness(run: Run, wanted: str) -> int:

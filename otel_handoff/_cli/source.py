@@ -1,7 +1,7 @@
 """What a reading command reads: traces and labels, filtered, with a warning for all that was left out."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -76,9 +76,16 @@ class Input:
         return bool(self.paths)
 
     def runs(
-        self, keep_content: bool = False, paths: Sequence[str | Path] | None = None, attributes: tuple[str, ...] = ()
+        self,
+        keep_content: bool = False,
+        paths: Sequence[str | Path] | None = None,
+        attributes: tuple[str, ...] = (),
+        each: Callable[[Run], object] | None = None,
     ) -> Iterator[Run]:
-        """Streams the runs, in no set order, with labels and filters applied. Each has the `attributes` asked for."""
+        """Streams the runs, in no set order, with labels and filters applied. Each has the `attributes` asked for.
+
+        `each` is called with every run of the traces, also with those that the filters leave out.
+        """
         if paths is None and not self.has_traces:
             return self._runs_from_labels()
         if paths is None and not self.given_paths and not DEFAULT_DIRECTORY.exists():
@@ -93,6 +100,8 @@ class Input:
 
             # A command that reads its input in parts would hear of each part's labels as missing from the others.
             runs = apply_labels(runs, self.labels, warn if paths is None else None)
+        if each:
+            runs = _shown_to(each, runs)
         return self._filtered(runs) if self.filters.given() else runs
 
     def _read_labels(self, config: Config) -> "list[Label]":
@@ -180,6 +189,12 @@ class Input:
                 absent = f" No run has {key}; if it is stripped, name it in keep_attributes."
                 message += f" Values of {key} include: {', '.join(sorted(seen))}." if seen else absent
             warn(message)
+
+
+def _shown_to(each: Callable[[Run], object], runs: Iterable[Run]) -> Iterator[Run]:
+    for run in runs:
+        each(run)
+        yield run
 
 
 def _report_losses(read: "Read", runs: int) -> None:

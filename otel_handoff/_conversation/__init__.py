@@ -6,14 +6,17 @@ nothing until it is asked, and then only that part. Instrumentors repeat the who
 and nothing is kept from one span to the next.
 
 `chat_messages` knows the shapes of a message, `history` the places where a list of them is kept, `offers` the shapes
-of a tool's definition, and `model_calls` the attributes that hold all three.
+of a tool's definition, and `model_calls` the attributes that hold all three. For a person to read, `span_words` takes
+all of a span at once, with `printed` for messages that were recorded as reprs.
 """
 
 from otel_handoff._conversation.chat_messages import Message, ToolCall, ToolResult, is_message, read_message, read_reply
 from otel_handoff._conversation.history import History
 from otel_handoff._conversation.model_calls import Conversation, Finish, finish_of
 from otel_handoff._conversation.offers import Tool, read_tools
+from otel_handoff._conversation.printed import read_printed
 from otel_handoff._conversation.recorded import Capture, holds_redaction, read_recorded
+from otel_handoff._conversation.span_words import as_text, lines_of, words_of
 
 __all__ = [
     "Capture",
@@ -24,11 +27,15 @@ __all__ = [
     "Tool",
     "ToolCall",
     "ToolResult",
+    "as_text",
     "finish_of",
     "holds_redaction",
     "is_message",
+    "lines_of",
     "read_message",
+    "read_printed",
     "read_recorded",
     "read_reply",
     "read_tools",
+    "words_of",
 ]

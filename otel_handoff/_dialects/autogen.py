@@ -60,6 +60,7 @@ def repair(records: list[Record]) -> None:
             agent = by_id.get(sent.parent_id) if sent is not None else None
             if agent is not None and agent.role == "step":
                 agent.has_output, agent.output = True, record.output
+                agent.words = agent.words or record.words
                 _take(agent, record)
 
 

@@ -137,6 +137,7 @@ def _agents_of(workflow: Record, turns: list[Record], handoffs: set[str]) -> lis
         ending=workflow.ending,
         error_type=workflow.error_type,
         error_text=workflow.error_text,
+        message=workflow.message,
         error_digests=workflow.error_digests,
     )
     return agents

@@ -51,6 +51,7 @@ def repair(records: list[Record]) -> None:
             fail(agent, "AgentMaxStepsError")  # Out of steps, it asks the model for an answer outside any step.
         elif agent is not None and agent.ending == "open" and last.ending in FAILED:
             agent.ending, agent.end, agent.error_text = last.ending, last.end, last.error_text
+            agent.message = last.message
 
 
 def _stand_in(span_id: str, records: list[Record], last: Record) -> Record:
@@ -58,6 +59,7 @@ def _stand_in(span_id: str, records: list[Record], last: Record) -> Record:
     start = min(record.start for record in records if record.parent_id == span_id)
     agent = Record(last.trace_id, span_id, "", start, last.end, "step", UNKNOWN, kind="agent", dialect=DIALECT.name)
     agent.ending, agent.error_type, agent.error_text = last.ending, last.error_type, last.error_text
+    agent.message = last.message
     agent.service, agent.version, agent.error_digests = last.service, last.version, last.error_digests
     around = [r for r in records if encloses(r, agent) and r.parent_id != span_id and r.role not in ("model", "note")]
     if around:

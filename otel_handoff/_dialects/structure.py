@@ -137,7 +137,7 @@ def _fold_private_agents(records: list[Record]) -> None:
             latest[siblings] = record, False
             continue
         record.parent_id, record.role = owner.span_id, "other" if is_private else record.role
-        for key in ("end", "ending", "error_type", "error_text", "error_digests"):
+        for key in ("end", "ending", "error_type", "error_text", "error_digests", "message"):
             setattr(owner, key, getattr(record, key))
         latest[siblings] = owner, is_private
 

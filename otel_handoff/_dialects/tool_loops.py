@@ -105,7 +105,7 @@ def _raised(unanswered: list[_Request], family: Family) -> list[Record]:
     failed = next((above for above in family.ancestors(call) if above.ending in FAILED), None)
     if failed is None or failed.end < call.end:
         return []
-    error = {key: getattr(failed, key) for key in ("ending", "error_type", "error_text", "error_digests")}
+    error = {key: getattr(failed, key) for key in ("ending", "error_type", "error_text", "error_digests", "message")}
     return [structs.replace(_step(requests[0], failed.end), **error)]
 
 

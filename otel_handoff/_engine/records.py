@@ -107,6 +107,51 @@ class Finding(Struct, frozen=True, gc=False):
     span_ids: tuple[str, ...] = ()
 
 
+class Line(Struct, frozen=True, array_like=True, gc=False):
+    """One chat message, or one tool result, as text."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str
+    calls: tuple[tuple[str, str], ...] = ()
+    """The tools that it asks for, each with its arguments."""
+    name: str = ""
+    """The agent that spoke, or the tool whose result it is."""
+    is_error: bool = False
+    has_more: bool = False
+    """It also holds what is not text, such as an image."""
+    call_id: str = ""
+    """Of a tool's result."""
+
+
+class Words(Struct, omit_defaults=True, gc=False):
+    """What a span holds for a reader, beyond a step's payloads."""
+
+    start: int
+    end: int
+    given: tuple[Line, ...] = ()
+    """A model call's prompt."""
+    gave: tuple[Line, ...] = ()
+    """A model call's reply, or all the messages of an agent whose calls have no spans."""
+    input: Any = None
+    output: Any = None
+    """A container's or a root's payloads; on a step, one that was too large to check or was cut short."""
+    task_id: str = ""
+    tasks: dict[str, str] = {}
+    """The text of each task that the span describes, by its id."""
+    error: str = ""
+    """Its error's whole message."""
+    error_type: str = ""
+    notes: tuple[str, ...] = ()
+    """Sentences on what is missing from it."""
+
+    # Set by the engine
+    role: Role = "other"
+    step: int = -1
+    """The index of the step that the span is, or lies in; -1 for none."""
+    repeated: int = 0
+    """`given` goes on from so many lines of the prompt and reply of the step's previous call."""
+
+
 class Record(Struct, omit_defaults=True, gc=False):
     """A span, reduced to what a verdict needs. It survives a round trip through `msgspec.msgpack`."""
 
@@ -202,6 +247,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     """Keys and values, only those that a command asked for."""
     message: str = ""
     """Its error's message, only where a command asked for content."""
+    words: Words | None = None
+    """Only then, too."""
     tokens: int = 0
     dialect: str = ""
     """Empty for the package's own spans."""

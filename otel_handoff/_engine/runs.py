@@ -12,7 +12,9 @@ from otel_handoff._engine.records import (
     Finding,
     Outcome,
     OutcomeResult,
+    Side,
     StepKind,
+    Words,
 )
 
 Result = Literal["ok", "recovered", "failed", "paused", "cancelled", "incomplete"]
@@ -59,6 +61,8 @@ class Step(Struct, array_like=True, gc=False):
     input_size: int = 0
     output_size: int = 0
     """As on a record."""
+    borrowed: tuple[Side, ...] = ()
+    """The kept payloads that are a model call's, since the step's own span has none."""
 
 
 class Transition(Struct, array_like=True, gc=False):
@@ -146,6 +150,10 @@ class Run(Struct, kw_only=True, gc=False):
     """Each with its state filled in, `(unknown)` if it names none."""
     gaps: tuple[str, ...] = ()
     """Keys of `_rules.GAPS`: what its spans lack, so that some checks could not run."""
+    words: list[Words] = []
+    """Only where a command asked for content. `_reports.run_view` makes them readable."""
+    labelled_steps: tuple[int, int] = (NO_STEP, NO_STEP)
+    """The steps of the last success and the first failure, where a label names them."""
 
     def to_dict(self) -> dict[str, Any]:
         """The run as `otel-handoff search --json` prints it."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from otel_handoff._engine.blame import confirm_marks, note_garbling, payload_of
+from otel_handoff._engine.blame import CAUSE_OF, confirm_marks, note_garbling, payload_of
 from otel_handoff._engine.error_paths import assign_timeouts, own_errors
 from otel_handoff._engine.faults import faults_of
 from otel_handoff._engine.order import Order, place_all, transitions_of
@@ -15,6 +15,7 @@ from otel_handoff._engine.runs import NO_STEP, Cause, Fault, Run, Step, Transiti
 from otel_handoff._engine.steps import StepNode
 from otel_handoff._engine.tree import Tree, grow, release
 from otel_handoff._engine.unfinished import unfinished
+from otel_handoff._engine.words import gather_words
 from otel_handoff._names import UNKNOWN
 
 ALL_WELL = "Every step ended well, and no fault was found."
@@ -99,7 +100,7 @@ def _describe(run_id: str, tree: Tree) -> tuple[Run, bool, bool]:
         span_id=top.span_id,
         ending="open" if tree.root.ending == "open" else top.ending,
     )
-    tagged, troubled, has_outcomes = "", tree.root.ending != "well", False
+    tagged, troubled, has_outcomes, has_words = "", tree.root.ending != "well", False, False
     for record in tree.records:
         if record.end > run.end and record.role != "note":
             run.end = record.end
@@ -113,10 +114,14 @@ def _describe(run_id: str, tree: Tree) -> tuple[Run, bool, bool]:
             run.resumed = True
         if record.counted:
             run.counted = True
+        if record.words is not None:
+            has_words = True
         for key, value in record.attributes:
             values = run.attributes.setdefault(key, {})
             values[value] = min(record.start, values.get(value, record.start))
         tagged = tagged or record.workflow
+    if has_words:
+        run.words = gather_words(tree)
     named = next((container.name for container in tree.containers if container.name), "") if tree.containers else ""
     run.workflow = (top.name if top.role == "run" else "") or named or tagged or top.service or UNKNOWN
     return run, troubled, has_outcomes
@@ -141,6 +146,8 @@ def _add_steps(evidence: Evidence, book: Rulebook) -> None:
         step = _step(node, found.get(node, ()))
         if node.calls:
             step.input, step.output = payload_of(node, "input").input, payload_of(node, "output").output
+            if run.words:
+                step.borrowed = tuple(side for side in CAUSE_OF if payload_of(node, side) is not node.record)
             tokens = sum(call.tokens for call in node.calls)
             step.tokens, calls = tokens or step.tokens, calls + tokens
         run.steps.append(step)

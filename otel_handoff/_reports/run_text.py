@@ -43,6 +43,12 @@ def _moment(nanoseconds: int) -> datetime | None:
     return datetime.fromtimestamp(nanoseconds / 1e9, UTC) if 0 < nanoseconds < 2**64 else None
 
 
+def in_brief(text: str, most: int) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text[: most * 10].split())
+    return line if len(line) <= most and len(text) <= most * 10 else line[: most - 3] + "..."
+
+
 def pair(run: Run, *, with_error: bool = False) -> str:
     """`from -> to`, and how far to trust it; empty for a run with no pair."""
     if run.first_failure is None:

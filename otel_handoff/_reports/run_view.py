@@ -1,0 +1,166 @@
+"""One run as it reads: the request and the answer, then the steps as one conversation.
+
+The labelling page, the judge and `show --content` all show this view. `view_of(run)` makes it from a run that was
+read with its content; without content it has the steps alone. `shortened(view, ...)` cuts it down and marks each cut.
+
+A step is told in `Part`s, around the steps inside it, so that a model's call, the tool's step and the model's next
+reply stand in the order in which they happened. `run_story` finds what each step has to say.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from otel_handoff._engine.runs import NO_STEP, Run
+from otel_handoff._reports.payload_text import clip
+from otel_handoff._reports.run_story import Entry, Said, Story
+
+MAX_ENTRIES_IN_PART = 12
+
+
+class Part(Struct, frozen=True):
+    """A stretch of one step in which none of its inner steps began."""
+
+    step: int
+    """An index into `Run.steps`, or `NO_STEP` for what the run said outside its steps."""
+    number: int = 0
+    """Among the step's parts. The one that opens the step is 0, and each step has that one."""
+    depth: int = 0
+    entries: tuple[Entry, ...] = ()
+
+
+class Gap(Struct, frozen=True):
+    """Stands where `shortened` has left parts out."""
+
+    steps: int
+    messages: int
+
+    def __str__(self) -> str:
+        counts = ((self.steps, "step"), (self.messages, "message"))
+        return " and ".join(f"{count:,} {noun}{'s' * (count > 1)}" for count, noun in counts if count) + " left out"
+
+
+class RunView(Struct, frozen=True):
+    request: str = ""
+    """What the user asked in this turn; empty if it was not recorded."""
+    answer: str = ""
+    """Empty if it was not recorded, or the run broke off before it."""
+    answered_by: str = ""
+    """The state whose words these are, where the run itself records no output."""
+    earlier: tuple[Entry, ...] = ()
+    """The chat before the request, as a model was given it."""
+    parts: tuple[Part | Gap, ...] = ()
+    is_cut: bool = False
+
+    @property
+    def has_content(self) -> bool:
+        """More than errors' messages, which a trace may hold with content off."""
+        said = (entry for part in self.parts if isinstance(part, Part) for entry in part.entries)
+        return bool(self.request or self.answer) or any(entry.role not in ("error", "note") for entry in said)
+
+
+def view_of(run: Run) -> RunView:
+    story = Story(run)
+    return RunView(story.request, *story.answer(), tuple(story.earlier), tuple(_parts(run, story.said)))
+
+
+def _parts(run: Run, said: dict[int, list[Said]]) -> list[Part]:
+    inner = defaultdict(list)
+    for index, step in enumerate(run.steps):
+        inner[step.scope].append(index)
+    parts = []
+    # A stack, not recursion: agents that call themselves nest deeper than Python does.
+    pending: list[Part | tuple[int, int]] = [(NO_STEP, -1)]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Part):
+            parts.append(item)
+        else:
+            pending += reversed(_in_order(run, *item, inner[item[0]], said.get(item[0], [])))
+    return parts
+
+
+def _in_order(run: Run, index: int, depth: int, inner: list[int], said: list[Said]) -> list[Part | tuple[int, int]]:
+    """One step's parts, and between them each of its inner steps with its depth."""
+    stretches: list[list[Entry] | int] = [[]]
+    waiting = inner[::-1]
+    for time, entry in said:
+        while waiting and run.steps[waiting[-1]].start < time:
+            stretches.append(waiting.pop())
+        open_one = stretches[-1]
+        if isinstance(open_one, int) or _is_complete(open_one, entry):
+            stretches.append([entry])
+        else:
+            open_one.append(entry)
+    stretches += reversed(waiting)
+    found: list[Part | tuple[int, int]] = []
+    number = 0
+    for stretch in stretches:
+        if isinstance(stretch, int):
+            found.append((stretch, depth + 1))
+        elif stretch or index != NO_STEP:
+            found.append(Part(index, number, max(depth, 0), tuple(stretch)))
+            number += 1
+    return found
+
+
+def _is_complete(entries: list[Entry], following: Entry) -> bool:
+    """Each exchange of a chat is a part of its own, so that a label can point at one."""
+    is_new_exchange = following.role == "user" and bool(entries) and entries[-1].role == "assistant"
+    return is_new_exchange or len(entries) >= MAX_ENTRIES_IN_PART
+
+
+def telling_order(view: RunView, run: Run, keep: Sequence[int] = ()) -> list[int]:
+    """Each part's position, in the order in which they are worth keeping. The steps in `keep` come first."""
+    firsts: dict[tuple[str, bool], int] = {}
+    broken = set()
+    for position, part in enumerate(view.parts):
+        if isinstance(part, Part):
+            step = run.steps[part.step] if part.step != NO_STEP and not part.number else None
+            if (step and step.ending != "well") or any(entry.role == "error" for entry in part.entries):
+                broken.add(position)
+            firsts.setdefault(
+                (run.steps[part.step].state if part.step != NO_STEP else "", position in broken), position
+            )
+    total = len(view.parts)
+    telling = {0, total - 1, *firsts.values()}
+    kept = {n for n, part in enumerate(view.parts) if isinstance(part, Part) and part.step in keep and not part.number}
+    return sorted(range(total), key=lambda n: (n not in kept, n not in telling, n not in broken, min(n, total - 1 - n)))
+
+
+def shortened(
+    view: RunView,
+    chars: int,
+    positions: Sequence[int] | None = None,
+    *,
+    earlier: int | None = None,
+    system_chars: int | None = None,
+) -> RunView:
+    """With no text over about `chars`, only the parts at `positions`, and only so many of the `earlier` messages."""
+
+    def cut(entries: Sequence[Entry]) -> tuple[Entry, ...]:
+        limits = {"system": system_chars or chars}
+        return tuple(replace(entry, text=clip(entry.text, limits.get(entry.role, chars))) for entry in entries)
+
+    parts: list[Part | Gap] = []
+    start = 0
+    for position in [*(range(len(view.parts)) if positions is None else sorted(positions)), len(view.parts)]:
+        if gone := [part for part in view.parts[start:position] if isinstance(part, Part)]:
+            opening = [part for part in gone if part.step != NO_STEP and not part.number]
+            parts.append(Gap(len(opening), sum(len(p.entries) for p in gone) - sum(len(p.entries) for p in opening)))
+        parts += [
+            replace(p, entries=cut(p.entries)) if isinstance(p, Part) else p
+            for p in view.parts[position : position + 1]
+        ]
+        start = position + 1
+    older = 0 if earlier is None else max(len(view.earlier) - earlier, 0)
+    short = replace(
+        view,
+        request=clip(view.request, chars),
+        answer=clip(view.answer, chars),
+        earlier=(*([Entry("note", f"{Gap(0, older)}.")] if older else ()), *cut(view.earlier[older:])),
+        parts=tuple(parts),
+    )
+    return replace(short, is_cut=view.is_cut or short != view)
