@@ -1,6 +1,7 @@
 """Picks the attributes that a command asked to know of each run, for `--where`, `compare --by` and `explain`."""
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
@@ -28,8 +29,8 @@ class AttributePicker:
         self._last: tuple[Attributes | None, Pairs] = None, ()
 
     def pick(self, span: Span, record: Record) -> Pairs:
-        """Those of the span and its resource. A span that only holds the tree together has none, but for a root."""
-        if record.role == "note" or (record.role == "other" and record.parent_id and not record.entry):
+        """Those of the span and its resource."""
+        if not _has_attributes(record):
             return ()
         if self._last[0] is not span.resource:
             self._last = span.resource, tuple(self._of(span.resource))
@@ -42,6 +43,30 @@ class AttributePicker:
             yield from _pairs(key, next((flat[name] for name in spellings if name in flat), None))
         for key in filter(_holds_no_content, flat) if self._every else ():
             yield from _pairs(key, flat[key])
+
+
+def few_attributes(span: Span, record: Record, kept: tuple[str, ...]) -> Pairs:
+    """For `serve`, which has no time or room for all: a call's model, and what the config's `keep_attributes` names."""
+    pairs: list[tuple[str, str]] = []
+    if record.role == "model":
+        key = next(filter(span.attributes.__contains__, _MODEL_KEYS), "")
+        pairs += _pairs(key, span.attributes.get(key))
+    if kept and _has_attributes(record):
+        for attributes in (span.resource, span.attributes):
+            for key, value in flat_attributes(attributes).items():
+                pairs += _pairs(key, value) if _is_kept(key, kept) else ()
+    return tuple(pairs)
+
+
+def _has_attributes(record: Record) -> bool:
+    """A span that only holds the tree together has none, but for a root."""
+    return record.role != "note" and (record.role != "other" or not record.parent_id or bool(record.entry))
+
+
+@lru_cache(maxsize=8192)
+def _is_kept(key: str, kept: tuple[str, ...]) -> bool:
+    spellings = key, f"metadata.{key}"
+    return _holds_no_content(key) and any(fnmatchcase(each, short_name(name)) for name in kept for each in spellings)
 
 
 @lru_cache(maxsize=8192)

@@ -170,12 +170,13 @@ def _record(
 
 
 def _report(traces: Path, runs: int, html: Path) -> None:
+    from otel_handoff._analysis.run_attributes import EVERY
     from otel_handoff._reports.html import Report
     from otel_handoff._reports.terminal import print_matrix
 
     source = Input([str(traces)], config=str(files.CONFIG))
     report = Report(source.config)
-    for run in source.runs():
+    for run in source.runs(attributes=(EVERY,)):
         report.add(run)
     if report.matrix.total != runs:
         warn(f"The traces hold {report.matrix.total:,} of the {runs:,} runs. Is OTEL_TRACES_SAMPLER set?")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from otel_handoff._analysis.run_attributes import EVERY
 from otel_handoff._cli.arguments import json_option, reading
 from otel_handoff._cli.output import note, print_json, stdout, warn
 from otel_handoff._cli.source import Input
@@ -28,7 +29,7 @@ from otel_handoff._reports.zoom import View
 @click.option("--html", metavar="FILE", help="Write the report as one page that works offline.")
 @click.option("--svg", metavar="FILE", help="Write the heat map alone, for slides.")
 @click.option("--trace-url", metavar="URL", help="Link the page's runs to a backend: http://HOST/trace/{trace_id}.")
-@click.option("--content", is_flag=True, help="Put the steps' payloads on the page, where the traces hold them.")
+@click.option("--content", is_flag=True, help="Put payloads and errors' messages on the page.")
 def command(
     source: Input,
     view: View,
@@ -64,9 +65,11 @@ def command(
 
         report = Report(source.config, view, trace_url=trace_url, content=content)
     matrix = report.matrix if report else Matrix(source.config, view)
-    for run in checking_inside(source.runs(keep_content=content), view, source):
+    runs = source.runs(keep_content=content, attributes=(EVERY,) if report else ())
+    for run in checking_inside(runs, view, source):
         (report or matrix).add(run)
-    notices = notices_for(source, view)
+    warnings = notices_for(source, view)
+    notices = [*warnings, *source.notices]
     measure: Measure = "faults" if faults else "failures"
 
     # Files come first, so that they are written even if a pipe's reader leaves early.
@@ -82,7 +85,7 @@ def command(
         _write("-", matrix_csv(matrix))
     elif not printing:
         print_matrix(stdout(), matrix, source.read, top, measure, source.filters)
-    for notice in [*notices, *matrix.notices()]:
+    for notice in [*warnings, *matrix.notices()]:
         warn(notice)
     for path in (html, svg):
         if path not in (None, "-"):

@@ -44,6 +44,8 @@ class Input:
         self.filters = filters
         self.read: Read = Read()
         """What the latest call of `runs` has read, once it is exhausted."""
+        self.notices: list[str] = []
+        """Those of its warnings that a report must pass on to its readers."""
         self._config = config
 
     @cached_property
@@ -157,7 +159,8 @@ class Input:
                 yield run
         self.read = analysis.read
         _report_losses(self.read, total)
-        for notice in echoes.notices():
+        self.notices = echoes.notices()
+        for notice in self.notices:
             warn(notice)
         leftover = DEFAULT_DIRECTORY / demo_files.TRACES
         if 0 < demos < total and not (self.given_paths or self.filters.given()) and leftover.exists():

@@ -9,7 +9,8 @@ from collections.abc import Hashable, Mapping
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from otel_handoff._reports.cell_samples import CellSample, CellSamples, ErrorKind, Pair, Row, Trait
+from otel_handoff._reports.cell_samples import CellSample, CellSamples, ErrorGroup, Row, Sample, Trait
+from otel_handoff._reports.cells import Pair
 from otel_handoff._reports.stats import fisher
 
 ONSET_ALPHA, COMMON_ALPHA, SUSPECT_ALPHA = 0.015, 0.02, 0.015
@@ -55,7 +56,7 @@ class Explanation(NamedTuple):
     pair: Pair
     failures: int
     passed: int
-    errors: list[tuple[ErrorKind, int, str]]
+    errors: list[tuple[ErrorGroup, int, str]]
     """Each with its number of runs, and the id of the latest."""
     onset: Onset | None
     common: list[Common]
@@ -64,6 +65,8 @@ class Explanation(NamedTuple):
     """The runs with a failed outcome that names no step, which the suspects are about."""
     runs: int
     sampled: bool
+    of_caught: bool
+    """It is about the runs with a caught fault here, which then stand in `failures`."""
 
     def to_json(self) -> dict[str, Any]:
         onset = self.onset
@@ -87,33 +90,34 @@ class Explanation(NamedTuple):
             ],
             "base_rate": self.unplaced / self.runs if self.unplaced else None,
             "sampled": self.sampled,
+            "caught": self.of_caught,
         }
 
 
-def hottest(samples: CellSamples) -> Pair | None:
-    failing = [pair for pair, cell in samples.cells.items() if cell.failing.count]
-    return min(failing, key=lambda pair: _heat(samples.cells[pair], pair), default=None)
+def hottest(samples: CellSamples, *, caught: bool = False) -> Pair | None:
+    counts = {pair: (cell.caught if caught else cell.failing).count for pair, cell in samples.cells.items()}
+    broken = filter(counts.get, counts)
+    return min(broken, key=lambda pair: (-counts[pair], samples.cells[pair].passing.count, pair), default=None)
 
 
-def _heat(cell: CellSample, pair: Pair) -> tuple[int, int, Pair]:
-    return -cell.failing.count, cell.passing.count, pair
-
-
-def explain(samples: CellSamples, pair: Pair) -> Explanation:
+def explain(samples: CellSamples, pair: Pair, *, caught: bool = False, with_suspects: bool = True) -> Explanation:
+    """With `caught`, the runs whose fault here was healed or absorbed are held against those that had none."""
     cell = samples.cells.get(pair) or CellSample()
-    failing, passing = cell.failing, cell.passing
-    errors = sorted(cell.errors.items(), key=lambda item: (-item[1], item[0]))
+    failing, passing = (cell.caught, cell.faultless()) if caught else (cell.failing, cell.passing)
+    errors = sorted(failing.errors.items(), key=lambda item: (-item[1], item[0]))
+    with_suspects &= not caught
     return Explanation(
         pair,
         failing.count,
         passing.count,
-        [(kind, runs, cell.examples[kind][1]) for kind, runs in errors],
-        _onset(cell),
+        [(group, runs, failing.examples[group][1]) for group, runs in errors],
+        _onset(failing, passing),
         _common(failing.rows, passing.rows),
-        _suspects(samples),
-        samples.unplaced,
+        _suspects(samples) if with_suspects else [],
+        samples.unplaced if with_suspects else 0,
         samples.runs,
         len(failing.rows) < failing.count or len(passing.rows) < passing.count,
+        caught,
     )
 
 
@@ -168,9 +172,9 @@ def _suspects(samples: CellSamples) -> list[Suspect]:
     return sorted(suspects, key=lambda s: (s.p, s.source is not None, s.source or "", s.target))[:MAX_CLAIMS]
 
 
-def _onset(cell: CellSample) -> Onset | None:
+def _onset(all_failing: Sample, all_passing: Sample) -> Onset | None:
     """The failure from which on the rate is most surely higher than before. Each failure is one try."""
-    failing, passing = (sorted(sample.rows, key=lambda row: row.start) for sample in (cell.failing, cell.passing))
+    failing, passing = (sorted(sample.rows, key=lambda row: row.start) for sample in (all_failing, all_passing))
     if not (failing and passing):
         return None
     best, passed = (1.0, 0, 0), 0
@@ -188,8 +192,8 @@ def _onset(cell: CellSample) -> Onset | None:
 
     def rate(failures: int, passes: int) -> float:
         """Each sampled run stands for several."""
-        weighed = failures * cell.failing.count / len(failing)
-        return weighed / (weighed + passes * cell.passing.count / len(passing))
+        weighed = failures * all_failing.count / len(failing)
+        return weighed / (weighed + passes * all_passing.count / len(passing))
 
     changes = _changes(failing[:failed] + passing[:passed], failing[failed:])
     return Onset(

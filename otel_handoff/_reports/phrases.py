@@ -113,6 +113,7 @@ def filter_note(filters: Filters) -> str:
     parts = [
         filters.workflows and f"workflow {' or '.join(filters.workflows)}",
         filters.services and f"service {' or '.join(filters.services)}",
+        *(f"{key} = {' or '.join(v for k, v in filters.where if k == key)}" for key in filters.keys),
         filters.since and f"since {moment(filters.since)} UTC",
         filters.until and f"until {moment(filters.until)} UTC",
     ]

@@ -21,15 +21,20 @@ def named(name: str | None, patterns: Iterable[str]) -> bool:
     return name is not None and any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def values_of(run: Run, key: str) -> list[str]:
-    """An attribute's values in a run that was read with that key. A few keys are known even where no span has them."""
-    known = {
+def own_attributes(run: Run) -> dict[str, str | None]:
+    """Those that are known even where no span has them."""
+    return {
         "service.name": run.service,
         "service.version": run.version,
         WORKFLOW: run.workflow,
         SESSION_ID: run.session,
     }
-    return [value for value in dict.fromkeys([known.get(key), *sorted(run.attributes.get(key, ()))]) if value]
+
+
+def values_of(run: Run, key: str) -> list[str]:
+    """An attribute's values in a run that was read with that key."""
+    values = [own_attributes(run).get(key), *sorted(run.attributes.get(key, ()))]
+    return [value for value in dict.fromkeys(values) if value]
 
 
 def moment_of(text: str, *, end_of_day: bool = False) -> int:

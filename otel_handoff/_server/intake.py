@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from otel_handoff import _names as names
+from otel_handoff._analysis.run_attributes import few_attributes
 from otel_handoff._analysis.stages import RECORDS, Stages
 from otel_handoff._dialects.content import StripPolicy, strip_content, strip_resource
 from otel_handoff._engine.records import Record
@@ -153,7 +154,9 @@ def read_spans(pipeline: Pipeline, plan: Plan, spans: Iterable[tuple[Span, Origi
 
 def _reduce(pipeline: Pipeline, span: Span, batch: Batch) -> Record:
     try:
-        return pipeline.reduce(span)
+        record = pipeline.reduce(span)
+        record.attributes = few_attributes(span, record, pipeline.config.keep_attributes)
+        return record
     except Exception as error:
         batch.losses.append(("internal_error", _bug("reading a span", error)))
         return Record(span.trace_id, span.span_id, span.parent_id, span.start, max(span.start, span.end))

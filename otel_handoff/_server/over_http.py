@@ -56,6 +56,7 @@ def application(worker: Worker, access: Access) -> web.Application:
             web.get("/", routes.page),
             web.get("/api/matrix", routes.matrix),
             web.get("/api/run", routes.run),
+            web.get("/api/cell", routes.cell),
             web.get("/metrics", routes.metrics),
             web.get("/healthz", routes.health),
         ]
@@ -134,6 +135,11 @@ class _Routes:
     async def run(self, request: web.Request) -> web.Response:
         """For the page alone, so its JSON may change."""
         return await self._made(lambda: self._answers.run(request.query.get("id", "")), JSON)
+
+    async def cell(self, request: web.Request) -> web.Response:
+        """A cell's explanation. It too is for the page alone."""
+        query, pair = _query(request), (request.query.get("from", ""), request.query.get("to", ""))
+        return await self._made(lambda: self._answers.cell(query, pair), JSON)
 
     async def _made(self, make: Callable[[], Answer | None], content_type: str) -> web.Response:
         await self._worker.restored()

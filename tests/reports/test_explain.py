@@ -17,6 +17,7 @@ from otel_handoff._reports.explanation import explain
 from tests.engine.traces import agent, model, outcome_event, span, tool
 from tests.live.rig import make_rig, no_providers  # noqa: F401
 from tests.reports import planted
+from tests.reports.test_page import data_of
 
 DEPLOY = 120
 
@@ -157,3 +158,47 @@ def test_memory_is_bounded_and_counts_stay_exact(monkeypatch):
 def test_ids_and_numbers_are_masked():
     said = "order B-4 of 12.50 at 10.0.0.1:80 failed, trace 6f1c2a90-aaaa-4bbb-8ccc-0123456789ab\n(try 3)"
     assert masked(said) == "order <id> of <n> at <n> failed, trace <id> (try <n>)"
+
+
+def swallowed():
+    """Every run returns, but one tenant's lookups raise."""
+    for n in range(80):
+        tenant = "acme" if n % 4 == 0 else "globex"
+        lookup = tool("lookup", n * 10 + 2, n * 10 + 3, error=f"KeyError: order {n}" if tenant == "acme" else None)
+        yield from request(n, agent("desk", n * 10 + 1, n * 10 + 8, lookup, tags={"tenant": tenant}))
+
+
+@pytest.mark.parametrize("options", [(), ("--pair", "desk -> lookup"), ("--caught",)])
+def test_where_no_run_failed_the_caught_faults_are_explained(cli, options):
+    text = cli(swallowed(), "explain", *options)
+    assert "desk -> lookup: 20 of 80 runs had a caught fault here (25%)" in text
+    assert "20 runs: KeyError in a tool: order <n>" in text
+    assert "tenant = acme: 100% of faulty runs, 0% of faultless" in text
+    found = cli(swallowed(), "explain", "--json", *options)
+    assert (found["failures"], found["caught"]) == ((20, True) if "--caught" in options else (0, False))
+
+
+def explained(page, pair):
+    (cell,) = (cell for cell in data_of(page)["cells"] if (cell["from"], cell["to"]) == pair)
+    return [text for _, lines in cell["explained"] for text, _ in lines]
+
+
+def test_the_page_says_what_explain_says_and_gives_messages_only_with_content(cli):
+    printed = [
+        line.strip().partition(" (such as")[0] for line in cli(outage(), "explain").splitlines() if line[:1] == " "
+    ]
+    assert explained(cli(outage(), "matrix", "--html", "-", "--content"), planted.PAIR) == printed
+    page = cli(outage(), "matrix", "--html", "-")
+    assert explained(page, planted.PAIR) == [printed[0].rpartition(": ")[0], *printed[1:]]
+    assert "for request" not in page and "example.com" not in page
+
+
+def test_the_page_explains_folded_cells_and_caught_faults(cli):
+    for options, pair in (((), ("desk", "lookup")), (("--agents-only",), ("desk", "desk"))):
+        lines = explained(cli(swallowed(), "matrix", "--html", "-", *options), pair)
+        assert (lines[0], lines[-1][:13]) == ("20 runs: KeyError in a tool", "tenant = acme")
+
+
+def test_a_page_names_the_filters_that_chose_its_runs(cli):
+    page = cli(outage(), "matrix", "--html", "-", "--where=tenant=acme", "--where=tenant=globex", "--where=model=large")
+    assert "Only some runs are counted: tenant = acme or globex, model = large." in page

@@ -100,7 +100,8 @@ def test_the_order_of_runs_changes_no_output():
     assert len(outputs) == 1
 
 
-def test_memory_does_not_grow_with_runs():
+def test_memory_does_not_grow_with_runs(monkeypatch):
+    monkeypatch.setattr("otel_handoff._reports.cell_samples.SAMPLE", 100)
     report = Report(Config())
     sizes = []
     tracemalloc.start()

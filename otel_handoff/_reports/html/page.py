@@ -16,14 +16,16 @@ from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._names import UNKNOWN
 from otel_handoff._reports import phrases
+from otel_handoff._reports.cell_samples import CellSamples
 from otel_handoff._reports.cells import Cell, Pair, ranked
 from otel_handoff._reports.grid import HOTTEST, Grid, Measure
 from otel_handoff._reports.html import palette
+from otel_handoff._reports.html.cell_data import cell_data, explanation_data
 from otel_handoff._reports.html.flow import draw_flow
 from otel_handoff._reports.html.run_lists import RunLists, clip
 from otel_handoff._reports.html.templates import environment
 from otel_handoff._reports.matrix import MAX_CELLS, Listing, Matrix, Reading
-from otel_handoff._reports.plain import counted, plain
+from otel_handoff._reports.plain import plain
 from otel_handoff._reports.run_filters import Filters
 from otel_handoff._reports.short_names import shorten_apart
 from otel_handoff._reports.workstreams import as_toml
@@ -59,8 +61,8 @@ class LiveParts(NamedTuple):
 class Report:
     """Add runs, and render at any time. It is not thread-safe.
 
-    With `content`, the page shows the steps' payloads. With `by_workflow`, it also holds each workflow's own report,
-    which the reader picks from a menu.
+    With `content`, the page shows payloads and errors' messages. It holds each workflow's own report, for a menu, and
+    each cell's explanation, which uses whatever attributes the runs were read with. A `live` page fetches those two.
     """
 
     def __init__(
@@ -70,18 +72,21 @@ class Report:
         *,
         trace_url: str | None = None,
         content: bool = False,
-        by_workflow: bool = True,
+        live: bool = False,
     ) -> None:
         self.matrix = Matrix(config, view)
         self._trace_url = trace_url and checked_trace_url(trace_url)
         self._content = content
         self._runs = RunLists(content)
+        self._samples = None if live else CellSamples(view, messages=content)
         self._workflows: dict[str, Matrix] = {}
-        self._workflow_room = MAX_CELLS if by_workflow else 0
+        self._workflow_room = 0 if live else MAX_CELLS
         """Cells that the matrices of single workflows may yet take. If they run out, the page has no menu."""
 
     def add(self, run: Run) -> None:
         listings = self.matrix.add(run)
+        if self._samples and run.start:  # Labels alone do not say which runs went well.
+            self._samples.add(run)
         is_apart = self._workflow_room > 0 and run.workflow in self.matrix.workflows
         if is_apart:
             own = self._workflows.get(run.workflow) or Matrix(self.matrix.config, self.matrix.view)
@@ -118,10 +123,7 @@ class Report:
             "traceUrl": self._trace_url and plain(self._trace_url),
             "missingRun": plain(live.missing_run if live else _MISSING_RUN),
             "quota": self._runs.quota,
-            "cells": [
-                _cell_data(cell) | {"runs": self._runs.of(cell.pair), "failedListed": self._runs.failures(cell.pair)}
-                for cell in whole.clickable
-            ],
+            "cells": [self._cell_with_runs(cell) for cell in whole.clickable],
         }
         style, script = _assets()
         if live:
@@ -139,6 +141,13 @@ class Report:
         )
         return str(page)
 
+    def _cell_with_runs(self, cell: Cell) -> dict[str, Any]:
+        return cell_data(cell) | {
+            "runs": self._runs.of(cell.pair),
+            "failedListed": self._runs.failures(cell.pair),
+            "explained": explanation_data(self._samples, cell.pair) if self._samples else [],
+        }
+
     def _workflow_reports(self, read: Reading | None, shared: dict[str, Any]) -> tuple[list["_Choice"], set[Pair]]:
         """The menu's entries, and the cells that they can open. Their runs stand in the data of the whole report."""
         choices: list[_Choice] = []
@@ -151,7 +160,7 @@ class Report:
         for name in sorted(names, key=lambda name: (-self._workflows[name].failed, name)):
             matrix = self._workflows[name]
             contents = _Contents(matrix, read)
-            main = contents.render({"cells": [_cell_data(cell) for cell in contents.clickable]}, shared)
+            main = contents.render({"cells": [cell_data(cell) for cell in contents.clickable]}, shared)
             if (room := room - len(main)) < 0:
                 break
             choices.append(_Choice(clip(name), f"{short[name]} ({matrix.failed:,} of {matrix.total:,} failed)", main))
@@ -265,36 +274,6 @@ def _assets() -> tuple[str, str]:
         for names in (("page.css", "figures.css", "panel.css"), ("panel.js", "page.js"))
     )
     return palette.css() + style, script
-
-
-def _cell_data(cell: Cell) -> dict[str, Any]:
-    """What `cellView` in panel.js shows, but for the runs."""
-    return {
-        "from": plain(cell.source),
-        "to": plain(cell.target),
-        "failures": cell.failures,
-        "otherRuns": cell.other_runs,
-        "facts": _facts(cell),
-    }
-
-
-def _facts(cell: Cell) -> dict[str, str]:
-    facts = {"Transitions": f"{cell.transitions:,}" if cell.transitions else ""}
-    if cell.rate is not None and cell.interval:
-        facts["Rate"] = f"{phrases.percent(cell.rate)} (95% interval {phrases.between(cell.interval)})"
-    facts["Note"] = phrases.rate_note(cell)
-    facts["Causes"] = phrases.tally(ranked(cell.known_causes))
-    facts["What failed"] = phrases.errors(cell.errors, 10)
-    facts["Failure modes"] = phrases.tally(ranked(cell.failure_modes), 10)
-    facts["Located"] = phrases.located(ranked(cell.sources))
-    if cell.ambiguous:
-        facts["Ambiguous"] = f"in {counted(cell.ambiguous, 'run')}, another state may have been the last success"
-    facts["Caught faults"] = "; ".join(filter(None, (phrases.fates(cell), phrases.errors(cell.caught_errors, 10))))
-    if cell.faults > cell.failures + cell.caught:
-        facts["All faults"] = f"{cell.faults:,}, with those that came after a run's first failure"
-    spent = [cell.nanoseconds and phrases.duration(cell.nanoseconds), cell.tokens and counted(cell.tokens, "token")]
-    facts["Spent"] = ", ".join(part for part in spent if isinstance(part, str))
-    return {name: plain(text) for name, text in facts.items() if text}
 
 
 def _scope(matrix: Matrix) -> list[str]:

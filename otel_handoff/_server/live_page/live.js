@@ -10,6 +10,7 @@
   let updated = Date.now();
   let answered = true;
   let linked = null;
+  let explanation = null;
   let pointer = null;
   let turn = 0;
 
@@ -149,6 +150,8 @@
 
   function showPanelAgain() {
     if (linked?.id === place.get("run")) data.linked = linked;
+    const isExplained = (cell) => cell.from === explanation?.from && cell.to === explanation?.to;
+    Object.assign(data.cells.find(isExplained) ?? {}, explanation);
     const contents = panelContents();
     if (panel.hidden || !contents) return;
     const fresh = document.createElement("div");
@@ -172,6 +175,15 @@
     if (response.ok) linked = await response.json();
   }
 
+  // Explaining every cell at every update would cost the server too much, so it is asked about the open one.
+  async function findExplanation() {
+    const pair = { from: place.get("from"), to: place.get("to") };
+    if (pair.from === null || pair.to === null || place.has("run")) return;
+    if (isPaused() && pair.from === explanation?.from && pair.to === explanation?.to) return;
+    const response = await get(own(`api/cell?${new URLSearchParams([...Object.entries(pair), ...new URLSearchParams(location.search)])}`));
+    if (response.ok) explanation = { ...(await response.json()), ...pair };
+  }
+
   async function update() {
     const mine = ++turn;
     try {
@@ -185,11 +197,13 @@
           const fresh = new DOMParser().parseFromString(text, "text/html");
           if (!fresh.querySelector("main #data")) throw new Error("not a report");
           showPage(fresh);
+          showPanelAgain();
           shownText = text;
         }
         updated = Date.now() - 1000 * Number(response.headers.get("Age"));
       }
       await findLinkedRun();
+      await findExplanation();
       showPanelAgain();
       answered = true;
     } catch {
@@ -215,13 +229,15 @@
   document.documentElement.addEventListener("pointerleave", () => (pointer = null));
   document.addEventListener("visibilitychange", () => document.hidden || update());
   addEventListener("hashchange", update);
+  // If this fails, so will the next update, which says so.
+  document.addEventListener("click", ({ target }) => target.closest("[data-cell]") && findExplanation().then(showPanelAgain, () => {}));
   // Back brings a page from the browser's cache, with the menu as it was left.
   addEventListener("pageshow", () => all("#filters option").forEach((option) => (option.selected = option.defaultSelected)));
 
   (async () => {
     say();
     setInterval(say, 1000);
-    if (place.has("run")) await update();
+    if (!panel.hidden) await update();
     for (;;) {
       await new Promise((resolve) => setTimeout(resolve, period));
       if (!document.hidden) await update();

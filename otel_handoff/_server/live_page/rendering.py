@@ -12,10 +12,14 @@ from typing import Any, NamedTuple
 from otel_handoff import _names as names
 from otel_handoff._engine.late_outcomes import target_in_words
 from otel_handoff._reports import phrases
+from otel_handoff._reports.cell_samples import CellSamples
+from otel_handoff._reports.cells import Pair
 from otel_handoff._reports.html import LiveParts, Report
+from otel_handoff._reports.html.cell_data import explanation_data
 from otel_handoff._reports.html.templates import environment
-from otel_handoff._reports.plain import counted
+from otel_handoff._reports.plain import counted, plain
 from otel_handoff._reports.run_filters import Filters
+from otel_handoff._reports.second_service import Echoes
 from otel_handoff._server.live_page.query import Query
 from otel_handoff._server.live_page.trends import Trends
 from otel_handoff._server.receiver import Receiver
@@ -35,7 +39,7 @@ RANGES = {
     "7d": "Last 7 days",
 }
 
-_MAX_KEPT_ANSWERS = 8
+_MAX_KEPT_ANSWERS = 12
 _MAX_CHOICES = 200
 
 
@@ -81,7 +85,11 @@ class Answers:
         run = self._receiver.board.find(run_id)
         return Answer(self._new_report().listed(run)) if run else None
 
-    def _kept(self, kind: str, query: Query, make: Callable[[Query, list[str]], str]) -> Answer:
+    def cell(self, query: Query, pair: Pair) -> Answer:
+        """The explanation of a cell that is named as the page names it."""
+        return self._kept(pair, query, lambda query, _: self._cell(query.filters(), pair))
+
+    def _kept(self, kind: str | Pair, query: Query, make: Callable[[Query, list[str]], str]) -> Answer:
         receiver, began = self._receiver, time.perf_counter()
         notices, read = self._notices(), receiver.read
         labels = self._options.labels and self._options.labels.version
@@ -101,6 +109,25 @@ class Answers:
         chosen = self._select(query.filters(), for_page=False)
         return json.dumps(chosen.report.matrix.to_json(self._receiver.read, notices + chosen.notices))
 
+    def _cell(self, filters: Filters, shown: Pair) -> str:
+        """Older runs are only sums, so it is made of the recent ones, and says so."""
+        board = self._receiver.board
+        runs = list(filter(filters.keep, board.recent()))
+        faults = [(fault.source, fault.target) for run in runs for fault in run.faults]
+        pairs = {*faults, *((run.last_success or names.UNKNOWN, run.first_failure or names.UNKNOWN) for run in runs)}
+        pair = next((pair for pair in pairs if tuple(map(plain, pair)) == shown), shown)
+        samples = CellSamples(only=pair, messages=False)
+        for run in runs:
+            samples.add(run)
+        note = ""
+        if any(pair in matrix.cells for matrix, _ in board.history.slices(filters)):
+            note = f"Explained from the latest {counted(len(runs), 'run')}: older ones are kept only as sums."
+            if directory := self._options.directory:
+                note += (
+                    f" For all: otel-handoff explain {shlex.quote(directory)} --pair {shlex.quote(phrases.arrow(pair))}"
+                )
+        return json.dumps({"explained": explanation_data(samples, pair), "explainedNote": plain(note)})
+
     def _page(self, query: Query, notices: list[str]) -> str:
         chosen = self._select(query.filters(), for_page=True)
         parts = _macros()
@@ -116,15 +143,16 @@ class Answers:
         return chosen.report.render(self._receiver.read, notices, live)
 
     def _new_report(self) -> Report:
-        return Report(self._options.config, trace_url=self._options.trace_url, by_workflow=False)
+        return Report(self._options.config, trace_url=self._options.trace_url, live=True)
 
     def _select(self, filters: Filters, *, for_page: bool) -> _Selection:
         history, report = self._receiver.board.history, self._new_report()
-        owners, runs = set(history.owners), []
+        owners, runs, echoes = set(history.owners), [], Echoes()
         for run in self._receiver.board.recent():
             owners.add((run.workflow, run.service))
             if filters.keep(run):
                 runs.append(run)
+                echoes.add(run)
                 (report if for_page else report.matrix).add(run)
         slices = list(history.slices(filters))
         for matrix, _ in slices:
@@ -142,7 +170,7 @@ class Answers:
                 trends.at((matrix.first_start + matrix.last_start) // 2).absorb(matrix)
 
         workflows, services = (sorted({owner[side] for owner in owners} - {""})[:_MAX_CHOICES] for side in (0, 1))
-        notices = []
+        notices = echoes.notices()
         if unsure := sum(matrix.total for matrix, is_cut in slices if is_cut):
             notices.append(f"Older runs are kept as sums, so up to {unsure:,} of these lie just outside the range.")
         if history.has_others and (filters.workflows or filters.services):

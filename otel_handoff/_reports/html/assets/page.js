@@ -19,9 +19,11 @@ function readData() {
   const listed = new Map(data.cells.map((cell) => [key(cell), cell]));
   const newest = (runs) => runs.filter((run) => !shownWorkflow || run.workflow === shownWorkflow).slice(0, data.quota);
   data.cells = (shownWorkflow ? dataOf(one("main")) : data).cells.map((cell) => {
-    const { runs = [], failedListed = 0 } = listed.get(key(cell)) ?? {};
+    const { runs = [], failedListed = 0, explained = [], taken, failures } = listed.get(key(cell)) ?? {};
+    const isShared = explained.length && (taken !== cell.taken || failures !== cell.failures);
+    const explainedNote = isShared && "Other workflows take this transition too, and are explained together with this one.";
     const [failed, others] = [newest(runs.slice(0, failedListed)), newest(runs.slice(failedListed))];
-    return { ...cell, failed, others, runs: [...failed, ...others] };
+    return { ...cell, explained, explainedNote, failed, others, runs: [...failed, ...others] };
   });
 }
 
@@ -136,7 +138,7 @@ function panelContents() {
   if (!id && !(place.has("from") && place.has("to"))) return null;
 
   const run = id && [data.linked, ...data.allRuns].find((each) => each?.id === id);
-  const openRun = (chosen) => openPanel({ run: chosen.id });
+  const openRun = (run) => openPanel({ run });
   let view = [title(pairOf(place.get("from"), place.get("to"))), muted("No run on this page took that transition.")];
   if (id) view = run ? runView(run, data) : missingRunView(id, data);
   else if (cell) view = cellView(cell, openRun);

@@ -43,17 +43,25 @@ function cellView(cell, openRun) {
   return [
     title(pairOf(cell.from, cell.to)),
     muted(counted(cell.failures, "failed run") + (cell.otherRuns ? `, and ${counted(cell.otherRuns, "other run")} with a fault here` : "")),
-    factList(cell.facts),
+    factList(cell.explained.length && !cell.explainedNote ? { ...cell.facts, "What failed": "" } : cell.facts),
+    explanationView(cell, openRun),
     ...list("Failed runs", cell.failed, cell.failures),
     ...list(others, cell.others, cell.otherRuns),
   ].filter(Boolean);
+}
+
+function explanationView(cell, openRun) {
+  const example = (id) => el("button", { type: "button", className: "example", onclick: () => openRun(id) }, "example");
+  const line = ([text, id]) => el("li", {}, el("bdi", {}, text), id && [" ", example(id)]);
+  const parts = cell.explained.flatMap(([heading, lines]) => [el("h3", {}, heading), el("ul", {}, lines.map(line))]);
+  return el("section", { className: "explained" }, parts, cell.explainedNote && muted(cell.explainedNote));
 }
 
 function runItem(run, withResult, openRun) {
   const id = /^[0-9a-f]{32}$/.test(run.id) ? run.id.slice(0, 12) : run.id;
   const button = el(
     "button",
-    { type: "button", onclick: () => openRun(run) },
+    { type: "button", onclick: () => openRun(run.id) },
     el(
       "span",
       { className: "line" },
