@@ -264,9 +264,9 @@ def _find_prebuilt_agents(family: Family) -> None:
         node.role, graphs[node.parent_id] = "turn", None
     for record in family.records:
         if hinted(record, "inner") in _PREBUILT_PARTS:
-            node = next((above for above in family.ancestors(record) if above.batch), None)
-            if node is not None and (node.alias or node.name) == "agent":
-                node.role, graphs[node.parent_id] = "turn", None
+            holder = next((above for above in family.ancestors(record) if above.batch), None)
+            if holder is not None and (holder.alias or holder.name) == "agent":
+                holder.role, graphs[holder.parent_id] = "turn", None
         elif hinted(record, "prebuilt") or evidence(record, "prebuilt"):
             record.role, graphs[record.parent_id] = "turn", None
     for graph in filter(None, map(family.by_id.get, graphs)):

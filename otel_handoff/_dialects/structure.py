@@ -90,9 +90,12 @@ def note_arguments(tool: Record, arguments: Any) -> None:
 
 def level_clocks(records: list[Record]) -> None:
     """JavaScript cuts a span's start to the millisecond but not its end, so steps in a row would seem to overlap."""
-    for record in records:
-        if record.dialect and not record.start % MILLISECOND:
-            record.end -= record.end % MILLISECOND
+    if coarse := [record for record in records if record.dialect and not record.start % MILLISECOND]:
+        # A finer clock also meets a whole millisecond now and then.
+        finer = {record.service for record in records if record.dialect and record.start % MILLISECOND}
+        for record in coarse:
+            if record.service not in finer:
+                record.end -= record.end % MILLISECOND
 
 
 def mend(records: list[Record]) -> list[Record]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
 import tomlkit
+from msgspec import NODEFAULT, structs
 from tomlkit.items import DottedKey, Item, SingleKey, Table
 
 from otel_handoff._config import Config
@@ -82,12 +83,10 @@ def _remark(item: Item, text: str) -> None:
 
 def _changed(section: Section) -> dict[str, Any]:
     """The keys that are not at their default. A schema is written as JSON text, since TOML has no null."""
-    defaults = dict(zip(reversed(section.__struct_fields__), reversed(section.__struct_defaults__), strict=False))
-    values = {key: getattr(section, key) for key in section.__struct_fields__}
     return {
-        key: json.dumps(value, default=str) if key in ("accepts", "returns") else value
-        for key, value in values.items()
-        if key not in defaults or value != defaults[key]
+        field.name: json.dumps(value, default=str) if field.name in ("accepts", "returns") else value
+        for field, value in zip(structs.fields(section), structs.astuple(section), strict=True)
+        if value != (field.default if field.default_factory is NODEFAULT else field.default_factory())
     }
 
 

@@ -22,7 +22,11 @@ CORPUS = Path(__file__).parent.parent / "data" / "corpus"
 RECORDINGS = sorted(CORPUS.glob("*/*.jsonl.gz"))
 
 # A tag is written as its step ends. In these, the predecessor shows only once the whole tree is there.
-KNOWN_TAGS = ("langgraph-traceloop/parallel_fanout", "openai_agents-traceloop/nested_agent")
+KNOWN_TAGS = (
+    "crewai-openinference_events/native_handoff",
+    "langgraph-traceloop/parallel_fanout",
+    "openai_agents-traceloop/nested_agent",
+)
 
 
 class RecordedIds(IdGenerator):

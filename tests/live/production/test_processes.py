@@ -8,7 +8,7 @@ import otel_handoff as oh
 from otel_handoff import _names as names
 from tests.live.production.helpers import Backend, grpc_backend, http_backend, run_app
 
-CELL = ("article", "research", "writer", "bad_input")
+CELL = ("article", "research", "writer", "bad_input", "contract", "agent")
 
 OWN_PROVIDERS = """
 from opentelemetry import metrics, trace

@@ -126,7 +126,8 @@ def test_fastapi_gives_no_false_failure(tmp_path):
 
         wait_until(settled)
 
-    assert [labels[1:] for labels in backend.totals(names.FAILURES).elements()] == [("research", "lookup", "error")]
+    failures = [labels[1:] for labels in backend.totals(names.FAILURES).elements()]
+    assert failures == [("research", "lookup", "error", "KeyError", "agent")]
     assert set(backend.results) <= {"ok", "cancelled", "failed"}
     assert (backend.totals(names.LOST), backend.totals(names.FINDINGS)) == ({}, {})
     assert "Failed to detach" not in (tmp_path / "server.log").read_text()
