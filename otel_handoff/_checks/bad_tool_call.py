@@ -18,7 +18,6 @@ from otel_handoff._checks.model_turns import (
     answered_in,
     asked_by,
     is_handoff,
-    new_results,
     safe_name,
     sign_in,
     with_next,
@@ -123,7 +122,7 @@ def _flaw(asked: ToolCall, call: Conversation, tools: Tools) -> Sign | None:
 
 def of_call(call: Conversation, record: Record, tools: Tools) -> list[Sign]:
     signs = []
-    if results := new_results(call):
+    if results := call.new_results:
         signs.append(Sign(RULE, "answered", tuple(safe_name(asked.name) for asked, _ in results)))
         signs += filter(None, (_refusal(asked.name, told) for asked, told in results))
     if calls := call.calls[:MAX_CALLS]:
@@ -249,5 +248,11 @@ def _problem(sign: Sign, node: StepNode, call: Record | None, resolution: Resolu
 
 
 CHECK = Check(
-    rules=(RULE,), call=of_call, answer=of_answer, transcript=of_transcript, span=of_span, run=of_run, needs_signs=True
+    rules=(RULE,),
+    call=of_call,
+    answer=of_answer,
+    transcript=of_transcript,
+    span=of_span,
+    run=of_run,
+    needs_signs=(RULE,),
 )

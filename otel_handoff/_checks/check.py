@@ -50,5 +50,5 @@ class Check(Struct, frozen=True, kw_only=True):
     """Judges one step that has signs, model calls or a handoff. Live, it also decides the span's `handoff.cause`."""
     run: RunCheck | None = None
     """Judges a whole run, once it is over."""
-    needs_signs: bool = False
-    """`run` can find nothing in a run that has no sign at all, and is skipped there."""
+    needs_signs: tuple[str, ...] = ()
+    """`run` can find nothing in a run that has no sign of one of these rules, and is skipped there."""

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from otel_handoff._checks.check import Check, Tools
-from otel_handoff._checks.model_turns import new_results
 from otel_handoff._conversation import Conversation
 from otel_handoff._engine.blame import run_input
 from otel_handoff._engine.problems import Evidence, Problem
@@ -39,8 +38,9 @@ def of_text(value: Any, text: str, side: Side, given: Any, record: Record, tools
 
 
 def of_call(call: Conversation, record: Record, tools: Tools) -> tuple[Sign, ...]:
-    told = _sign("input", (_unlabelled(result.value) for _, result in new_results(call)), tools)
-    return told + _sign("output", (asked.arguments for asked in call.calls), tools)
+    results, calls = call.new_results, call.calls
+    told = _sign("input", [_unlabelled(result.value) for _, result in results], tools) if results else ()
+    return told + _sign("output", [asked.arguments for asked in calls], tools) if calls else told
 
 
 def _unlabelled(result: Any) -> Any:
@@ -78,4 +78,4 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
                 yield Problem(RULE, node, "the output holds JSON that was encoded twice")
 
 
-CHECK = Check(rules=(RULE,), text=of_text, call=of_call, transcript=of_transcript, run=of_run, needs_signs=True)
+CHECK = Check(rules=(RULE,), text=of_text, call=of_call, transcript=of_transcript, run=of_run, needs_signs=(RULE,))

@@ -107,4 +107,4 @@ def _was_handed(node: StepNode, call: Record) -> bool:
     return len(node.calls) == 1 and bool(names) and is_handoff(names[-1])
 
 
-CHECK = Check(rules=(RULE,), answer=of_answer, call=of_call, span=of_span, run=of_run, needs_signs=True)
+CHECK = Check(rules=(RULE,), answer=of_answer, call=of_call, span=of_span, run=of_run, needs_signs=(RULE,))

@@ -13,7 +13,6 @@ from otel_handoff._checks.check import Check, Tools
 from otel_handoff._checks.model_turns import (
     Began,
     asked_by,
-    new_results,
     plain,
     safe_name,
     sign_in,
@@ -146,7 +145,7 @@ def _told(name: str, result: ToolResult, tools: Tools) -> str:
 
 def of_call(call: Conversation, record: Record, tools: Tools) -> Iterator[Sign]:
     """The errors that a model was told of. The tool may have no span, or one that shows nothing."""
-    for asked, result in new_results(call):
+    for asked, result in call.new_results:
         if kind := _told(asked.name, result, tools):
             yield Sign(RULE, kind, (safe_name(asked.name),))
 
@@ -221,5 +220,5 @@ CHECK = Check(
     transcript=of_transcript,
     records=fail_tools,
     run=of_run,
-    needs_signs=True,
+    needs_signs=(RULE,),
 )

@@ -1,8 +1,9 @@
 """Notes which checks could not run on a run, for want of evidence in its spans. `_rules.GAPS` says what each needs."""
 
 from otel_handoff._checks.check import Check
-from otel_handoff._checks.model_turns import sign_in
 from otel_handoff._engine.problems import Evidence, Problem
+
+_GAP_OF = {"model_stopped": "finish_reason", "bad_tool_call": "offer", "unsourced_id": "history"}
 
 
 def of_run(evidence: Evidence) -> tuple[Problem, ...]:
@@ -17,13 +18,12 @@ def of_run(evidence: Evidence) -> tuple[Problem, ...]:
         has_content |= record.has_input or record.has_output
     gaps = []
     if calls := [call for call in calls if call.ending == "well"]:
-        if any(call.has_input or call.has_output for call in calls):
+        if [call for call in calls if call.has_input or call.has_output]:
             has_content = True
         elif has_content:
             gaps.append("prompts")
-        for gap, rule in (("finish_reason", "model_stopped"), ("offer", "bad_tool_call"), ("history", "unsourced_id")):
-            if any(sign_in(call, rule, "unchecked") for call in calls):
-                gaps.append(gap)
+        if unchecked := {sign.rule for call in calls for sign in call.signs if sign.kind == "unchecked"}:
+            gaps += [gap for rule, gap in _GAP_OF.items() if rule in unchecked]
     elif has_agent and not evidence.errors:
         gaps.append("model_calls")
     if not has_content and (calls or tree.steps):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from otel_handoff._checks.check import Check, Tools
-from otel_handoff._checks.model_turns import asked_by, new_results, safe_name, sign_in, with_next
+from otel_handoff._checks.model_turns import asked_by, safe_name, sign_in, with_next
 from otel_handoff._conversation import Conversation
 from otel_handoff._engine.blame import CAUSE_OF, garbled_first
 from otel_handoff._engine.problems import Evidence, Problem
@@ -36,7 +36,7 @@ def of_step(node: StepNode, tree: Tree, found: list[Problem]) -> list[Problem]:
 
 def of_call(call: Conversation, record: Record, tools: Tools) -> Iterator[Sign]:
     """A result may be stringified only on its way into the prompt, after its tool's span has ended."""
-    for asked, result in new_results(call):
+    for asked, result in call.new_results:
         # In a prompt, even a result that is wholly a default repr is no instrumentation's doing.
         marks = scan(result.value, "input", max_bytes=tools.max_bytes).marks if _may_be_garbled(result.value) else ()
         keys = [mark.key for mark in marks if not mark.object]
@@ -73,4 +73,4 @@ def _in_words(key: str) -> str:
     return _IN_WORDS.get(key.partition(":")[0], "a stringified object")
 
 
-CHECK = Check(rules=("garbled",), call=of_call, step=of_step, run=of_run, needs_signs=True)
+CHECK = Check(rules=("garbled",), call=of_call, step=of_step, run=of_run, needs_signs=("garbled",))

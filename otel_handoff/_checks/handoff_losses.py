@@ -36,7 +36,7 @@ def _is_bare(message: Message) -> bool:
 
 def _digests(words: list[str], tools: Tools) -> tuple[str, ...]:
     # Three digits tell words apart well enough here, and cannot be matched with any word elsewhere.
-    return tuple(tools.digester.of_text(word)[:3] for word in words)
+    return tuple([tools.digester.of_text(word)[:3] for word in words])
 
 
 def of_call(call: Conversation, record: Record, tools: Tools) -> Iterator[Sign]:
@@ -46,8 +46,8 @@ def of_call(call: Conversation, record: Record, tools: Tools) -> Iterator[Sign]:
             yield Sign(DROPPED, "", tuple(targets))
     latest, history = call.latest, call.history
     if latest and latest[-1].role == "user" and not _is_bare(latest[-1]):
-        words = sorted(set(_WORDS.findall(latest[-1].text[:400].lower())), key=lambda word: (-len(word), word))
-        yield Sign(LOST, "request", _digests(words[:3], tools))
+        words = sorted(set(_WORDS.findall(latest[-1].text[:400].lower())))
+        yield Sign(LOST, "request", _digests(sorted(words, key=len, reverse=True)[:3], tools))
     elif 0 < len(history) <= MAX_BARE_MESSAGES or (not history and call.instructions):
         is_whole = history.capture == "whole" or (
             not history and history.capture == "absent" and call.reply is not None
@@ -106,9 +106,9 @@ def _dropped(evidence: Evidence) -> Iterator[Problem]:
 
 
 def of_run(evidence: Evidence) -> Iterator[Problem]:
-    if evidence.has_signs:
+    if LOST in evidence.signed:
         yield from _lost(evidence)
-    if (evidence.has_signs or evidence.tree.handoffs) and evidence.run.unfinished is None:
+    if (DROPPED in evidence.signed or len(evidence.tree.handoffs) > 1) and evidence.run.unfinished is None:
         yield from _dropped(evidence)
 
 

@@ -51,4 +51,4 @@ def of_run(evidence: Evidence) -> list[Problem]:
     return of_step(tree.root, tree, [])
 
 
-CHECK = Check(rules=(RULE,), call=of_call, step=of_step, run=of_run, needs_signs=True)
+CHECK = Check(rules=(RULE,), call=of_call, step=of_step, run=of_run, needs_signs=(RULE,))

@@ -5,25 +5,25 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
+from operator import attrgetter
 
-from otel_handoff._conversation import Conversation, ToolCall, ToolResult
+from otel_handoff._conversation import MAX_CALLS as MAX_CALLS
+from otel_handoff._conversation import ToolCall
 from otel_handoff._engine.records import Record, Sign
 from otel_handoff._engine.steps import StepNode
 from otel_handoff._engine.tree import Tree
 from otel_handoff._names import UNKNOWN
 
-MAX_CALLS = 16
-"""Of one reply's tool calls, and of the results that are new to one prompt, so many are looked at."""
-
 _NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _HANDOFF = re.compile(r"(?:transfer|hand_?off|transfer_?back)(?:_?to_?(.+))?", re.IGNORECASE)
+_START = attrgetter("start")
 _TARGET_KEYS = ("agent_name", "to_agent", "agent", "target")
 
 
 def sign_in(record: Record, rule: str, kind: str | None = None) -> Sign | None:
     """A record's first sign of a rule, or of one kind of it."""
     for sign in record.signs:
-        if sign.rule == rule and kind in (None, sign.kind):
+        if sign.rule == rule and (kind is None or sign.kind == kind):
             return sign
     return None
 
@@ -31,7 +31,7 @@ def sign_in(record: Record, rule: str, kind: str | None = None) -> Sign | None:
 def asked_by(call: Record) -> tuple[str, ...]:
     """The names that a model call asked for."""
     sign = sign_in(call, "bad_tool_call", "asked")
-    return sign.values if sign else ()
+    return sign.values if sign is not None else ()
 
 
 def answered_in(call: Record) -> tuple[str, ...]:
@@ -67,26 +67,9 @@ def handoff_target(call: ToolCall) -> str:
     return next((name for name in named if isinstance(name, str)), "")
 
 
-def new_results(call: Conversation) -> list[tuple[ToolCall, ToolResult]]:
-    """The results that are new to a prompt, each with the call that it answers."""
-    latest = call.latest
-    if len(latest) < 2:
-        return []
-    calls = [asked for message in latest for asked in message.calls]
-    results = [result for message in latest for result in message.results]
-    by_id = {asked.id: asked for asked in calls if asked.id}
-    pairs = []
-    for place, result in enumerate(results[:MAX_CALLS]):
-        asked = by_id.get(result.call_id)
-        if asked is None:  # Some conventions have no ids, and some record two different ones.
-            asked = calls[place] if len(calls) == len(results) else ToolCall(result.call_id, result.name)
-        pairs.append((asked, result))
-    return pairs
-
-
-def callers(tree: Tree) -> Iterator[StepNode]:
+def callers(tree: Tree) -> list[StepNode]:
     """The steps that called a model, after the root if it did."""
-    return (node for node in (tree.root, *tree.steps) if node.calls)
+    return [node for node in (tree.root, *tree.steps) if node.calls]
 
 
 def with_next(tree: Tree) -> Iterator[tuple[StepNode, Record, Record | None]]:
@@ -97,7 +80,7 @@ def with_next(tree: Tree) -> Iterator[tuple[StepNode, Record, Record | None]]:
     """
     upcoming: dict[tuple[StepNode | None, str], Record] = {}
     found = []
-    for node in reversed(list(callers(tree))):
+    for node in reversed(callers(tree)):
         following = upcoming.get((node.scope, node.state))
         if following is not None and following.start < node.end:
             following = None
@@ -114,8 +97,8 @@ class Began:
     def __init__(self, tree: Tree) -> None:
         self._starts: dict[str, list[int]] = {}
         self._steps: dict[str, list[StepNode]] = {}
-        named = (record for record in tree.records if record.name and record.role in ("step", "handoff", "other"))
-        for record in sorted(named, key=lambda record: record.start):
+        named = [record for record in tree.records if record.name and record.role in ("step", "handoff", "other")]
+        for record in sorted(named, key=_START):
             self._starts.setdefault(plain(record.alias or record.name), []).append(record.start)
         for node in tree.steps:
             self._steps.setdefault(plain(node.record.alias or node.state), []).append(node)
@@ -134,8 +117,8 @@ class Began:
 
     def steps(self, name: str, since: int = 0, until: int | None = None) -> list[StepNode]:
         nodes = self._steps.get(self._key(name), [])
-        first = bisect_left(nodes, since, key=lambda node: node.start)
-        last = len(nodes) if until is None else bisect_left(nodes, until + 1, key=lambda node: node.start)
+        first = bisect_left(nodes, since, key=_START)
+        last = len(nodes) if until is None else bisect_left(nodes, until + 1, key=_START)
         return nodes[first : min(last, first + MAX_CALLS)]
 
 

@@ -94,14 +94,14 @@ def of_text(value: Any, text: str, side: Side, given: Any, record: Record, tools
 
 def of_call(call: Conversation, record: Record, tools: Tools) -> Iterator[Sign]:
     latest = call.latest
-    if not any(message.role == "assistant" for message in latest):  # Later calls only repeat these.
+    if "{" in call.instructions and all(message.role != "assistant" for message in latest):  # Later calls repeat these.
         yield from _sign("instructions", _in_sentences(call.instructions), tools)
     said = [message.text for message in latest if message.role == "user" and "{" in message.text]
     if said:
         yield from _sign("given", (each for text in said for each in _PLACEHOLDER.findall(text)[:MAX_FOUND]), tools)
         yield from _sign("prompt", (each for text in said for each in _in_sentences(text)), tools)
     reply = call.reply
-    if reply is not None and not reply.calls and (found := _in_sentences(reply.text)):
+    if reply is not None and not reply.calls and "{" in reply.text and (found := _in_sentences(reply.text)):
         asked = [message.text for message in call.history if message.role in ("user", "system")]
         fetched = " ".join(str(result.value) for message in call.history for result in message.results)
         if not any(map(_ABOUT_TEMPLATES.search, asked)):
@@ -160,4 +160,4 @@ def _was_filled(node: StepNode) -> bool:
     return node.record.has_output and not any(s.rule == RULE and s.kind == "answer" for s in node.record.signs)
 
 
-CHECK = Check(rules=(RULE,), text=of_text, call=of_call, transcript=of_transcript, run=of_run, needs_signs=True)
+CHECK = Check(rules=(RULE,), text=of_text, call=of_call, transcript=of_transcript, run=of_run, needs_signs=(RULE,))

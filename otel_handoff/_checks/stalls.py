@@ -41,7 +41,7 @@ def _longest_list(given: Any) -> int:
 
 
 def _words(text: str, calls: tuple[ToolCall, ...]) -> str:
-    return text + "".join([f"\0{asked.name}{asked.arguments}" for asked in calls])
+    return text + "".join([f"\0{asked.name}{asked.arguments}" for asked in calls]) if calls else text
 
 
 def of_output(value: Any, given: Any, record: Record, tools: Tools) -> tuple[Sign, ...]:
@@ -117,7 +117,10 @@ def _monologue(nodes: list[StepNode], repeats: int) -> Problem | None:
 
 def _monologue_of_calls(tree: Tree, repeats: int) -> Problem | None:
     """The same, where the model calls show: each answers its own last reply, or gives that reply again."""
-    calls = sorted(((call, node) for node in callers(tree) for call in node.calls), key=lambda pair: pair[0].start)
+    calls = [(call, node) for node in callers(tree) for call in node.calls]
+    if len(calls) < repeats:
+        return None
+    calls.sort(key=lambda pair: pair[0].start)
     unprompted = equal = 1
     for (earlier, before), (call, node) in pairwise(calls):
         old, new = sign_in(earlier, RULE), sign_in(call, RULE)
@@ -181,13 +184,13 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
     for scope in (tree.root, *tree.steps):
         problem = None
         if len(scope.steps) >= repeats:
-            if evidence.has_signs and scope.history is not None:
+            if RULE in evidence.signed and scope.history is not None:
                 problem = _equal_results(scope.history.nodes, repeats) or _monologue(scope.history.nodes, repeats)
             problem = problem or (_same_failure(scope, repeats) if evidence.errors else None)
         if problem := problem or (_behind_limit(scope) if scope in limited else None):
             found = True
             yield problem
-    if not found and evidence.has_signs and (problem := _monologue_of_calls(tree, repeats)):
+    if not found and RULE in evidence.signed and (problem := _monologue_of_calls(tree, repeats)):
         yield problem
 
 

@@ -91,6 +91,8 @@ def _was_made_up_for(node: StepNode, tree: Tree) -> bool:
 def of_run(evidence: Evidence) -> Iterator[Problem]:
     tree = evidence.tree
     for node in tree.steps:
+        if not (RULE in evidence.signed or len(node.calls) >= MIN_TURNS):
+            continue
         if node.ending == "well" and _is_sure(node):
             problem = Problem(RULE, node, "the agent ran out of turns", "error")
             problem.resolution = "absorbed" if _was_made_up_for(node, tree) else "unresolved"
@@ -101,4 +103,6 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
             yield Problem(RULE, node, "the agent seems to have used all of its turns", "error", level="warn")
 
 
-CHECK = Check(rules=(RULE,), answer=of_answer, call=of_call, span=of_span, run=of_run, needs_signs=True)
+CHECK = Check(
+    rules=(RULE,), answer=of_answer, call=of_call, span=of_span, run=of_run, needs_signs=(RULE, "bad_tool_call")
+)

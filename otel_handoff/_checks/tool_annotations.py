@@ -4,7 +4,7 @@ They may be on the tool's own span, among the tools that a model was offered, or
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from otel_handoff._checks.check import Check, Tools
@@ -25,7 +25,7 @@ _LISTINGS = ("traceloop.entity.output", "output.value", "mcp.response.value")
 
 def _acts(annotations: Any) -> bool:
     """Whether the hints say that a second call does more. Hints that were left out say nothing."""
-    if not isinstance(annotations, Mapping):
+    if annotations is None or not isinstance(annotations, Mapping):
         return False
     hints = {plain(found[1]): value for key, value in annotations.items() if (found := _HINT.fullmatch(key))}
     if not hints:
@@ -37,10 +37,11 @@ def _acts(annotations: Any) -> bool:
 def of_span(span: Span, record: Record, content: Content, tools: Tools) -> tuple[Sign, ...]:
     attributes = span.attributes
     if record.kind == "tool":
-        texts = (text for key in _ON_TOOL_SPAN if isinstance(text := attributes.get(key), str))
-        flat = {key.rpartition(".")[2]: value for key, value in attributes.items() if key.endswith(("Hint", "_hint"))}
-        hinted = (parse_json(text) for text in texts if "Hint" in text or "_hint" in text)
-        return (Sign(RULE, "declared"),) if (flat and _acts(flat)) or any(map(_acts, hinted)) else ()
+        for text in map(attributes.get, _ON_TOOL_SPAN):
+            if isinstance(text, str) and ("Hint" in text or "_hint" in text) and _acts(parse_json(text)):
+                return (Sign(RULE, "declared"),)
+        flat = {key.rpartition(".")[2]: attributes[key] for key in attributes if key.endswith(("Hint", "_hint"))}
+        return (Sign(RULE, "declared"),) if flat and _acts(flat) else ()
     if record.role == "note" and record.dialect == "mcp":
         listing = parse_json(str(next((attributes[key] for key in _LISTINGS if key in attributes), "")))
         listed = read_tools(listing.get("result", listing) if isinstance(listing, dict) else listing)
@@ -49,13 +50,17 @@ def of_span(span: Span, record: Record, content: Content, tools: Tools) -> tuple
     return ()
 
 
-def of_call(call: Conversation, record: Record, tools: Tools) -> Iterator[Sign]:
-    if names := tuple(safe_name(name) for name in {a.name: 0 for a in call.calls} if _acts(call.annotations_of(name))):
-        yield Sign(RULE, "declared", names[:MAX_TOOLS])
+def of_call(call: Conversation, record: Record, tools: Tools) -> tuple[Sign, ...]:
+    if not call.calls:
+        return ()
+    names = [safe_name(name) for name in {a.name: 0 for a in call.calls} if _acts(call.annotations_of(name))]
+    return (Sign(RULE, "declared", tuple(names[:MAX_TOOLS])),) if names else ()
 
 
 def declare_side_effects(records: list[Record], rules: Rules) -> None:
     declared = [(r, sign) for r in records if r.signs for sign in r.signs if sign.rule == RULE]
+    if not declared:
+        return
     names = {plain(name) for _, sign in declared for name in sign.values}
     for record, sign in declared:
         record.side_effect |= not sign.values

@@ -116,4 +116,4 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
             yield problem
 
 
-CHECK = Check(rules=(RULE,), call=of_call, span=of_span, run=of_run, needs_signs=True)
+CHECK = Check(rules=(RULE,), call=of_call, span=of_span, run=of_run, needs_signs=(RULE,))

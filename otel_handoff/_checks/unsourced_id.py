@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 from otel_handoff._checks.check import Check, Tools
@@ -45,7 +45,7 @@ def _in_text(text: str) -> Iterator[tuple[str, str]]:
     for match in _EMAIL.finditer(text) if "@" in text else ():
         if not _AN_EXAMPLE.search(text, max(0, match.start() - 40), match.start()):
             yield match[0], "an email address"
-    for match in _CODE.finditer(text) if any(digit in text for digit in "0123456789") else ():
+    for match in _CODE.finditer(text) if any(map(text.__contains__, "0123456789")) else ():
         before = text[max(0, match.start() - 40) : match.start()]
         if _NAMES_AN_ID.search(before) and not _NO_ID.fullmatch(match[0]) and not _AN_EXAMPLE.search(before):
             yield match[0].rstrip("_-"), "an id"
@@ -59,7 +59,7 @@ def _in_arguments(value: Any, key: str = "", depth: int = 0) -> Iterator[tuple[s
     elif type(value) in (str, int) and not (_OWN_KEY.search(key) and (key != "id" or depth > 1)):
         text = str(value)
         if len(text) > 64 or not _CODE.fullmatch(text):
-            yield from _in_text(text)
+            yield from _in_text(text) if len(text) > 4 else ()
         elif not _NO_ID.fullmatch(text) and (_ID_KEY.search(key) or (text.isupper() and not text.isdecimal())):
             yield text, "an id"
 
@@ -70,6 +70,10 @@ def _written_in(reply: Message) -> list[tuple[str, tuple[str, str]]]:
     for asked in reply.calls[:MAX_CALLS]:
         written += ((safe_name(asked.name), found) for found in islice(_in_arguments(asked.parsed()), MAX_IDS))
     return written
+
+
+def _told_by(message: Message) -> str:
+    return " ".join([message.text, *[str(result.value) for result in message.results]])
 
 
 def _signs(written: list[tuple[str, tuple[str, str]]], given: str) -> list[Sign]:
@@ -84,9 +88,7 @@ def of_transcript(agent: Conversation, record: Record, tools: Tools) -> list[Sig
     written = [each for message in messages if message.role == "assistant" for each in _written_in(message)]
     if not written or messages[0].role == "assistant" or any(message.has_more for message in messages):
         return []
-    told = (
-        f"{message.text} {[r.value for r in message.results]}" for message in messages if message.role != "assistant"
-    )
+    told = (_told_by(message) for message in messages if message.role != "assistant")
     given = "\n".join((*told, *agent.recorded_prompt()))
     return [] if holds_redaction(given) else _signs(written, given)
 
@@ -95,14 +97,14 @@ def of_call(call: Conversation, record: Record, tools: Tools) -> list[Sign]:
     reply = call.reply
     if reply is None or (reply.has_more and not reply.calls):
         return []
-    written = _written_in(reply)
-    recent = (f"{message.text} {[r.value for r in message.results]}" for message in call.latest)
-    for text in chain(recent, call.recorded_prompt()) if written else ():
-        if not (written := [each for each in written if each[1][0] not in text]):
-            break
-    if not written:
+    if not (written := _written_in(reply)):
+        return []
+    recent = "\n".join([_told_by(message) for message in call.latest])
+    if not (written := [each for each in written if each[1][0] not in recent]):
         return []
     given = "\n".join(call.recorded_prompt())
+    if not (written := [each for each in written if each[1][0] not in given]):
+        return []
     # Only now is it worth reading every message.
     unseen = any(message.has_more for message in call.history) or reply.has_more or bool(reply.results)
     if unseen or call.history.capture != "whole" or call.seems_cut or call.kept_by_provider or holds_redaction(given):
@@ -139,4 +141,4 @@ def _detail(sign: Sign) -> str:
     return f"{where} {sign.kind} that the model was never given"
 
 
-CHECK = Check(rules=(RULE,), call=of_call, transcript=of_transcript, run=of_run, needs_signs=True)
+CHECK = Check(rules=(RULE,), call=of_call, transcript=of_transcript, run=of_run, needs_signs=(RULE,))

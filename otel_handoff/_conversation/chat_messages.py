@@ -95,21 +95,21 @@ _PRINTED_FINISH = re.compile(r"finish_reason='(\w{1,40})'")
 
 def _first(fields: dict[str, Any], *keys: str) -> Any:
     for key in keys:
-        if (value := fields.get(key)) is not None:
+        if key in fields and (value := fields[key]) is not None:
             return value
     return ABSENT
 
 
 def _word(fields: dict[str, Any], *keys: str) -> str:
     for key in keys:
-        if (value := fields.get(key)) and isinstance(value, str):
+        if key in fields and (value := fields[key]) and isinstance(value, str):
             return value
     return ""
 
 
 def _object(fields: dict[str, Any], *keys: str) -> dict[str, Any]:
     for key in keys:
-        if (value := fields.get(key)) and isinstance(value, dict):
+        if key in fields and (value := fields[key]) and isinstance(value, dict):
             return value
     return {}
 
@@ -189,12 +189,13 @@ def read_message(raw: Any, role: Role = "user") -> Message:
         raw = {"role": raw[0], "content": raw[1]} if is_pair else {"content": raw}  # A pair is LangChain's shorthand.
     fields, written, named = _unwrapped(raw)
     message = Message(named or role)
-    parts = _first(fields, "content", "parts", "contents", "blocks", "text")
+    if (parts := fields.get("content")) is None:
+        parts = _first(fields, "parts", "contents", "blocks", "text")
     if named is None and (written in _ITEMS or written.endswith("_call")):
         message.role, parts = "assistant", fields  # In OpenAI's Responses API, each is an item beside the messages.
     if isinstance(parts, str):
         message.text = parts
-    else:
+    elif parts != []:
         texts: list[str] = []
         for part in parts if isinstance(parts, list) else (parts,):
             _add_part(message, texts, part)

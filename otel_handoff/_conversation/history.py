@@ -2,10 +2,12 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from itertools import repeat
+from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from otel_handoff._conversation.chat_messages import Message, is_message, read_message
 from otel_handoff._conversation.recorded import Capture, read_recorded
@@ -38,7 +40,8 @@ class History:
         return self._count
 
     def __getitem__(self, index: int) -> Message:
-        index = range(self._count)[index]
+        if not 0 <= index < self._count:
+            index = range(self._count)[index]
         message = self._read.get(index)
         if message is None:
             raw = self._fetch(index)
@@ -52,7 +55,7 @@ class History:
 
     def field(self, *keys: str) -> Any:
         """The first of these fields of the request that is set, or `ABSENT`."""
-        for key in keys:
+        for key in keys if self.request else ():
             if (value := _parsed(self.request.get(key))) and value is not ABSENT:
                 return value
         return ABSENT
@@ -68,7 +71,7 @@ class History:
             if capture != "whole":
                 return cls(0, _nothing, capture)
         request: dict[str, Any] = {}
-        if isinstance(value, dict) and (key := next((key for key in _LISTS if _is_set(value.get(key))), None)):
+        if isinstance(value, dict) and (key := _list_key(value)):
             request, value = value, _opened(value[key])
         elif isinstance(value, dict):
             value = {key: _parsed(item) for key, item in value.items()}
@@ -87,8 +90,13 @@ def _nothing(_: int) -> Any:
     return ABSENT
 
 
-def _is_set(value: Any) -> bool:
-    return not (value is None or (isinstance(value, msgspec.Raw) and len(value) == 4 and bytes(value) == b"null"))
+def _list_key(request: dict[str, Any]) -> str:
+    """The field that holds a request's messages; empty if none is set."""
+    for key in _LISTS:
+        value = request.get(key)
+        if not (value is None or (isinstance(value, msgspec.Raw) and len(value) == 4 and bytes(value) == b"null")):
+            return key
+    return ""
 
 
 def _parsed(value: Any, limit: int = sys.maxsize) -> Any:
@@ -114,7 +122,7 @@ def _opened(value: Any, *, objects: bool = True) -> Any:
     return _parsed(value) if items is ABSENT and objects else items
 
 
-class Layout(NamedTuple):
+class Layout(Struct, frozen=True, eq=False):
     """Where a convention that gives each field an attribute of its own keeps a message. `{}` stands for a number."""
 
     message: str
@@ -140,6 +148,17 @@ def _keys(prefix: str, layout: Layout, index: int) -> tuple[str, str, str]:
     return here, here + "role", here + "content"
 
 
+@lru_cache(maxsize=4096)
+def _part_keys(here: str, layout: Layout, index: int) -> tuple[str, str]:
+    part = f"{here}{layout.part.format(index)}."
+    return part + "type", part + "text"
+
+
+@lru_cache(maxsize=4096)
+def _call_keys(here: str, layout: Layout, index: int) -> tuple[str, ...]:
+    return tuple(here + key.format(index) for key in (layout.call_id, layout.call_name, layout.call_arguments))
+
+
 def flat_message(attributes: Attributes, prefix: str, layout: Layout, index: int) -> Any:
     """One message's attributes, put together in OpenAI's shape; `ABSENT` if it has none."""
     get = attributes.get
@@ -147,24 +166,25 @@ def flat_message(attributes: Attributes, prefix: str, layout: Layout, index: int
     role, content = get(role_key), get(content_key)
     if content is None:
         content = []
-        while (
-            part := f"{here}{layout.part.format(len(content))}."
-        ) + "type" in attributes or part + "text" in attributes:
-            content.append({"type": get(part + "type", "text"), "text": get(part + "text")})
+        while (part := _part_keys(here, layout, len(content)))[0] in attributes or part[1] in attributes:
+            content.append({"type": get(part[0], "text"), "text": get(part[1])})
     elif layout is OPENLLMETRY and isinstance(content, str) and content.startswith('[{"type"'):
         content = parts if isinstance(parts := parse_json(content), list) else content
     message = {"role": role, "content": content}
     if role in ("user", "system") and here + "tool_call_id" not in attributes:
         return message
     calls: list[dict[str, Any]] = []
-    while (name := get(here + layout.call_name.format(len(calls)))) is not None:
-        call_id, arguments = (get(here + key.format(len(calls))) for key in (layout.call_id, layout.call_arguments))
-        calls.append({"id": call_id, "name": name, "arguments": arguments})
+    while (name := get((keys := _call_keys(here, layout, len(calls)))[1])) is not None:
+        calls.append({"id": get(keys[0]), "name": name, "arguments": get(keys[2])})
     if not calls and (name := get(here + "function_call_name")) is not None:
         calls.append({"name": name, "arguments": get(here + "function_call_arguments_json")})
     if role is None and not (content or calls):
         return ABSENT
-    message.update(tool_calls=calls, name=get(here + "name"), finish_reason=get(here + "finish_reason"))
+    if calls:
+        message["tool_calls"] = calls
+    for key in ("name", "finish_reason"):
+        if (value := get(here + key)) is not None:
+            message[key] = value
     if (call_id := get(here + "tool_call_id")) is not None:
         message.update(role="tool", tool_call_id=call_id)
     elif role is None:
@@ -172,24 +192,29 @@ def flat_message(attributes: Attributes, prefix: str, layout: Layout, index: int
     return message
 
 
+@lru_cache(maxsize=16)
+def _opening_keys(prefix: str, layout: Layout) -> tuple[str, ...]:
+    return _keys(prefix, layout, 0)[1:] + _keys(prefix, layout, 1)[1:]
+
+
 def flat_history(attributes: Attributes, prefix: str, layout: Layout) -> History | None:
     """The messages under a prefix such as `llm.input_messages`, or None if there is none."""
+    is_large = len(attributes) >= _SDK_ATTRIBUTE_LIMIT
+    lacks_start = attributes.keys().isdisjoint(_opening_keys(prefix, layout))
+    if lacks_start and not is_large:
+        return None
 
     def holds(index: int) -> bool:
         _, role_key, content_key = _keys(prefix, layout, index)
         return role_key in attributes or content_key in attributes
 
-    def fetch(index: int) -> Any:
-        return flat_message(attributes, prefix, layout, index)
-
-    if len(attributes) >= _SDK_ATTRIBUTE_LIMIT and (not (holds(0) or holds(1)) or _is_full(attributes)):
+    fetch = partial(flat_message, attributes, prefix, layout)
+    if is_large and (lacks_start or _is_full(attributes)):
         start = len(prefix) + 1
         numbers = {key[start:].partition(".")[0] for key in attributes if key.startswith(prefix)}
         kept = sorted(int(number) for number in numbers if number.isdecimal() and len(number) < 9)
         return History(len(kept), lambda index: fetch(kept[index]), "cut") if kept else None
     first = 0 if holds(0) else 1  # Some keep the first place for instructions, even where there are none.
-    if first and not holds(1):
-        return None
     low, high = first, first + 1
     while holds(high):
         low, high = high, high * 2
@@ -203,4 +228,4 @@ def _is_full(attributes: Attributes) -> bool:
     """Whether the span has just as many attributes as the SDK keeps by default, so that it has probably lost some."""
     if len(attributes) > _SDK_ATTRIBUTE_LIMIT + 32:
         return False
-    return sum(not key.startswith("handoff.") for key in attributes) == _SDK_ATTRIBUTE_LIMIT
+    return len(attributes) - sum(map(str.startswith, attributes, repeat("handoff."))) == _SDK_ATTRIBUTE_LIMIT

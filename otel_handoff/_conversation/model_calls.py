@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any, Generic, Literal, TypeVar
 
-from otel_handoff._conversation.chat_messages import Message, ToolCall, read_message, read_reply
+from otel_handoff._conversation.chat_messages import Message, ToolCall, ToolResult, read_message, read_reply
 from otel_handoff._conversation.history import OPENINFERENCE, OPENLLMETRY, History, flat_history
 from otel_handoff._conversation.offers import Tool, read_tools
 from otel_handoff._conversation.recorded import Capture, read_recorded
@@ -13,6 +14,9 @@ from otel_handoff._span import Span
 
 Finish = Literal["", "stop", "tool_calls", "length", "content_filter", "malformed_call", "error"]
 """Why a model stopped. It is empty where the span does not say, or gives a reason that is none of these."""
+
+MAX_CALLS = 16
+"""Of one reply's tool calls, and of the results that are new to one prompt, so many are checked."""
 
 _REASONS: dict[Finish, str] = {
     "stop": "stop end_turn stop_sequence complete completed eos",
@@ -64,6 +68,7 @@ _MAX_ITERATIONS = re.compile(r'"max_iter": ?(\d{1,9})')
 _TOOL_NAMES = ("gen_ai.agent.tools", "smolagents.tools_names")
 _PRINTED_TOOL = re.compile(r"""(?:\[|", )"name='([^']{1,64})' description=""")
 
+_NESTED = (list, tuple, dict)
 _NO_MESSAGES = History.of(ABSENT, 0)
 
 _T = TypeVar("_T")
@@ -73,23 +78,27 @@ class _once(Generic[_T]):
     """`functools.cached_property`, without the lock that Python 3.11 shares among all instances."""
 
     def __init__(self, compute: Callable[[Any], _T]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
+        self._compute, self._name, self.__doc__ = compute, compute.__name__, compute.__doc__
 
     def __get__(self, instance: Any, owner: type | None = None) -> _T:
-        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        setattr(instance, self._name, value := self._compute(instance))
         return value
 
 
 def finish_of(reason: Any) -> Finish:
     """A provider's finish reason in our words. Of several choices, one that ended well is enough."""
-    if isinstance(reason, list | tuple):
-        found = [finish_of(item) for item in reason[:16] if isinstance(item, str)]
-        return next((finish for finish in found if finish in ("stop", "tool_calls")), found[-1] if found else "")
-    return (
-        _FINISHES.get(reason.strip('[]"').rpartition(".")[2].lower().replace("-", "_"), "")
-        if isinstance(reason, str)
-        else ""
-    )
+    if isinstance(reason, str):
+        return _FINISHES.get(reason.strip('[]"').rpartition(".")[2].lower().replace("-", "_"), "") if reason else ""
+    finish: Finish = ""
+    for item in reason[:16] if isinstance(reason, (list, tuple)) else ():
+        if isinstance(item, str) and (finish := finish_of(item)) in ("stop", "tool_calls"):
+            break
+    return finish
+
+
+@lru_cache(maxsize=8192)
+def _is_prompt_text(key: str) -> bool:
+    return key not in _GAVE and not key.startswith(("llm.output_", "gen_ai.completion", "ai.response.", "handoff."))
 
 
 def _whole_number(value: Any) -> int:
@@ -133,7 +142,8 @@ class Conversation:
     def instructions(self) -> str:
         """The system prompt, whether it stands apart or opens the history."""
         history = self.history
-        apart = read_recorded(self._find(("gen_ai.system_instructions",)), self._limit)[0]
+        if (apart := self._find(("gen_ai.system_instructions",))) is not ABSENT:
+            apart = read_recorded(apart, self._limit)[0]
         if apart is ABSENT and history.request:
             apart = history.field("system", "instructions", "system_instruction")
             if apart is ABSENT and isinstance(config := history.field("config"), dict):
@@ -153,17 +163,34 @@ class Conversation:
 
         It leaves out the instructions that open the history.
         """
-        history, found = self.history, list[Message]()
-        for index in reversed(range(len(history))):
+        history = self.history
+        found: list[Message] = []
+        for index in reversed(range(count := len(history))):
             message = history[index]
             # One reply's calls may each be a message of their own.
             if found and found[-1].role == "assistant" and not (message.calls and found[-1].calls):
                 break
             found.append(message)
-        if len(found) == len(history):
+        if len(found) == count:
             while found and found[-1].role == "system":
                 found.pop()
         return found[::-1]
+
+    @_once
+    def new_results(self) -> list[tuple[ToolCall, ToolResult]]:
+        """The first few results in `latest`, each with the call that it answers."""
+        latest = self.latest
+        if len(latest) < 2 or not (results := [result for message in latest for result in message.results]):
+            return []
+        calls = [asked for message in latest for asked in message.calls]
+        by_id = {asked.id: asked for asked in calls if asked.id}
+        pairs = []
+        for place, result in enumerate(results[:MAX_CALLS]):
+            asked = by_id.get(result.call_id)
+            if asked is None:  # Some conventions have no ids, and some record two different ones.
+                asked = calls[place] if len(calls) == len(results) else ToolCall(result.call_id, result.name)
+            pairs.append((asked, result))
+        return pairs
 
     @_once
     def tools(self) -> dict[str, Tool]:
@@ -203,19 +230,17 @@ class Conversation:
         raw = self._find(_GIVEN)
         return raw if isinstance(raw, str) else "".join(self.recorded_prompt())
 
-    def recorded_prompt(self) -> Iterator[str]:
+    def recorded_prompt(self) -> list[str]:
         """All that it was given as the span spells it, tools included. Searching these is far quicker than parsing."""
-        for key, value in self._attributes.items():
-            if isinstance(value, str):
-                if key not in _GAVE and not key.startswith(
-                    ("llm.output_", "gen_ai.completion", "ai.response.", "handoff.")
-                ):
-                    yield value
-            elif key not in _GAVE and isinstance(value, list | tuple | dict):
-                yield str(value)
+        texts = [
+            str(value)
+            for key, value in self._attributes.items()
+            if (_is_prompt_text(key) if isinstance(value, str) else key not in _GAVE and isinstance(value, _NESTED))
+        ]
         for event in self._span.events:
             if event.name != "gen_ai.choice":
-                yield from (str(value) for key, value in event.attributes.items() if key not in _GAVE)
+                texts += [str(value) for key, value in event.attributes.items() if key not in _GAVE]
+        return texts
 
     # What it gave
 
@@ -240,7 +265,7 @@ class Conversation:
                 ), capture
         is_quoted = raw is attributes.get("output.value") and attributes.get("output.mime_type") == "application/json"
         value, capture = read_recorded(raw, self._limit, is_json=is_quoted)
-        reply = read_reply(value)
+        reply = None if value is ABSENT else read_reply(value)
         # A whole response has more than the flat attributes: rejected calls, and some ids and arguments.
         if reply is None or isinstance(value, str) or not (reply.calls or reply.text):
             flat = self._flat("llm.output_messages", "gen_ai.completion")
@@ -250,7 +275,7 @@ class Conversation:
             return None, "redacted"
         return reply, "whole" if reply is not None else "absent" if capture == "whole" else capture
 
-    @property
+    @_once
     def reply(self) -> Message | None:
         """What the model said and asked for, as one message. None if that was not recorded, which is not silence."""
         return self._gave[0]
@@ -260,7 +285,7 @@ class Conversation:
         """Why there is no reply, if there is none. `history.capture` says the same of the prompt."""
         return self._gave[1]
 
-    @property
+    @_once
     def calls(self) -> tuple[ToolCall, ...]:
         """The tools and handoffs that it asked for."""
         reply = self._gave[0]
@@ -326,12 +351,12 @@ class Conversation:
 
     def _find(self, keys: tuple[str, ...]) -> Any:
         attributes = self._attributes
-        for key in keys:
-            if (value := attributes.get(key)) is not None and value != "{}":  # Google's ADK writes that for "off".
+        for key in filter(attributes.__contains__, keys):
+            if (value := attributes[key]) is not None and value != "{}":  # Google's ADK writes that for "off".
                 return value.decode(errors="replace") if isinstance(value, bytes) else value
         for event in self._span.events:
-            for key in keys:
-                if (value := event.attributes.get(key)) is not None:
+            for key in filter(event.attributes.__contains__, keys):
+                if (value := event.attributes[key]) is not None:
                     return value
         return ABSENT
 
@@ -395,9 +420,11 @@ class Conversation:
 
 def _joined(messages: list[Message], response: Message | None) -> Message:
     """One reply from flat attributes, with what only the whole response says of it."""
-    reply = Message("assistant", next((message.text for message in reversed(messages) if message.text), ""))
-    reply.calls = tuple(call for message in messages for call in message.calls)
-    reply.has_more = any(message.has_more for message in messages) or (response is not None and response.has_more)
+    reply = Message("assistant", has_more=response is not None and response.has_more)
+    for message in messages:
+        reply.text = message.text or reply.text
+        reply.calls += message.calls
+        reply.has_more |= message.has_more
     reply.finish = (response.finish if response is not None else "") or messages[0].finish
     if response is not None and not reply.calls:
         reply.text = reply.text or response.text

@@ -92,8 +92,9 @@ class Translator(Struct, frozen=True, kw_only=True):
 def text(attributes: Attributes, *keys: str) -> str:
     """The first of these attributes that is set, as a name or an id."""
     for key in keys:
-        value = attributes.get(key)
-        if type(value) is str and value:
+        if key not in attributes:
+            continue
+        if type(value := attributes[key]) is str and value:
             return value[:MAX_NAME]
         if value is not None and value != "":
             # A str-Enum's own str() is its member's name.
@@ -105,7 +106,7 @@ def number(attributes: Attributes, *keys: str) -> int:
     for key in keys:
         if (value := attributes.get(key)) is None:
             continue
-        if isinstance(value, int | float) and 0 < value < 2**53:
+        if isinstance(value, (int, float)) and 0 < value < 2**53:
             return int(value)
         if isinstance(value, str) and value.isdecimal() and len(value) < 16:
             return int(value)

@@ -14,8 +14,14 @@ _SHORT_HISTORY = 12
 
 
 def _texts(messages: Iterable[Message]) -> list[str]:
-    said = (text for message in messages for text in (*(result.value for result in message.results), message.text))
-    return [text for text in said if text and isinstance(text, str)]
+    texts = []
+    for message in messages:
+        for result in message.results:
+            if result.value and isinstance(result.value, str):
+                texts.append(result.value)
+        if message.text:
+            texts.append(message.text)
+    return texts
 
 
 def _payload(texts: list[str], context: list[str], limit: int) -> Payload | None:
@@ -24,7 +30,12 @@ def _payload(texts: list[str], context: list[str], limit: int) -> Payload | None
 
 
 def _may_be_garbled(text: str) -> bool:
-    return "[object " in text or " at 0x" in text or "{'" in text
+    # A search for one character is far quicker than one for a word.
+    return (
+        ("[" in text and "[object " in text)
+        or ("<" in text and " at 0x" in text)
+        or ("'" in text and "{" in text and "{'" in text)
+    )
 
 
 def prompt(messages: Any, limit: int, instructions: Any = ABSENT) -> Payload | None:
@@ -53,7 +64,7 @@ def of_conversation(span: Span, record: Record, limit: int) -> Content:
     reads_all = (said is not None and _may_be_garbled(said.text)) or (
         len(call.latest) < len(history) <= _SHORT_HISTORY and _may_be_garbled(call.written_history())
     )
-    texts = _texts(message for message in (history if reads_all else call.latest) if message.role != "system")
+    texts = _texts([message for message in (history if reads_all else call.latest) if message.role != "system"])
     instructions = [call.instructions] if call.instructions else []
     if texts and not (reads_all or len(history) < 3 or _may_be_garbled(call.instructions)):
         instructions = []

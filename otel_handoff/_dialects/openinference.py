@@ -33,7 +33,7 @@ def kind_of(span: Span) -> str:
     """The span's kind, or "" where a backend only made one up from the span's GenAI attributes."""
     attributes = span.attributes
     kind = text(attributes, KIND).upper()
-    if not kind or _GENAI_KEYS.isdisjoint(attributes) or span.scope.startswith(("openinference.", "@arizeai/")):
+    if not kind or attributes.keys().isdisjoint(_GENAI_KEYS) or span.scope.startswith(("openinference.", "@arizeai/")):
         return kind
     return "" if _OWN_KEYS.isdisjoint(attributes) else kind
 
@@ -70,9 +70,9 @@ def identify(span: Span, record: Record) -> None:
         hint(record, "chain", span.name[:200])
     if record.role == "model":
         record.tokens = record.tokens or number(attributes, "llm.token_count.total")
-        record.tokens = record.tokens or sum(
-            number(attributes, f"llm.token_count.{s}") for s in ("prompt", "completion")
-        )
+        if not record.tokens:
+            record.tokens = number(attributes, "llm.token_count.prompt")
+            record.tokens += number(attributes, "llm.token_count.completion")
     elif record.role == "step" and node:
         hint(record, "node", (text(attributes, "graph.node.id") or node, text(attributes, "graph.node.parent_id")))
     if record.role == "step" and (sender := text(attributes, "graph.node.parent_id")):
@@ -87,7 +87,7 @@ def value_of(attributes: Attributes, side: str, limit: int) -> Any:
 
 def content(span: Span, record: Record, limit: int) -> Content:
     attributes = span.attributes
-    if not (_GENAI_CONTENT.isdisjoint(attributes) or kind_of(span)):
+    if not (attributes.keys().isdisjoint(_GENAI_CONTENT) or kind_of(span)):
         return genai.content(span, record, limit)
     if record.role == "model":
         return messages.of_conversation(span, record, limit)

@@ -5,6 +5,7 @@ import pkgutil
 import re
 from collections.abc import Callable
 from functools import cache, lru_cache
+from itertools import filterfalse
 from operator import attrgetter
 from types import ModuleType
 from typing import NamedTuple
@@ -31,9 +32,10 @@ def translators() -> dict[str, Translator]:
 
 def translated(span: Span) -> tuple[Span, Translator | None]:
     """The span as the dialects are to read it, and the vendor that it is from, if any."""
-    for key, translator in translators().items():
-        if key in span.attributes and (rewritten := translator.translate(span)) is not None:
-            return rewritten, translator
+    known = translators()
+    for key in filter(span.attributes.__contains__, known):
+        if (rewritten := known[key].translate(span)) is not None:
+            return rewritten, known[key]
     return span, None
 
 
@@ -82,7 +84,7 @@ class Chooser:
             return self._own
         if (dialect := by_scope(span.scope)) is not None:
             return dialect
-        if not self._inert.issuperset(span.attributes) and (offered := self._marked(span.attributes)):
+        if offered := self._marked(span.attributes):
             offered |= self._worded(span.name[:200])
             if span.status_message:
                 offered |= self._worded(span.status_message[:60])
@@ -116,7 +118,7 @@ class Chooser:
 
     def _marked(self, attributes: Attributes) -> int:
         offered = 0
-        for key in attributes.keys() - self._inert:
+        for key in filterfalse(self._inert.__contains__, attributes):
             by_key, by_value = self._marks.get(key) or self._learn(key)
             offered |= by_key
             if by_value and isinstance(value := attributes[key], str):

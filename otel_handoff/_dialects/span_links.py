@@ -21,7 +21,7 @@ def note_link(span: Span, record: Record) -> None:
 
 def apart(records: list[Record]) -> list[list[Record]]:
     """The records of joined traces, split again wherever such a link led to a trace with no step."""
-    if not any(record.joins and hinted(record, "linked") for record in records):
+    if not [record for record in records if record.joins and hinted(record, "linked")]:
         return [records]
     with_steps = {record.trace_id for record in records if record.role == "step"}
     leaders: dict[str, str] = {}

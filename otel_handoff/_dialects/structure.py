@@ -8,7 +8,6 @@ import re
 import zlib
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cached_property
 from string import digits
 from typing import Any
 
@@ -36,10 +35,7 @@ class Family:
 
     def __init__(self, records: list[Record]) -> None:
         self.records = records
-
-    @cached_property
-    def by_id(self) -> dict[str, Record]:
-        return {record.span_id: record for record in self.records}
+        self.by_id = {record.span_id: record for record in records}
 
     def ancestors(self, record: Record) -> Iterator[Record]:
         """The nearest first."""
@@ -51,7 +47,10 @@ class Family:
             yield (above := parent)
 
     def step_above(self, record: Record) -> Record | None:
-        return next((above for above in self.ancestors(record) if above.role == "step"), None)
+        for above in self.ancestors(record):
+            if above.role == "step":
+                return above
+        return None
 
     def work_by_step(self) -> dict[str, list[Record]]:
         """The steps and model calls that each step holds, by its span id. The run's own are under ""."""
@@ -84,7 +83,7 @@ def note_set_up(agent: Record, *settings: Any) -> None:
 
 def note_arguments(tool: Record, arguments: Any) -> None:
     """Keeps, of a tool's arguments, that one of them picks an agent."""
-    if isinstance(arguments, dict) and any(_AGENT_ARGUMENT.fullmatch(str(key)) for key in arguments):
+    if isinstance(arguments, dict) and any(map(_AGENT_ARGUMENT.fullmatch, map(str, arguments))):
         keep(tool, "picks_agent")
 
 

@@ -61,7 +61,7 @@ _LABELS: dict[str, OutcomeResult] = {
 
 
 def is_tagged(attributes: Attributes) -> bool:
-    return not _ANY_TAG.isdisjoint(attributes)
+    return not attributes.keys().isdisjoint(_ANY_TAG)
 
 
 def is_true(value: Any) -> bool:

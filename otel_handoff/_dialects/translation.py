@@ -84,7 +84,7 @@ def drop_twins(records: list[Record]) -> None:
 
     Twins have one role and name, and overlap, since both hold the call itself. `records` are in order of start.
     """
-    tracers = {hinted(record, VENDOR) or "" for record in records if record.dialect and record.role != "other"}
+    tracers = {(r.hints and r.hints.get(VENDOR)) or "" for r in records if r.dialect and r.role != "other"}
     if len(tracers) < 2:
         return
     dropped: set[str] = set()

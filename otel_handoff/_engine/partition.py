@@ -11,6 +11,7 @@ Children = dict[str, list[Record]]
 """Records by their parent's span id, each list in order of start."""
 
 _IN_ORDER = attrgetter("start", "end", "span_id")
+_ROLE = attrgetter("role")
 
 
 class Part(Struct):
@@ -26,7 +27,9 @@ class Part(Struct):
 
 def distinct(records: Iterable[Record]) -> list[Record]:
     """One record per span, in an order that does not depend on the order of arrival."""
-    return sorted({record.span_id: record for record in sorted(records, key=_IN_ORDER)}.values(), key=_IN_ORDER)
+    ordered = sorted(records, key=_IN_ORDER)
+    latest = {record.span_id: record for record in ordered}
+    return ordered if len(latest) == len(ordered) else sorted(latest.values(), key=_IN_ORDER)
 
 
 def partition(records: list[Record], rules: Rules) -> list[Part]:
@@ -51,12 +54,13 @@ def partition(records: list[Record], rules: Rules) -> list[Part]:
         further.discard(tops[0].run_id)
         whole.run_id, whole.rooted = tops[0].run_id, True
     prefix = tops[0].trace_id + "-"
-    whole.run_id = whole.run_id or min((name for name in further if not name.startswith(prefix)), default="")
+    if further:
+        whole.run_id = whole.run_id or min((name for name in further if not name.startswith(prefix)), default="")
+        further = {name for name in further if name.startswith(prefix)}
     whole.run_id = whole.run_id or tops[0].trace_id
-    further = {name for name in further if name.startswith(prefix)}
 
     parts = [whole]
-    if further or any(r.role == "run" and not (whole.rooted and r is tops[0]) for r in records):
+    if further or list(map(_ROLE, records)).count("run") > whole.rooted:
         parts = _split_by_run(whole, further, prefix)
     return [piece for part in parts if part.tops for piece in _split_by_age(part, rules)]
 

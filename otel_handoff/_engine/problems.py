@@ -80,8 +80,8 @@ class Evidence(Struct):
     """False where the earlier turns of its session cannot be seen."""
     problems: list[Problem]
     """What the checks have found so far."""
-    has_signs: bool = False
-    """Some check has left a sign on one of its spans."""
+    signed: set[str]
+    """The rules that have a sign on one of its spans."""
 
 
 StepCheck = Callable[[StepNode, Tree, list[Problem]], Iterable[Problem]]
@@ -94,15 +94,15 @@ class Rulebook(Struct, frozen=True):
 
     rules: Rules
     step_checks: tuple[StepCheck, ...] = ()
-    run_checks: tuple[RunCheck, ...] = ()
-    signless_checks: tuple[RunCheck, ...] = ()
-    """Those of `run_checks` that can find something in a run with no sign."""
+    run_checks: tuple[tuple[RunCheck, tuple[str, ...]], ...] = ()
+    """Each with the rules, if any, of which it needs a sign."""
 
     def check_step(self, node: StepNode, tree: Tree) -> list[Problem]:
         """For a step that `has_evidence`."""
         found: list[Problem] = []
         for check in self.step_checks:
-            self.keep(check(node, tree, found), found)
+            if more := check(node, tree, found):
+                self.keep(more, found)
         for sign in node.record.signs:
             if sign.fails and self.rules.level(sign.rule, node.state) == "warn":
                 found.append(Problem(sign.rule, node, RULES[sign.rule].meaning, level="warn"))

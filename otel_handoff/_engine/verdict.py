@@ -64,12 +64,12 @@ def judge(run_id: str, tree: Tree, order: Order, book: Rulebook, late: Sequence[
     if troubled:
         run.unfinished = unfinished(tree, [error.time for error in errors])
 
-    evidence = Evidence(tree, run, order.attempts, errors, outcomes, whole, [])
+    signed = {sign.rule for record in tree.records for sign in record.signs}
+    evidence = Evidence(tree, run, order.attempts, errors, outcomes, whole, [], signed)
     _add_steps(evidence, book)
     problems = evidence.problems
-    evidence.has_signs = any([record.signs for record in tree.records])  # noqa: C419
-    for check in book.run_checks if evidence.has_signs else book.signless_checks:
-        if found := check(evidence):
+    for check, needed in book.run_checks:
+        if not (needed and signed.isdisjoint(needed)) and (found := check(evidence)):
             book.keep(found, problems)
     if problems or troubled or outcomes or tree.handoffs:
         for problem in problems:

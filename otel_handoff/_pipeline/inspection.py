@@ -94,7 +94,8 @@ class Inspector:
         elif record.role == "model":
             call = content.conversation or Conversation(span, self._limit)
             for see in self._call_checks if record.ending == "well" else ():
-                record.signs += tuple(see(call, record, self._tools))
+                if found := see(call, record, self._tools):
+                    record.signs += tuple(found)
         else:
             seen = Content(taken, given)
             for check in self._span_checks:

@@ -32,9 +32,8 @@ class Pipeline:
         self.config = config
         self.rules = config.for_engine()
         step_checks = tuple(check.step for check in checks() if check.step)
-        run_checks = tuple(check.run for check in checks() if check.run)
-        signless = tuple(check.run for check in checks() if check.run and not check.needs_signs)
-        self.rulebook = Rulebook(self.rules, step_checks, run_checks, signless)
+        run_checks = tuple((check.run, check.needs_signs) for check in checks() if check.run)
+        self.rulebook = Rulebook(self.rules, step_checks, run_checks)
         self._amendments = [check.records for check in checks() if check.records]
         self.digester = Digester(digest_key or environment.digest_key())
         self._states = States(config)
@@ -82,7 +81,8 @@ class Pipeline:
             read_events(span, record)
         if record.role == "other" and not record.outcomes and record.ending == "well":
             return record
-        self._rename(record)
+        if record.role == "step" or not self._states.is_plain:
+            self._rename(record)
         if record.role != "other":  # A turn's payloads are its framework's own business.
             self.inspector.inspect(span, record, content if content and record.role != "turn" else Content())
         if content is not None and content.arguments:
@@ -95,9 +95,10 @@ class Pipeline:
         self, records: Iterable[Record], late: Mapping[str, Sequence[Outcome]] | None = None, whole: bool = True
     ) -> Judged:
         """The runs in one trace, or in several that are joined. `whole` is false where earlier turns are not seen."""
-        parts = [self._judge(part, late or {}, whole) for part in apart(distinct(records))]
-        if len(parts) == 1:
-            return parts[0]
+        traces = apart(distinct(records))
+        if len(traces) == 1:
+            return self._judge(traces[0], late or {}, whole)
+        parts = [self._judge(part, late or {}, whole) for part in traces]
         return Judged([run for part in parts for run in part.runs], sum(part.orphans for part in parts))
 
     def _judge(self, ordered: list[Record], late: Mapping[str, Sequence[Outcome]], whole: bool) -> Judged:
@@ -120,7 +121,7 @@ class Pipeline:
             record.ending = "open"
         elif span.status == "error" or span.events or "error.type" in attributes:
             self._endings.read(span, record)
-        if not self._any_session_key.isdisjoint(attributes):
+        if not attributes.keys().isdisjoint(self._any_session_key):
             record.session = text(attributes, *self._session_keys)
         dialect = self._chooser.choose(span)
         if dialect is not None:
