@@ -16,7 +16,7 @@ processors:
     check_interval: 1s
     limit_mib: 1000
 
-# The exporters batch by bytes, which the `batch` processor cannot do. Jaeger takes 20 MiB a request.
+# The exporters batch by bytes, which the `batch` processor cannot do. An OTLP receiver takes 20 MiB a request.
 exporters:
   otlp_http/jaeger:
     endpoint: http://jaeger:4318

@@ -1,6 +1,6 @@
 """The dashboard for what the matrix leaves out: hidden faults, checks, retries, findings, desks and losses."""
 
-from grafana_foundation_sdk.builders import dashboard, stat, table, timeseries
+from grafana_foundation_sdk.builders import dashboard, stat, timeseries
 
 from otel_handoff import _names as names
 from otel_handoff import _rules
@@ -8,11 +8,9 @@ from otel_handoff._names import Metric
 from otel_handoff._names import prometheus_label as label
 from otel_handoff._rules import RULES
 
-from .panels import bars, lines, number, page, ranking, selected, total
-from .promql import FROM, TO, freshest
+from .panels import bars, counts, lines, number, page, selected, total
+from .promql import ERROR_TYPE, FROM, ORIGIN, RESOLUTION, RULE, TO, freshest
 
-RULE = label(names.RULE)
-RESOLUTION = label(names.RESOLUTION)
 PAYLOAD_RESULT = label(names.PAYLOAD_RESULT)
 OUTCOME_RESULT = label(names.OUTCOME_RESULT)
 DESK_RULES = "|".join(_rules.DESK_RULES)
@@ -21,10 +19,6 @@ DESK_RULES = "|".join(_rules.DESK_RULES)
 def headline(title: str, description: str, metric: Metric, *matchers: str, alarming: bool = True) -> stat.Panel:
     # Zero while runs are reported. With no telemetry at all the panel has no data, which is not the same.
     return number(title, description, f"{total(metric, '', *matchers)} or 0 * {total(names.RUNS)}", alarming)
-
-
-def counts(title: str, description: str, metric: Metric, columns: dict[str, str], *matchers: str) -> table.Panel:
-    return ranking(title, description, columns, {"Count": f"{total(metric, ', '.join(columns), *matchers)} > 0"})
 
 
 def desk_gauge(title: str, metric: Metric) -> timeseries.Panel:
@@ -60,12 +54,19 @@ def build() -> dashboard.Dashboard:
             headline("Telemetry lost", names.LOST.meaning, names.LOST),
         ],
         "Faults and retries": [
-            bars("Faults by resolution", names.FAULTS.meaning, names.FAULTS, RESOLUTION),
+            bars("Faults by resolution", names.FAULTS.meaning, names.FAULTS, RESOLUTION, exemplars=True),
             counts(
                 "Faults by transition",
                 "Every fault, whether or not it failed its run.",
                 names.FAULTS,
-                {FROM: "From", TO: "To", label(names.CAUSE): "Cause", RESOLUTION: "Resolution"},
+                {
+                    FROM: "From",
+                    TO: "To",
+                    label(names.CAUSE): "Cause",
+                    ERROR_TYPE: "Error",
+                    ORIGIN: "Origin",
+                    RESOLUTION: "Resolution",
+                },
             ),
             bars("Retries and fallbacks", names.RETRIES.meaning, names.RETRIES, ", ".join(attempts)),
             counts("Retries and fallbacks by state", names.RETRIES.meaning, names.RETRIES, state | attempts),

@@ -12,7 +12,7 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 from otel_handoff import _names as names
 from otel_handoff._names import Metric
 
-from .promql import LONG_LOOK_BACK, SERVICE, VERSION, WORKFLOW, counted, series, sum_by
+from .promql import LONG_LOOK_BACK, SCRAPED_SERVICE, SERVICE, VERSION, WORKFLOW, counted, series, sum_by
 
 PROMETHEUS = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
 TAG = "otel-handoff"
@@ -23,7 +23,8 @@ def chosen(label: str, variable: str) -> str:
     return f"{label}=~`${{{variable}:regex}}`"
 
 
-IN_SERVICE = chosen(SERVICE, "service")
+IN_JOB = chosen(SERVICE, "service")
+IN_SERVICE = f"{IN_JOB}, {chosen(SCRAPED_SERVICE, 'app')}"
 
 
 def selected(metric: Metric, *matchers: str) -> str:
@@ -159,14 +160,22 @@ def ranking(title: str, description: str, columns: dict[str, str], values: dict[
     )
 
 
-def label_variable(name: str, title: str, label: str, *matchers: str, many: bool = True) -> dashboard.QueryVariable:
-    # A desk's process may report its gauges and close no run.
+def counts(title: str, description: str, metric: Metric, columns: dict[str, str], *matchers: str) -> table.Panel:
+    return ranking(title, description, columns, {"Count": f"{total(metric, ', '.join(columns), *matchers)} > 0"})
+
+
+def reporting(*matchers: str) -> str:
+    """Selects series that every process has. A desk's process may report its gauges and close no run."""
     sources = f'__name__=~"{names.RUNS.prometheus_name}|{names.SHIFT_WAITING.prometheus_name}"'
+    return f"{{{', '.join([sources, *matchers])}}}"
+
+
+def label_variable(name: str, title: str, label: str, *matchers: str, many: bool = True) -> dashboard.QueryVariable:
     variable = (
         dashboard.QueryVariable(name)
         .label(title)
         .datasource(PROMETHEUS)
-        .query(f"label_values({{{', '.join([sources, *matchers])}}}, {label})")
+        .query(f"label_values({reporting(*matchers)}, {label})")
         .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
         .sort(model.VariableSort.ALPHABETICAL_ASC)
     )
@@ -190,6 +199,11 @@ def page(uid: str, title: str, description: str, many_services: bool) -> dashboa
         .link(others.keep_time(True))
         .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
         .with_variable(label_variable("service", "Service", SERVICE, many=many_services))
+        .with_variable(
+            label_variable("app", "Scraped app", SCRAPED_SERVICE, IN_JOB).description(
+                "Tells apart the services that one scrape job reads."
+            )
+        )
         .with_variable(label_variable("workflow", "Workflow", WORKFLOW, IN_SERVICE))
         .with_variable(label_variable("version", "Version", VERSION, IN_SERVICE))
     )

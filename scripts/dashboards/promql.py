@@ -8,10 +8,17 @@ from otel_handoff._names import Metric
 from otel_handoff._names import prometheus_label as label
 
 SERVICE = "job"
+# Set by an app that is scraped directly, whose `job` is the scrape job's.
+SCRAPED_SERVICE = "service_name"
 VERSION = "service_version"
 WORKFLOW = label(names.WORKFLOW)
 FROM = label(names.FROM)
 TO = label(names.TO)
+RULE = label(names.RULE)
+RESOLUTION = label(names.RESOLUTION)
+ERROR_TYPE = label(names.ERROR_TYPE)
+ORIGIN = label(names.ORIGIN)
+FAILED_OUTCOME = f'{label(names.OUTCOME_RESULT)}="failed"'
 DESK_ITEMS = f"{label(names.DESK)}, {label(names.ITEM_KIND)}"
 
 # A series that comes back after a longer gap than the look-back is taken for a new one, and counted again.

@@ -1,143 +1,153 @@
-"""The recording rules and alerts. Their thresholds are in thresholds.yml, which is not generated."""
-
-from typing import Any
+"""The alerts, and the file that holds them. Their thresholds are in thresholds.yml, which is not generated."""
 
 import yaml
 
 from otel_handoff import _names as names
-from otel_handoff._names import Metric
 from otel_handoff._names import prometheus_label as label
+from otel_handoff._stack.trace_links import ALERT_SEARCHES, jaeger_alert_link
 
 from .promql import (
     DESK_ITEMS,
+    ERROR_TYPE,
     FROM,
-    LONG_LOOK_BACK,
-    LOOK_BACK,
+    ORIGIN,
+    RULE,
+    SCRAPED_SERVICE,
     SERVICE,
     TO,
     WORKFLOW,
     block,
-    counted,
-    freshest,
     none_of,
     series,
-    sum_by,
 )
-
-Rule = dict[str, Any]
-
-WINDOW = "15m"
-# A series that falls more often than this in a window has several writers, and its increase is noise.
-MAX_RESETS = 3
-
-RULE = label(names.RULE)
-REASON = label(names.REASON)
-PER_WORKFLOW = f"{SERVICE}, {WORKFLOW}"
-PER_STATE = f"{PER_WORKFLOW}, {TO}"
-PER_CELL = f"{PER_WORKFLOW}, {FROM}, {TO}"
-
-RUNS = f"workflow:handoff_runs:count{WINDOW}"
-TRANSITIONS = f"cell:handoff_transitions:count{WINDOW}"
-FAILURES = f"cell:handoff_failures:count{WINDOW}"
-TRAFFIC = f"cell:handoff_traffic:count{WINDOW}"
-HIDDEN_FAULTS = f"state:handoff_hidden_faults:count{WINDOW}"
-FINDINGS = f"state:handoff_findings:count{WINDOW}"
-LOST = f"job:handoff_lost:count{WINDOW}"
-REFUSALS = f"job:handoff_refusals:count{WINDOW}"
-REPORTING = "job:handoff_reporting:present"
-STEADY = "job:handoff_reporting:steady"
-OLDEST_WAIT = "desk:handoff_shift_oldest_wait_seconds:latest"
-
-# `(unknown)` is no state and `(other)` is many, so neither has a rate.
-NO_RATE = (names.UNKNOWN, names.OTHER)
-
-
-def threshold(name: str) -> str:
-    return f"scalar(handoff:threshold:{name})"
-
-
-def count(name: str, labels: str, metric: Metric, *matchers: str, look_back: str = LOOK_BACK) -> Rule:
-    selector = series(metric, *matchers)
-    gained = block(counted(selector, WINDOW, look_back))
-    return {"record": name, "expr": sum_by(labels, f"{gained}\nunless resets({selector}[{WINDOW}]) > {MAX_RESETS}")}
-
-
-def over(recorded: str, span: str, offset: str = "") -> str:
-    """Adds up windows laid end to end, whatever the evaluation interval is."""
-    return f"sum_over_time({recorded}[{span}:{WINDOW}]{f' offset {offset}' if offset else ''})"
-
-
-def recordings() -> list[Rule]:
-    heard = " or ".join(f"last_over_time({series(metric)}[{WINDOW}])" for metric in (names.RUNS, names.LOST))
-    rated = f"{none_of(FROM, *NO_RATE)}, {none_of(TO, *NO_RATE, names.WORKFLOW_STATE)}"
-    return [
-        count(RUNS, f"{PER_WORKFLOW}, {label(names.RUN_RESULT)}", names.RUNS),
-        count(TRANSITIONS, PER_CELL, names.TRANSITIONS),
-        count(FAILURES, PER_CELL, names.FAILURES),
-        count(HIDDEN_FAULTS, PER_STATE, names.FAULTS, f'{label(names.RESOLUTION)}=~"healed|absorbed"'),
-        count(
-            FINDINGS,
-            f"{PER_STATE}, {RULE}",
-            names.FINDINGS,
-            f'{RULE}=~"duplicate_effect|loop"',
-            look_back=LONG_LOOK_BACK,
-        ),
-        count(LOST, f"{SERVICE}, {REASON}", names.LOST, look_back=LONG_LOOK_BACK),
-        count(REFUSALS, f"{SERVICE}, {REASON}", names.REFUSALS, look_back=LONG_LOOK_BACK),
-        {
-            "record": TRAFFIC,
-            "expr": "# The denominator of a cell's rate. A run enters (workflow) only by failing,\n"
-            "# so that cell is measured against all runs.\n"
-            f"{TRANSITIONS}{{{rated}}}\n"
-            f'or (\n  0 * {FAILURES}{{{TO}="{names.WORKFLOW_STATE}"}}\n'
-            f"  + on ({PER_WORKFLOW}) group_left () sum by ({PER_WORKFLOW}) ({RUNS})\n)",
-        },
-        {"record": REPORTING, "expr": f"group by ({SERVICE}) ({heard})"},
-        {
-            "record": STEADY,
-            "expr": f"{REPORTING}\nand count_over_time({REPORTING}[1d:15m]) / 96 >= {threshold('steady_share')}",
-        },
-        {"record": OLDEST_WAIT, "expr": freshest(series(names.SHIFT_OLDEST_WAIT))},
-    ]
+from .recordings import (
+    ABSORBED,
+    FAILED_OUTCOMES,
+    FAILURES,
+    FAILURES_BY_ERROR,
+    FINDINGS,
+    HIDDEN_BY_ERROR,
+    HIDDEN_FAULTS,
+    LOST,
+    MAX_RESETS,
+    MODEL_ERROR,
+    MODEL_LED_ABSORBED,
+    MODEL_LED_CELL,
+    MODEL_LED_HIDDEN,
+    MODEL_LED_WORKFLOW,
+    NO_RATE,
+    OLDEST_WAIT,
+    PER_CELL,
+    PER_SERVICE,
+    PER_STATE,
+    PER_WORKFLOW,
+    REASON,
+    REFUSALS,
+    REPORTING,
+    RUNS,
+    STEADY,
+    SWALLOWED,
+    TRAFFIC,
+    TRANSITIONS,
+    WINDOW,
+    Rule,
+    having,
+    over,
+    recordings,
+    threshold,
+)
 
 
 def text(name: str) -> str:
     return "{{ $labels." + name + " }}"
 
 
-def search_link(operation: str, tags: dict[str, str]) -> str:
-    """A template for Jaeger's search. `tags` maps attributes to template values, which are quoted and then encoded."""
-    pattern = "{" + ",".join(f'"{key}":%q' for key in tags) + "}"
-    return (
-        '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search'
-        '?service={{ reReplaceAll "^[^/]*/" "" $labels.job | urlquery }}'
-        f"{f'&operation={operation}' if operation else ''}&lookback=6h"
-        f"&tags={{{{ printf `{pattern}` {' '.join(tags.values())} | urlquery }}}}"
-    )
+def for_each(query: str, recorded: str, labels: str, matchers: tuple[str, ...], body: str) -> str:
+    """A template that repeats `body` for each result of `query`, whose `{}` is `recorded` under the alert's labels."""
+    own = labels.split(", ")
+    selector = having(recorded, *(f"{name}=%q" for name in own), *matchers)
+    values = " ".join(f"$labels.{name}" for name in own)
+    return f"{{{{ range printf `{query.format(selector)}` {values} | query }}}}{body}{{{{ end }}}}"
+
+
+def commonest_error(recorded: str, labels: str, *matchers: str, span: str = "") -> str:
+    """A sentence for the summary. As a label, the error would restart the alert whenever another took the lead."""
+    counts = over("{}", span) if span else "{}"
+    query = f"topk(1, sum by ({ERROR_TYPE}, {ORIGIN}) ({counts}) > 0)"
+    sentence = f" Commonest error: {{{{ .Labels.{ERROR_TYPE} }}}}, origin {{{{ .Labels.{ORIGIN} }}}}."
+    return for_each(query, recorded, labels, (*matchers, f'{ERROR_TYPE}!=""'), sentence)
+
+
+def with_origin(model_led: str, value: str, *conditions: str) -> list[str]:
+    """An alert's conditions, labelled with the origin where failed model calls lead, for Alertmanager to join them."""
+    labelled = f"({value})\n+ ignoring ({ORIGIN}) group_left ({ORIGIN}) 0 * {model_led}\nor ignoring ({ORIGIN}) {value}"
+    return [block(labelled), *(f"ignoring ({ORIGIN}) {condition}" for condition in conditions)]
 
 
 def alert(name: str, severity: str, conditions: list[str], summary: str, wait: str = "", traces: str = "") -> Rule:
+    """`traces` is a key of `ALERT_SEARCHES`."""
     rule: Rule = {"alert": name, "expr": "\nand ".join(conditions)}
     if wait:
         # A value that hovers at its threshold stays one alert.
         rule |= {"for": wait, "keep_firing_for": "5m"}
     annotations = {"summary": summary, "runbook": f"docs/runbooks.md#{name.lower()}"}
     if traces:
-        annotations["traces"] = traces
+        annotations["traces"] = jaeger_alert_link(ALERT_SEARCHES[traces])
     return rule | {"labels": {"severity": severity}, "annotations": annotations}
 
 
-WHERE = f"{text(SERVICE)}, workflow {text(WORKFLOW)}"
+APP = f"{{{{ or $labels.{SCRAPED_SERVICE} $labels.{SERVICE} }}}}"
+WHERE = f"{APP}, workflow {text(WORKFLOW)}"
 PAIR = f"{text(FROM)} -> {text(TO)}"
 SHARE = "{{ $value | humanizePercentage }}"
 NUMBER = '{{ $value | printf "%.0f" }}'
-IN_WORKFLOW = {names.WORKFLOW: f"$labels.{WORKFLOW}"}
-FAILED = IN_WORKFLOW | {names.RUN_RESULT: '"failed"'}
+
+
+def often(faults: str, traffic: str, *rate: str) -> list[str]:
+    """The share is past its threshold, on enough traffic to be believed."""
+    return [
+        f"{faults} / {traffic} > {threshold(*rate)}",
+        f"{faults} >= {threshold('min_failures')}",
+        f"{traffic} >= {threshold('min_traffic')}",
+    ]
+
+
+def model_alert() -> Rule:
+    """One alert for a service, however many of its agents meet the outage. It fires whenever a cell's would."""
+    failed = f"sum by ({PER_SERVICE}, {ORIGIN}) ({having(FAILURES_BY_ERROR, *MODEL_ERROR)})"
+    in_a_cell = "\nand ".join([*often(FAILURES, TRAFFIC, "failure_rate"), f"ignoring ({ORIGIN}) {MODEL_LED_CELL}"])
+    in_all = often(f"sum without ({ORIGIN}) ({failed})", f"sum by ({PER_SERVICE}) ({RUNS})", "failure_rate")
+    states = f"sort_desc(topk(5, sum by ({TO}) ({{}}) > 0))"
+    where = for_each(
+        states, FAILURES_BY_ERROR, PER_SERVICE, MODEL_ERROR, f" {{{{ .Labels.{TO} }}}} ({{{{ .Value | humanize }}}})"
+    )
+    return alert(
+        "HandoffModelFailing",
+        "critical",
+        [failed, f"on ({PER_SERVICE}) " + block(f"{block(in_a_cell)}\nor " + block("\nand ".join(in_all)))],
+        f"Failed model calls broke {NUMBER} runs of {APP} in 15 minutes, most at{where}."
+        + commonest_error(FAILURES_BY_ERROR, PER_SERVICE, *MODEL_ERROR),
+        wait="5m",
+        traces="model",
+    )
+
+
+def outcome_alert() -> Rule:
+    """Measured against runs, since many apps record only a thumbs-down."""
+    # Feedback that reaches another process than its run did has no workflow, and is held against all of them.
+    everywhere = f'label_replace(sum by ({PER_SERVICE}) ({RUNS}), "{WORKFLOW}", "{names.UNKNOWN}", "", "")'
+    runs = f"({everywhere} or sum by ({PER_WORKFLOW}) ({RUNS}))"
+    return alert(
+        "HandoffOutcomesFailing",
+        "warning",
+        often(FAILED_OUTCOMES, runs, "failed_outcome_rate", "failure_rate"),
+        f"Failed outcomes come to {SHARE} of runs ({WHERE}).",
+        wait="10m",
+    )
 
 
 def failure_alerts() -> list[Rule]:
-    traces = search_link(names.VERDICT_SPAN, FAILED | {names.FROM: f"$labels.{FROM}", names.TO: f"$labels.{TO}"})
-    floors = [f"{FAILURES} >= {threshold('min_failures')}", f"{TRAFFIC} >= {threshold('min_traffic')}"]
+    error = commonest_error(FAILURES_BY_ERROR, PER_CELL)
 
     # The past ends an hour ago, so that a regression is not its own baseline. A cell that never failed has no series.
     entered = f'{TRAFFIC}{{{TO}!="{names.WORKFLOW_STATE}"}}'
@@ -150,84 +160,87 @@ def failure_alerts() -> list[Rule]:
         alert(
             "HandoffTransitionFailing",
             "critical",
-            [f"{FAILURES} / {TRAFFIC} > {threshold('failure_rate')}", *floors],
-            f"{PAIR} fails {SHARE} of the time ({WHERE}).",
+            with_origin(MODEL_LED_CELL, *often(FAILURES, TRAFFIC, "failure_rate")),
+            f"{PAIR} fails {SHARE} of the time ({WHERE}).{error}",
             wait="5m",
-            traces=traces,
+            traces="cell",
         ),
+        model_alert(),
         alert(
             "HandoffRareTransitionFailing",
             "warning",
-            [
+            with_origin(
+                f"max_over_time({MODEL_LED_CELL}[6h])",
                 f"{over(FAILURES, '6h')} / {over(entered, '6h')} > {threshold('rare_failure_rate')}",
                 f"{over(FAILURES, '6h')} >= {threshold('min_failures')}",
                 f"max_over_time({TRAFFIC}[6h]) < {threshold('min_traffic')}",
-            ],
-            f"{PAIR} seldom runs, and failed {SHARE} of the time in 6 hours ({WHERE}).",
+            ),
+            f"{PAIR} seldom runs, and failed {SHARE} of the time in 6 hours ({WHERE})."
+            + commonest_error(FAILURES_BY_ERROR, PER_CELL, span="6h"),
             wait="5m",
-            traces=traces,
+            traces="cell",
         ),
         alert(
             "HandoffTransitionRegressed",
             "warning",
-            [
-                f"{FAILURES} / {TRAFFIC} > {threshold('regression_min_rate')}",
-                *floors,
+            with_origin(
+                MODEL_LED_CELL,
+                *often(FAILURES, TRAFFIC, "regression_min_rate"),
                 f"{past_traffic} >= {threshold('regression_min_past_traffic')}",
                 f"{FAILURES} / {TRAFFIC} > {threshold('regression_factor')} * {past_rate}",
                 # The square root of a Poisson count has a standard deviation of one half.
                 f"sqrt({FAILURES}) - sqrt({TRAFFIC} * {past_rate}) > {threshold('regression_sigmas')} / 2",
-            ],
-            f"{PAIR} fails {SHARE} of the time, far more than in the day before ({WHERE}).",
+            ),
+            f"{PAIR} fails {SHARE} of the time, far more than in the day before ({WHERE}).{error}",
             wait="10m",
-            traces=traces,
+            traces="cell",
         ),
         alert(
             "HandoffRunsFailing",
             "warning",
-            [
-                f"{failed_runs} / {runs} > {threshold('failure_rate')}",
-                f"{failed_runs} >= {threshold('min_failures')}",
-                f"{runs} >= {threshold('min_traffic')}",
-            ],
-            f"{SHARE} of runs fail ({WHERE}).",
+            with_origin(MODEL_LED_WORKFLOW, *often(failed_runs, runs, "failure_rate")),
+            f"{SHARE} of runs fail ({WHERE}).{commonest_error(FAILURES_BY_ERROR, PER_WORKFLOW)}",
             wait="15m",
-            traces=search_link(names.VERDICT_SPAN, FAILED),
+            traces="workflow",
         ),
+        outcome_alert(),
     ]
 
 
 def finding_alerts() -> list[Rule]:
-    traces = search_link("", IN_WORKFLOW | {names.TO: f"$labels.{TO}"})
     steps = f"sum by ({PER_STATE}) ({TRANSITIONS}{{{none_of(TO, *NO_RATE, names.WORKFLOW_STATE)}}})"
-    # Jaeger matches the fields of a span's events as it does tags.
-    finding = search_link("", {names.RULE: f"$labels.{RULE}"})
     return [
+        alert(
+            "HandoffErrorsSwallowed",
+            "critical",
+            with_origin(MODEL_LED_ABSORBED, *often(SWALLOWED, TRAFFIC, "swallowed_rate", "failure_rate")),
+            f"{PAIR} ends in an error that is caught and never healed {SHARE} of the time ({WHERE})."
+            + commonest_error(HIDDEN_BY_ERROR, PER_CELL, ABSORBED),
+            wait="5m",
+            traces="swallowed",
+        ),
         alert(
             "HandoffFaultsAbsorbed",
             "warning",
-            [
-                f"{HIDDEN_FAULTS} / {steps} > {threshold('absorbed_rate')}",
-                f"{HIDDEN_FAULTS} >= {threshold('min_failures')}",
-                f"{steps} >= {threshold('min_traffic')}",
-            ],
-            f"{text(TO)} fails {SHARE} of the time, though runs carry on ({WHERE}).",
+            with_origin(MODEL_LED_HIDDEN, *often(HIDDEN_FAULTS, steps, "absorbed_rate")),
+            f"{text(TO)} fails {SHARE} of the time, though runs carry on ({WHERE})."
+            + commonest_error(HIDDEN_BY_ERROR, PER_STATE),
             wait="15m",
-            traces=traces,
+            traces="state",
         ),
         alert(
             "HandoffDuplicateEffect",
             "critical",
             [f'{FINDINGS}{{{RULE}="duplicate_effect"}} >= {threshold("duplicate_effects")}'],
             f"{text(TO)} repeated a side effect that had succeeded: {NUMBER} in 15 minutes ({WHERE}).",
-            traces=finding,
+            traces="finding",
         ),
         alert(
             "HandoffLoop",
             "warning",
             [f'{FINDINGS}{{{RULE}="loop"}} >= {threshold("loops")}'],
             f"Runs go round in circles at {text(TO)}: {NUMBER} in 15 minutes ({WHERE}).",
-            traces=finding,
+            traces="finding",
         ),
         alert(
             "HandoffDeskItemWaiting",
@@ -292,4 +305,4 @@ def to_yaml() -> str:
     # One group, so that each alert reads what was recorded in the same pass.
     group = {"name": "otel-handoff", "rules": recordings() + failure_alerts() + finding_alerts() + telemetry_alerts()}
     header = "# Generated by `python -m scripts.dashboards`. The numbers to tune are in thresholds.yml.\n"
-    return header + yaml.dump({"groups": [group]}, Dumper=_Dumper, sort_keys=False, width=1000)
+    return header + yaml.dump({"groups": [group]}, Dumper=_Dumper, sort_keys=False, width=10_000)

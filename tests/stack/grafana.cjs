@@ -58,6 +58,7 @@ async function render({ panel, results, variables }) {
   if (others.length) throw new Error(`${panel.title} shows several tables`);
   const cell = (field, row) => ({
     text: grafana.formattedValueToString(field.display(field.values[row])).trim(),
+    heat: field.type === "number" ? field.display(field.values[row]).percent : null,
     link: field.getLinks({ valueRowIndex: row })[0]?.href ?? null,
   });
   return {

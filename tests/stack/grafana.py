@@ -35,10 +35,11 @@ def results(backends, panel, **chosen):
 
 
 def options(backends, variable, **chosen):
+    if query := re.fullmatch(r"query_result\((.+)\)", fill(variable["query"], **chosen)):
+        rows = [", ".join(f'{k}="{v}"' for k, v in row["metric"].items()) for row in backends.query(query[1])]
+        return [re.search(variable["regex"][1:-1], f"{{{row}}} 1 0")[1] for row in rows]
     selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", fill(variable["query"], **chosen)).groups()
-    values = backends.api(f"label/{label}/values", **{"match[]": selector})
-    pattern = variable.get("regex")
-    return [re.search(pattern[1:-1], value)[1] for value in values] if pattern else values
+    return backends.api(f"label/{label}/values", **{"match[]": selector})
 
 
 def tables(backends, panels, jaeger_service="", **chosen):

@@ -46,6 +46,9 @@ def main(database):
             poll("T-1")
         oh.record_outcome("grounded", "no such result")
 
+    with oh.run(OTHER_WORKFLOW), suppress(RuntimeError), oh.step("lookup", kind="tool"):
+        raise RuntimeError
+
     desk = Desk("calendar", url=f"sqlite:///{database}")
     with oh.run(OTHER_WORKFLOW), desk.take_over("night") as shift:
         shift.quarantine("lunch", "the note on it is unclear")

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 import pytest
 
 from otel_handoff import _names as names
+from otel_handoff._rules import RULES
 from tests.stack.files import RULE_FILES, alerts, run, save
 
 pytestmark = pytest.mark.stack
 
 LABELS = {"job": "shop", "handoff_workflow": "support"}
+TOOL = ("KeyError", "tool")
+MODEL = ("RateLimitError", "model")
 
 
 def spell(name, labels):
@@ -23,10 +26,10 @@ def series(metric, values, *label_values, instance="a", job="shop"):
     return {"series": spell(metric.prometheus_name, labels | {"job": job, "instance": instance}), "values": values}
 
 
-def cell(transitions, failures, pair=("plan", "write"), instance="a"):
+def cell(transitions, failures, pair=("plan", "write"), instance="a", error=TOOL):
     return [
         series(names.TRANSITIONS, transitions, *pair, instance=instance),
-        series(names.FAILURES, failures, *pair, "error", instance=instance),
+        series(names.FAILURES, failures, *pair, "error", *error, instance=instance),
     ]
 
 
@@ -41,8 +44,24 @@ def finding(rule, values, **more):
 def faults(resolution, values):
     return [
         series(names.TRANSITIONS, "0+10x60", "plan", "search"),
-        series(names.FAULTS, values, "plan", "search", "error", resolution),
+        series(names.FAULTS, values, "plan", "search", "error", resolution, *TOOL),
     ]
+
+
+def swallowed(values):
+    return [*faults("absorbed", values), series(names.SWALLOWED, values, "plan", "search")]
+
+
+def outcomes(values, result="failed", workflow="support"):
+    counter = series(names.OUTCOMES, values, "(unknown)", result)
+    return [counter | {"series": counter["series"].replace("support", workflow)}]
+
+
+def taking_turns(first, second):
+    """Failures of one cell under two errors, whose counts in a window overtake each other every minute."""
+    ahead = " ".join(str(4 * ((minute + 1) // 2)) for minute in range(31))
+    behind = " ".join(str(4 * (minute // 2)) for minute in range(31))
+    return [*cell("0+10x30", ahead, error=first), cell("", behind, error=second)[1]]
 
 
 def lost(reason, values, **more):
@@ -144,6 +163,39 @@ CASES = {
     "a tool whose errors are absorbed": Case(faults("absorbed", "0+6x60"), {10: [], 30: ["FaultsAbsorbed"]}),
     "a tool that works at the second try": Case(faults("healed", "0+5x60"), {30: ["FaultsAbsorbed"]}),
     "a tool that needs a retry now and then": Case(faults("healed", "0+1x60"), {30: []}),
+    "errors that are often swallowed": Case(swallowed("0+3x12"), {4: [], 12: ["ErrorsSwallowed"]}),
+    "an error that is swallowed now and then": Case(swallowed("0+1x30"), {30: []}),
+    "no other quiet finding raises anything": Case(
+        [
+            item
+            for rule in sorted({*RULES, "suspected_loop"} - {"loop", "duplicate_effect"})
+            for item in finding(rule, "0+50x30")
+        ]
+        + runs("0+50x30"),
+        {30: []},
+    ),
+    "a provider's outage, and its end": Case(
+        cell("0+10x70", "0+4x30 120x39", error=MODEL), {4: [], 7: ["ModelFailing", "TransitionFailing"], 60: []}
+    ),
+    "an outage spread too thin for any one cell": Case(
+        [item for n in range(4) for item in cell("0+10x12", "0+1x12", ("plan", f"agent{n}"), error=MODEL)]
+        + runs("0+6x12")
+        + runs("0+4x12", "failed"),
+        {12: ["ModelFailing"]},
+    ),
+    "a model call that fails now and then": Case(cell("0+100x30", "0+5x30", error=MODEL) + runs("0+100x30"), {30: []}),
+    "two errors that take turns to lead": Case(
+        taking_turns(("429", "model"), ("503", "model")), {12: ["ModelFailing", "TransitionFailing"]}
+    ),
+    "two origins that take turns to lead": Case(
+        taking_turns(MODEL, TOOL), {12: ["TransitionFailing"], 29: ["TransitionFailing"]}
+    ),
+    "many a thumbs-down": Case(runs("0+10x20") + outcomes("0+2x20"), {8: [], 20: ["OutcomesFailing"]}),
+    "feedback that reaches another worker": Case(
+        runs("0+10x20") + outcomes("0+2x20", workflow="(unknown)"), {20: ["OutcomesFailing"]}
+    ),
+    "an app that records only its few thumbs-down": Case(runs("0+100x20") + outcomes("0+2x20"), {20: []}),
+    "outcomes that pass": Case(runs("0+10x20") + outcomes("0+10x20", "passed"), {20: []}),
     "one duplicate side effect": Case(
         finding("duplicate_effect", "_x10 1x30"), {9: [], 10: ["DuplicateEffect"], 30: []}
     ),
@@ -225,7 +277,8 @@ def test_a_notification_names_the_pair_and_links_to_its_traces(tmp_path):
     expected = {
         "exp_labels": LABELS | {"handoff_from": pair[0], "handoff_to": pair[1], "severity": "critical"},
         "exp_annotations": {
-            "summary": 'say "hi" -> R&D/(x) fails 40% of the time (shop, workflow support).',
+            "summary": 'say "hi" -> R&D/(x) fails 40% of the time (shop, workflow support). '
+            "Commonest error: KeyError, origin tool.",
             "runbook": "docs/runbooks.md#handofftransitionfailing",
             "traces": "https://jaeger.example/search?service=shop&operation=handoff.verdict&lookback=6h&tags="
             "%7B%22handoff.workflow%22%3A%22support%22%2C%22handoff.run.result%22%3A%22failed%22%2C"

@@ -214,6 +214,37 @@ def test_grafana_draws_the_matrix_of_the_files(stack, matrix):
     assert ranked == failures and list(ranked.values()) == sorted(failures.values(), reverse=True)
 
 
+def test_the_hottest_cell_is_the_darkest_though_a_total_is_larger(stack):
+    counts, _, _ = shown(stack, ODD, workflow=odd_app.WORKFLOW)
+    hottest = max(numbers(counts).values())
+    assert max(int(cell["text"]) for cell in counts.values()) > hottest
+    assert {pair: counts[pair]["heat"] for pair in numbers(counts)} == pytest.approx(
+        {pair: count / hottest for pair, count in numbers(counts).items()}
+    )
+
+
+def test_grafana_shows_what_failed_no_run_and_what_the_errors_were(stack, matrix):
+    titles = ("All faults", "Where recovered runs broke", "Findings", "What failed")
+    faults, *lists = grafana.tables(stack, [panels()[title] for title in titles], service="broken")
+    assert numbers(cells(faults)) == column(matrix, "faults")
+    recovered, findings, errors = ([[cell["text"] for cell in row] for row in table["rows"]] for table in lists)
+
+    for resolution in ("healed", "absorbed"):
+        counted = f'handoff_transition_faults_total{{job="broken", handoff_resolution="{resolution}"}}'
+        expected = by(stack, counted, "handoff_from", "handoff_to")
+        place = lists[0]["headings"].index(resolution.title())
+        assert expected and {(row[0], row[1]): int(row[place]) for row in recovered if row[place].isdigit()} == expected
+        [chosen] = grafana.tables(stack, [panels()["All faults"]], service="broken", resolution=resolution)
+        assert numbers(cells(chosen)) == expected
+
+    expected = by(stack, 'handoff_findings_total{job="broken"}', "handoff_rule", "handoff_to")
+    assert expected and {(rule, state): int(count) for rule, state, count in findings} == expected
+    failed = [run for run in from_files(stack, "search")["runs"] if run["result"] == "failed"]
+    assert {tuple(row[:4]): int(row[4]) for row in errors} == Counter(
+        (run["error_type"], run["origin"], run["last_success"], run["first_failure"]) for run in failed
+    )
+
+
 def test_each_cells_link_finds_that_cells_traces(stack, traces):
     counts, _, _ = shown(stack, "broken")
     for pair, ids in traces.items():

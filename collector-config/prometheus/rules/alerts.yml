@@ -4,7 +4,7 @@ groups:
   rules:
   - record: workflow:handoff_runs:count15m
     expr: |-
-      sum by (job, handoff_workflow, handoff_run_result) (
+      sum by (job, service_name, handoff_workflow, handoff_run_result) (
         (
           (increase(handoff_runs_total[15m]) and resets(handoff_runs_total[15m]) > 0)
           or (last_over_time(handoff_runs_total[15m]) - last_over_time(handoff_runs_total[1h] offset 15m) >= 0)
@@ -14,7 +14,7 @@ groups:
       )
   - record: cell:handoff_transitions:count15m
     expr: |-
-      sum by (job, handoff_workflow, handoff_from, handoff_to) (
+      sum by (job, service_name, handoff_workflow, handoff_from, handoff_to) (
         (
           (increase(handoff_transitions_total[15m]) and resets(handoff_transitions_total[15m]) > 0)
           or (last_over_time(handoff_transitions_total[15m]) - last_over_time(handoff_transitions_total[1h] offset 15m) >= 0)
@@ -22,9 +22,9 @@ groups:
         )
         unless resets(handoff_transitions_total[15m]) > 3
       )
-  - record: cell:handoff_failures:count15m
+  - record: error:handoff_failures:count15m
     expr: |-
-      sum by (job, handoff_workflow, handoff_from, handoff_to) (
+      sum by (job, service_name, handoff_workflow, handoff_from, handoff_to, handoff_cause, handoff_error_type, handoff_origin) (
         (
           (increase(handoff_transition_failures_total[15m]) and resets(handoff_transition_failures_total[15m]) > 0)
           or (last_over_time(handoff_transition_failures_total[15m]) - last_over_time(handoff_transition_failures_total[1h] offset 15m) >= 0)
@@ -32,9 +32,11 @@ groups:
         )
         unless resets(handoff_transition_failures_total[15m]) > 3
       )
-  - record: state:handoff_hidden_faults:count15m
+  - record: cell:handoff_failures:count15m
+    expr: sum by (job, service_name, handoff_workflow, handoff_from, handoff_to) (error:handoff_failures:count15m)
+  - record: error:handoff_hidden_faults:count15m
     expr: |-
-      sum by (job, handoff_workflow, handoff_to) (
+      sum by (job, service_name, handoff_workflow, handoff_from, handoff_to, handoff_cause, handoff_error_type, handoff_origin, handoff_resolution) (
         (
           (increase(handoff_transition_faults_total{handoff_resolution=~"healed|absorbed"}[15m]) and resets(handoff_transition_faults_total{handoff_resolution=~"healed|absorbed"}[15m]) > 0)
           or (last_over_time(handoff_transition_faults_total{handoff_resolution=~"healed|absorbed"}[15m]) - last_over_time(handoff_transition_faults_total{handoff_resolution=~"healed|absorbed"}[1h] offset 15m) >= 0)
@@ -42,9 +44,71 @@ groups:
         )
         unless resets(handoff_transition_faults_total{handoff_resolution=~"healed|absorbed"}[15m]) > 3
       )
+  - record: state:handoff_hidden_faults:count15m
+    expr: sum by (job, service_name, handoff_workflow, handoff_to) (error:handoff_hidden_faults:count15m)
+  - record: cell:handoff_model_failures:leading
+    expr: |-
+      (
+        sum by (job, service_name, handoff_workflow, handoff_from, handoff_to, handoff_origin) (error:handoff_failures:count15m{handoff_origin="model", handoff_cause=~"error|timeout"})
+        / on (job, service_name, handoff_workflow, handoff_from, handoff_to) group_left () sum by (job, service_name, handoff_workflow, handoff_from, handoff_to) (error:handoff_failures:count15m)
+      ) > 2 / 3
+      or (
+        sum by (job, service_name, handoff_workflow, handoff_from, handoff_to, handoff_origin) (error:handoff_failures:count15m{handoff_origin="model", handoff_cause=~"error|timeout"})
+        / on (job, service_name, handoff_workflow, handoff_from, handoff_to) group_left () sum by (job, service_name, handoff_workflow, handoff_from, handoff_to) (error:handoff_failures:count15m)
+      ) > 1 / 2 and cell:handoff_model_failures:leading
+  - record: workflow:handoff_model_failures:leading
+    expr: |-
+      (
+        sum by (job, service_name, handoff_workflow, handoff_origin) (error:handoff_failures:count15m{handoff_origin="model", handoff_cause=~"error|timeout"})
+        / on (job, service_name, handoff_workflow) group_left () sum by (job, service_name, handoff_workflow) (error:handoff_failures:count15m)
+      ) > 2 / 3
+      or (
+        sum by (job, service_name, handoff_workflow, handoff_origin) (error:handoff_failures:count15m{handoff_origin="model", handoff_cause=~"error|timeout"})
+        / on (job, service_name, handoff_workflow) group_left () sum by (job, service_name, handoff_workflow) (error:handoff_failures:count15m)
+      ) > 1 / 2 and workflow:handoff_model_failures:leading
+  - record: state:handoff_model_hidden_faults:leading
+    expr: |-
+      (
+        sum by (job, service_name, handoff_workflow, handoff_to, handoff_origin) (error:handoff_hidden_faults:count15m{handoff_origin="model", handoff_cause=~"error|timeout"})
+        / on (job, service_name, handoff_workflow, handoff_to) group_left () sum by (job, service_name, handoff_workflow, handoff_to) (error:handoff_hidden_faults:count15m)
+      ) > 2 / 3
+      or (
+        sum by (job, service_name, handoff_workflow, handoff_to, handoff_origin) (error:handoff_hidden_faults:count15m{handoff_origin="model", handoff_cause=~"error|timeout"})
+        / on (job, service_name, handoff_workflow, handoff_to) group_left () sum by (job, service_name, handoff_workflow, handoff_to) (error:handoff_hidden_faults:count15m)
+      ) > 1 / 2 and state:handoff_model_hidden_faults:leading
+  - record: cell:handoff_model_absorbed_faults:leading
+    expr: |-
+      (
+        sum by (job, service_name, handoff_workflow, handoff_from, handoff_to, handoff_origin) (error:handoff_hidden_faults:count15m{handoff_resolution="absorbed", handoff_origin="model", handoff_cause=~"error|timeout"})
+        / on (job, service_name, handoff_workflow, handoff_from, handoff_to) group_left () sum by (job, service_name, handoff_workflow, handoff_from, handoff_to) (error:handoff_hidden_faults:count15m{handoff_resolution="absorbed"})
+      ) > 2 / 3
+      or (
+        sum by (job, service_name, handoff_workflow, handoff_from, handoff_to, handoff_origin) (error:handoff_hidden_faults:count15m{handoff_resolution="absorbed", handoff_origin="model", handoff_cause=~"error|timeout"})
+        / on (job, service_name, handoff_workflow, handoff_from, handoff_to) group_left () sum by (job, service_name, handoff_workflow, handoff_from, handoff_to) (error:handoff_hidden_faults:count15m{handoff_resolution="absorbed"})
+      ) > 1 / 2 and cell:handoff_model_absorbed_faults:leading
+  - record: cell:handoff_swallowed:count15m
+    expr: |-
+      sum by (job, service_name, handoff_workflow, handoff_from, handoff_to) (
+        (
+          (increase(handoff_transition_swallowed_total[15m]) and resets(handoff_transition_swallowed_total[15m]) > 0)
+          or (last_over_time(handoff_transition_swallowed_total[15m]) - last_over_time(handoff_transition_swallowed_total[1h] offset 15m) >= 0)
+          or last_over_time(handoff_transition_swallowed_total[15m])
+        )
+        unless resets(handoff_transition_swallowed_total[15m]) > 3
+      )
+  - record: workflow:handoff_failed_outcomes:count15m
+    expr: |-
+      sum by (job, service_name, handoff_workflow) (
+        (
+          (increase(handoff_outcomes_total{handoff_outcome_result="failed"}[15m]) and resets(handoff_outcomes_total{handoff_outcome_result="failed"}[15m]) > 0)
+          or (last_over_time(handoff_outcomes_total{handoff_outcome_result="failed"}[15m]) - last_over_time(handoff_outcomes_total{handoff_outcome_result="failed"}[1h] offset 15m) >= 0)
+          or last_over_time(handoff_outcomes_total{handoff_outcome_result="failed"}[15m])
+        )
+        unless resets(handoff_outcomes_total{handoff_outcome_result="failed"}[15m]) > 3
+      )
   - record: state:handoff_findings:count15m
     expr: |-
-      sum by (job, handoff_workflow, handoff_to, handoff_rule) (
+      sum by (job, service_name, handoff_workflow, handoff_to, handoff_rule) (
         (
           (increase(handoff_findings_total{handoff_rule=~"duplicate_effect|loop"}[15m]) and resets(handoff_findings_total{handoff_rule=~"duplicate_effect|loop"}[15m]) > 0)
           or (last_over_time(handoff_findings_total{handoff_rule=~"duplicate_effect|loop"}[15m]) - last_over_time(handoff_findings_total{handoff_rule=~"duplicate_effect|loop"}[1d] offset 15m) >= 0)
@@ -78,8 +142,8 @@ groups:
       # so that cell is measured against all runs.
       cell:handoff_transitions:count15m{handoff_from!~`\(unknown\)|\(other\)`, handoff_to!~`\(unknown\)|\(other\)|\(workflow\)`}
       or (
-        0 * cell:handoff_failures:count15m{handoff_to="(workflow)"}
-        + on (job, handoff_workflow) group_left () sum by (job, handoff_workflow) (workflow:handoff_runs:count15m)
+        0 * (cell:handoff_failures:count15m{handoff_to="(workflow)"} or cell:handoff_swallowed:count15m{handoff_to="(workflow)"})
+        + on (job, service_name, handoff_workflow) group_left () sum by (job, service_name, handoff_workflow) (workflow:handoff_runs:count15m)
       )
   - record: job:handoff_reporting:present
     expr: group by (job) (last_over_time(handoff_runs_total[15m]) or last_over_time(handoff_lost_total[15m]))
@@ -95,41 +159,77 @@ groups:
       )
   - alert: HandoffTransitionFailing
     expr: |-
-      cell:handoff_failures:count15m / cell:handoff_traffic:count15m > scalar(handoff:threshold:failure_rate)
-      and cell:handoff_failures:count15m >= scalar(handoff:threshold:min_failures)
-      and cell:handoff_traffic:count15m >= scalar(handoff:threshold:min_traffic)
+      (
+        (cell:handoff_failures:count15m / cell:handoff_traffic:count15m > scalar(handoff:threshold:failure_rate))
+        + ignoring (handoff_origin) group_left (handoff_origin) 0 * cell:handoff_model_failures:leading
+        or ignoring (handoff_origin) cell:handoff_failures:count15m / cell:handoff_traffic:count15m > scalar(handoff:threshold:failure_rate)
+      )
+      and ignoring (handoff_origin) cell:handoff_failures:count15m >= scalar(handoff:threshold:min_failures)
+      and ignoring (handoff_origin) cell:handoff_traffic:count15m >= scalar(handoff:threshold:min_traffic)
     for: 5m
     keep_firing_for: 5m
     labels:
       severity: critical
     annotations:
-      summary: '{{ $labels.handoff_from }} -> {{ $labels.handoff_to }} fails {{ $value | humanizePercentage }} of the time ({{ $labels.job }}, workflow {{ $labels.handoff_workflow }}).'
+      summary: '{{ $labels.handoff_from }} -> {{ $labels.handoff_to }} fails {{ $value | humanizePercentage }} of the time ({{ or $labels.service_name $labels.job }}, workflow {{ $labels.handoff_workflow }}).{{ range printf `topk(1, sum by (handoff_error_type, handoff_origin) (error:handoff_failures:count15m{job=%q, service_name=%q, handoff_workflow=%q, handoff_from=%q, handoff_to=%q, handoff_error_type!=""}) > 0)` $labels.job $labels.service_name $labels.handoff_workflow $labels.handoff_from $labels.handoff_to | query }} Commonest error: {{ .Labels.handoff_error_type }}, origin {{ .Labels.handoff_origin }}.{{ end }}'
       runbook: docs/runbooks.md#handofftransitionfailing
-      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ reReplaceAll "^[^/]*/" "" $labels.job | urlquery }}&operation=handoff.verdict&lookback=6h&tags={{ printf `{"handoff.workflow":%q,"handoff.run.result":%q,"handoff.from":%q,"handoff.to":%q}` $labels.handoff_workflow "failed" $labels.handoff_from $labels.handoff_to | urlquery }}'
+      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ (or $labels.service_name (reReplaceAll "^[^/]*/" "" $labels.job)) | urlquery }}&operation=handoff.verdict&lookback=6h&tags={{ printf `{"handoff.workflow":%q,"handoff.run.result":%q,"handoff.from":%q,"handoff.to":%q}` $labels.handoff_workflow "failed" $labels.handoff_from $labels.handoff_to | urlquery }}'
+  - alert: HandoffModelFailing
+    expr: |-
+      sum by (job, service_name, handoff_origin) (error:handoff_failures:count15m{handoff_origin="model", handoff_cause=~"error|timeout"})
+      and on (job, service_name) (
+        (
+          cell:handoff_failures:count15m / cell:handoff_traffic:count15m > scalar(handoff:threshold:failure_rate)
+          and cell:handoff_failures:count15m >= scalar(handoff:threshold:min_failures)
+          and cell:handoff_traffic:count15m >= scalar(handoff:threshold:min_traffic)
+          and ignoring (handoff_origin) cell:handoff_model_failures:leading
+        )
+        or (
+          sum without (handoff_origin) (sum by (job, service_name, handoff_origin) (error:handoff_failures:count15m{handoff_origin="model", handoff_cause=~"error|timeout"})) / sum by (job, service_name) (workflow:handoff_runs:count15m) > scalar(handoff:threshold:failure_rate)
+          and sum without (handoff_origin) (sum by (job, service_name, handoff_origin) (error:handoff_failures:count15m{handoff_origin="model", handoff_cause=~"error|timeout"})) >= scalar(handoff:threshold:min_failures)
+          and sum by (job, service_name) (workflow:handoff_runs:count15m) >= scalar(handoff:threshold:min_traffic)
+        )
+      )
+    for: 5m
+    keep_firing_for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: 'Failed model calls broke {{ $value | printf "%.0f" }} runs of {{ or $labels.service_name $labels.job }} in 15 minutes, most at{{ range printf `sort_desc(topk(5, sum by (handoff_to) (error:handoff_failures:count15m{job=%q, service_name=%q, handoff_origin="model", handoff_cause=~"error|timeout"}) > 0))` $labels.job $labels.service_name | query }} {{ .Labels.handoff_to }} ({{ .Value | humanize }}){{ end }}.{{ range printf `topk(1, sum by (handoff_error_type, handoff_origin) (error:handoff_failures:count15m{job=%q, service_name=%q, handoff_origin="model", handoff_cause=~"error|timeout", handoff_error_type!=""}) > 0)` $labels.job $labels.service_name | query }} Commonest error: {{ .Labels.handoff_error_type }}, origin {{ .Labels.handoff_origin }}.{{ end }}'
+      runbook: docs/runbooks.md#handoffmodelfailing
+      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ (or $labels.service_name (reReplaceAll "^[^/]*/" "" $labels.job)) | urlquery }}&operation=handoff.verdict&lookback=6h&tags={{ printf `{"handoff.run.result":%q,"handoff.origin":%q}` "failed" "model" | urlquery }}'
   - alert: HandoffRareTransitionFailing
     expr: |-
-      sum_over_time(cell:handoff_failures:count15m[6h:15m]) / sum_over_time(cell:handoff_traffic:count15m{handoff_to!="(workflow)"}[6h:15m]) > scalar(handoff:threshold:rare_failure_rate)
-      and sum_over_time(cell:handoff_failures:count15m[6h:15m]) >= scalar(handoff:threshold:min_failures)
-      and max_over_time(cell:handoff_traffic:count15m[6h]) < scalar(handoff:threshold:min_traffic)
+      (
+        (sum_over_time(cell:handoff_failures:count15m[6h:15m]) / sum_over_time(cell:handoff_traffic:count15m{handoff_to!="(workflow)"}[6h:15m]) > scalar(handoff:threshold:rare_failure_rate))
+        + ignoring (handoff_origin) group_left (handoff_origin) 0 * max_over_time(cell:handoff_model_failures:leading[6h])
+        or ignoring (handoff_origin) sum_over_time(cell:handoff_failures:count15m[6h:15m]) / sum_over_time(cell:handoff_traffic:count15m{handoff_to!="(workflow)"}[6h:15m]) > scalar(handoff:threshold:rare_failure_rate)
+      )
+      and ignoring (handoff_origin) sum_over_time(cell:handoff_failures:count15m[6h:15m]) >= scalar(handoff:threshold:min_failures)
+      and ignoring (handoff_origin) max_over_time(cell:handoff_traffic:count15m[6h]) < scalar(handoff:threshold:min_traffic)
     for: 5m
     keep_firing_for: 5m
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.handoff_from }} -> {{ $labels.handoff_to }} seldom runs, and failed {{ $value | humanizePercentage }} of the time in 6 hours ({{ $labels.job }}, workflow {{ $labels.handoff_workflow }}).'
+      summary: '{{ $labels.handoff_from }} -> {{ $labels.handoff_to }} seldom runs, and failed {{ $value | humanizePercentage }} of the time in 6 hours ({{ or $labels.service_name $labels.job }}, workflow {{ $labels.handoff_workflow }}).{{ range printf `topk(1, sum by (handoff_error_type, handoff_origin) (sum_over_time(error:handoff_failures:count15m{job=%q, service_name=%q, handoff_workflow=%q, handoff_from=%q, handoff_to=%q, handoff_error_type!=""}[6h:15m])) > 0)` $labels.job $labels.service_name $labels.handoff_workflow $labels.handoff_from $labels.handoff_to | query }} Commonest error: {{ .Labels.handoff_error_type }}, origin {{ .Labels.handoff_origin }}.{{ end }}'
       runbook: docs/runbooks.md#handoffraretransitionfailing
-      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ reReplaceAll "^[^/]*/" "" $labels.job | urlquery }}&operation=handoff.verdict&lookback=6h&tags={{ printf `{"handoff.workflow":%q,"handoff.run.result":%q,"handoff.from":%q,"handoff.to":%q}` $labels.handoff_workflow "failed" $labels.handoff_from $labels.handoff_to | urlquery }}'
+      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ (or $labels.service_name (reReplaceAll "^[^/]*/" "" $labels.job)) | urlquery }}&operation=handoff.verdict&lookback=6h&tags={{ printf `{"handoff.workflow":%q,"handoff.run.result":%q,"handoff.from":%q,"handoff.to":%q}` $labels.handoff_workflow "failed" $labels.handoff_from $labels.handoff_to | urlquery }}'
   - alert: HandoffTransitionRegressed
     expr: |-
-      cell:handoff_failures:count15m / cell:handoff_traffic:count15m > scalar(handoff:threshold:regression_min_rate)
-      and cell:handoff_failures:count15m >= scalar(handoff:threshold:min_failures)
-      and cell:handoff_traffic:count15m >= scalar(handoff:threshold:min_traffic)
-      and sum_over_time(cell:handoff_traffic:count15m{handoff_to!="(workflow)"}[1d:15m] offset 1h) >= scalar(handoff:threshold:regression_min_past_traffic)
-      and cell:handoff_failures:count15m / cell:handoff_traffic:count15m > scalar(handoff:threshold:regression_factor) * (
+      (
+        (cell:handoff_failures:count15m / cell:handoff_traffic:count15m > scalar(handoff:threshold:regression_min_rate))
+        + ignoring (handoff_origin) group_left (handoff_origin) 0 * cell:handoff_model_failures:leading
+        or ignoring (handoff_origin) cell:handoff_failures:count15m / cell:handoff_traffic:count15m > scalar(handoff:threshold:regression_min_rate)
+      )
+      and ignoring (handoff_origin) cell:handoff_failures:count15m >= scalar(handoff:threshold:min_failures)
+      and ignoring (handoff_origin) cell:handoff_traffic:count15m >= scalar(handoff:threshold:min_traffic)
+      and ignoring (handoff_origin) sum_over_time(cell:handoff_traffic:count15m{handoff_to!="(workflow)"}[1d:15m] offset 1h) >= scalar(handoff:threshold:regression_min_past_traffic)
+      and ignoring (handoff_origin) cell:handoff_failures:count15m / cell:handoff_traffic:count15m > scalar(handoff:threshold:regression_factor) * (
         sum_over_time(cell:handoff_failures:count15m[1d:15m] offset 1h) / sum_over_time(cell:handoff_traffic:count15m{handoff_to!="(workflow)"}[1d:15m] offset 1h)
         or 0 * sum_over_time(cell:handoff_traffic:count15m{handoff_to!="(workflow)"}[1d:15m] offset 1h)
       )
-      and sqrt(cell:handoff_failures:count15m) - sqrt(cell:handoff_traffic:count15m * (
+      and ignoring (handoff_origin) sqrt(cell:handoff_failures:count15m) - sqrt(cell:handoff_traffic:count15m * (
         sum_over_time(cell:handoff_failures:count15m[1d:15m] offset 1h) / sum_over_time(cell:handoff_traffic:count15m{handoff_to!="(workflow)"}[1d:15m] offset 1h)
         or 0 * sum_over_time(cell:handoff_traffic:count15m{handoff_to!="(workflow)"}[1d:15m] offset 1h)
       )) > scalar(handoff:threshold:regression_sigmas) / 2
@@ -138,51 +238,88 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.handoff_from }} -> {{ $labels.handoff_to }} fails {{ $value | humanizePercentage }} of the time, far more than in the day before ({{ $labels.job }}, workflow {{ $labels.handoff_workflow }}).'
+      summary: '{{ $labels.handoff_from }} -> {{ $labels.handoff_to }} fails {{ $value | humanizePercentage }} of the time, far more than in the day before ({{ or $labels.service_name $labels.job }}, workflow {{ $labels.handoff_workflow }}).{{ range printf `topk(1, sum by (handoff_error_type, handoff_origin) (error:handoff_failures:count15m{job=%q, service_name=%q, handoff_workflow=%q, handoff_from=%q, handoff_to=%q, handoff_error_type!=""}) > 0)` $labels.job $labels.service_name $labels.handoff_workflow $labels.handoff_from $labels.handoff_to | query }} Commonest error: {{ .Labels.handoff_error_type }}, origin {{ .Labels.handoff_origin }}.{{ end }}'
       runbook: docs/runbooks.md#handofftransitionregressed
-      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ reReplaceAll "^[^/]*/" "" $labels.job | urlquery }}&operation=handoff.verdict&lookback=6h&tags={{ printf `{"handoff.workflow":%q,"handoff.run.result":%q,"handoff.from":%q,"handoff.to":%q}` $labels.handoff_workflow "failed" $labels.handoff_from $labels.handoff_to | urlquery }}'
+      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ (or $labels.service_name (reReplaceAll "^[^/]*/" "" $labels.job)) | urlquery }}&operation=handoff.verdict&lookback=6h&tags={{ printf `{"handoff.workflow":%q,"handoff.run.result":%q,"handoff.from":%q,"handoff.to":%q}` $labels.handoff_workflow "failed" $labels.handoff_from $labels.handoff_to | urlquery }}'
   - alert: HandoffRunsFailing
     expr: |-
-      sum by (job, handoff_workflow) (workflow:handoff_runs:count15m{handoff_run_result="failed"}) / sum by (job, handoff_workflow) (workflow:handoff_runs:count15m) > scalar(handoff:threshold:failure_rate)
-      and sum by (job, handoff_workflow) (workflow:handoff_runs:count15m{handoff_run_result="failed"}) >= scalar(handoff:threshold:min_failures)
-      and sum by (job, handoff_workflow) (workflow:handoff_runs:count15m) >= scalar(handoff:threshold:min_traffic)
+      (
+        (sum by (job, service_name, handoff_workflow) (workflow:handoff_runs:count15m{handoff_run_result="failed"}) / sum by (job, service_name, handoff_workflow) (workflow:handoff_runs:count15m) > scalar(handoff:threshold:failure_rate))
+        + ignoring (handoff_origin) group_left (handoff_origin) 0 * workflow:handoff_model_failures:leading
+        or ignoring (handoff_origin) sum by (job, service_name, handoff_workflow) (workflow:handoff_runs:count15m{handoff_run_result="failed"}) / sum by (job, service_name, handoff_workflow) (workflow:handoff_runs:count15m) > scalar(handoff:threshold:failure_rate)
+      )
+      and ignoring (handoff_origin) sum by (job, service_name, handoff_workflow) (workflow:handoff_runs:count15m{handoff_run_result="failed"}) >= scalar(handoff:threshold:min_failures)
+      and ignoring (handoff_origin) sum by (job, service_name, handoff_workflow) (workflow:handoff_runs:count15m) >= scalar(handoff:threshold:min_traffic)
     for: 15m
     keep_firing_for: 5m
     labels:
       severity: warning
     annotations:
-      summary: '{{ $value | humanizePercentage }} of runs fail ({{ $labels.job }}, workflow {{ $labels.handoff_workflow }}).'
+      summary: '{{ $value | humanizePercentage }} of runs fail ({{ or $labels.service_name $labels.job }}, workflow {{ $labels.handoff_workflow }}).{{ range printf `topk(1, sum by (handoff_error_type, handoff_origin) (error:handoff_failures:count15m{job=%q, service_name=%q, handoff_workflow=%q, handoff_error_type!=""}) > 0)` $labels.job $labels.service_name $labels.handoff_workflow | query }} Commonest error: {{ .Labels.handoff_error_type }}, origin {{ .Labels.handoff_origin }}.{{ end }}'
       runbook: docs/runbooks.md#handoffrunsfailing
-      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ reReplaceAll "^[^/]*/" "" $labels.job | urlquery }}&operation=handoff.verdict&lookback=6h&tags={{ printf `{"handoff.workflow":%q,"handoff.run.result":%q}` $labels.handoff_workflow "failed" | urlquery }}'
+      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ (or $labels.service_name (reReplaceAll "^[^/]*/" "" $labels.job)) | urlquery }}&operation=handoff.verdict&lookback=6h&tags={{ printf `{"handoff.workflow":%q,"handoff.run.result":%q}` $labels.handoff_workflow "failed" | urlquery }}'
+  - alert: HandoffOutcomesFailing
+    expr: |-
+      workflow:handoff_failed_outcomes:count15m / (label_replace(sum by (job, service_name) (workflow:handoff_runs:count15m), "handoff_workflow", "(unknown)", "", "") or sum by (job, service_name, handoff_workflow) (workflow:handoff_runs:count15m)) > scalar(handoff:threshold:failed_outcome_rate or handoff:threshold:failure_rate)
+      and workflow:handoff_failed_outcomes:count15m >= scalar(handoff:threshold:min_failures)
+      and (label_replace(sum by (job, service_name) (workflow:handoff_runs:count15m), "handoff_workflow", "(unknown)", "", "") or sum by (job, service_name, handoff_workflow) (workflow:handoff_runs:count15m)) >= scalar(handoff:threshold:min_traffic)
+    for: 10m
+    keep_firing_for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: Failed outcomes come to {{ $value | humanizePercentage }} of runs ({{ or $labels.service_name $labels.job }}, workflow {{ $labels.handoff_workflow }}).
+      runbook: docs/runbooks.md#handoffoutcomesfailing
+  - alert: HandoffErrorsSwallowed
+    expr: |-
+      (
+        (cell:handoff_swallowed:count15m / cell:handoff_traffic:count15m > scalar(handoff:threshold:swallowed_rate or handoff:threshold:failure_rate))
+        + ignoring (handoff_origin) group_left (handoff_origin) 0 * cell:handoff_model_absorbed_faults:leading
+        or ignoring (handoff_origin) cell:handoff_swallowed:count15m / cell:handoff_traffic:count15m > scalar(handoff:threshold:swallowed_rate or handoff:threshold:failure_rate)
+      )
+      and ignoring (handoff_origin) cell:handoff_swallowed:count15m >= scalar(handoff:threshold:min_failures)
+      and ignoring (handoff_origin) cell:handoff_traffic:count15m >= scalar(handoff:threshold:min_traffic)
+    for: 5m
+    keep_firing_for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $labels.handoff_from }} -> {{ $labels.handoff_to }} ends in an error that is caught and never healed {{ $value | humanizePercentage }} of the time ({{ or $labels.service_name $labels.job }}, workflow {{ $labels.handoff_workflow }}).{{ range printf `topk(1, sum by (handoff_error_type, handoff_origin) (error:handoff_hidden_faults:count15m{job=%q, service_name=%q, handoff_workflow=%q, handoff_from=%q, handoff_to=%q, handoff_resolution="absorbed", handoff_error_type!=""}) > 0)` $labels.job $labels.service_name $labels.handoff_workflow $labels.handoff_from $labels.handoff_to | query }} Commonest error: {{ .Labels.handoff_error_type }}, origin {{ .Labels.handoff_origin }}.{{ end }}'
+      runbook: docs/runbooks.md#handofferrorsswallowed
+      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ (or $labels.service_name (reReplaceAll "^[^/]*/" "" $labels.job)) | urlquery }}&lookback=6h&tags={{ printf `{"handoff.rule":%q}` "swallowed_error" | urlquery }}'
   - alert: HandoffFaultsAbsorbed
     expr: |-
-      state:handoff_hidden_faults:count15m / sum by (job, handoff_workflow, handoff_to) (cell:handoff_transitions:count15m{handoff_to!~`\(unknown\)|\(other\)|\(workflow\)`}) > scalar(handoff:threshold:absorbed_rate)
-      and state:handoff_hidden_faults:count15m >= scalar(handoff:threshold:min_failures)
-      and sum by (job, handoff_workflow, handoff_to) (cell:handoff_transitions:count15m{handoff_to!~`\(unknown\)|\(other\)|\(workflow\)`}) >= scalar(handoff:threshold:min_traffic)
+      (
+        (state:handoff_hidden_faults:count15m / sum by (job, service_name, handoff_workflow, handoff_to) (cell:handoff_transitions:count15m{handoff_to!~`\(unknown\)|\(other\)|\(workflow\)`}) > scalar(handoff:threshold:absorbed_rate))
+        + ignoring (handoff_origin) group_left (handoff_origin) 0 * state:handoff_model_hidden_faults:leading
+        or ignoring (handoff_origin) state:handoff_hidden_faults:count15m / sum by (job, service_name, handoff_workflow, handoff_to) (cell:handoff_transitions:count15m{handoff_to!~`\(unknown\)|\(other\)|\(workflow\)`}) > scalar(handoff:threshold:absorbed_rate)
+      )
+      and ignoring (handoff_origin) state:handoff_hidden_faults:count15m >= scalar(handoff:threshold:min_failures)
+      and ignoring (handoff_origin) sum by (job, service_name, handoff_workflow, handoff_to) (cell:handoff_transitions:count15m{handoff_to!~`\(unknown\)|\(other\)|\(workflow\)`}) >= scalar(handoff:threshold:min_traffic)
     for: 15m
     keep_firing_for: 5m
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.handoff_to }} fails {{ $value | humanizePercentage }} of the time, though runs carry on ({{ $labels.job }}, workflow {{ $labels.handoff_workflow }}).'
+      summary: '{{ $labels.handoff_to }} fails {{ $value | humanizePercentage }} of the time, though runs carry on ({{ or $labels.service_name $labels.job }}, workflow {{ $labels.handoff_workflow }}).{{ range printf `topk(1, sum by (handoff_error_type, handoff_origin) (error:handoff_hidden_faults:count15m{job=%q, service_name=%q, handoff_workflow=%q, handoff_to=%q, handoff_error_type!=""}) > 0)` $labels.job $labels.service_name $labels.handoff_workflow $labels.handoff_to | query }} Commonest error: {{ .Labels.handoff_error_type }}, origin {{ .Labels.handoff_origin }}.{{ end }}'
       runbook: docs/runbooks.md#handofffaultsabsorbed
-      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ reReplaceAll "^[^/]*/" "" $labels.job | urlquery }}&lookback=6h&tags={{ printf `{"handoff.workflow":%q,"handoff.to":%q}` $labels.handoff_workflow $labels.handoff_to | urlquery }}'
+      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ (or $labels.service_name (reReplaceAll "^[^/]*/" "" $labels.job)) | urlquery }}&lookback=6h&tags={{ printf `{"handoff.workflow":%q,"handoff.to":%q}` $labels.handoff_workflow $labels.handoff_to | urlquery }}'
   - alert: HandoffDuplicateEffect
     expr: state:handoff_findings:count15m{handoff_rule="duplicate_effect"} >= scalar(handoff:threshold:duplicate_effects)
     labels:
       severity: critical
     annotations:
-      summary: '{{ $labels.handoff_to }} repeated a side effect that had succeeded: {{ $value | printf "%.0f" }} in 15 minutes ({{ $labels.job }}, workflow {{ $labels.handoff_workflow }}).'
+      summary: '{{ $labels.handoff_to }} repeated a side effect that had succeeded: {{ $value | printf "%.0f" }} in 15 minutes ({{ or $labels.service_name $labels.job }}, workflow {{ $labels.handoff_workflow }}).'
       runbook: docs/runbooks.md#handoffduplicateeffect
-      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ reReplaceAll "^[^/]*/" "" $labels.job | urlquery }}&lookback=6h&tags={{ printf `{"handoff.rule":%q}` $labels.handoff_rule | urlquery }}'
+      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ (or $labels.service_name (reReplaceAll "^[^/]*/" "" $labels.job)) | urlquery }}&lookback=6h&tags={{ printf `{"handoff.rule":%q}` $labels.handoff_rule | urlquery }}'
   - alert: HandoffLoop
     expr: state:handoff_findings:count15m{handoff_rule="loop"} >= scalar(handoff:threshold:loops)
     labels:
       severity: warning
     annotations:
-      summary: 'Runs go round in circles at {{ $labels.handoff_to }}: {{ $value | printf "%.0f" }} in 15 minutes ({{ $labels.job }}, workflow {{ $labels.handoff_workflow }}).'
+      summary: 'Runs go round in circles at {{ $labels.handoff_to }}: {{ $value | printf "%.0f" }} in 15 minutes ({{ or $labels.service_name $labels.job }}, workflow {{ $labels.handoff_workflow }}).'
       runbook: docs/runbooks.md#handoffloop
-      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ reReplaceAll "^[^/]*/" "" $labels.job | urlquery }}&lookback=6h&tags={{ printf `{"handoff.rule":%q}` $labels.handoff_rule | urlquery }}'
+      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ (or $labels.service_name (reReplaceAll "^[^/]*/" "" $labels.job)) | urlquery }}&lookback=6h&tags={{ printf `{"handoff.rule":%q}` $labels.handoff_rule | urlquery }}'
   - alert: HandoffDeskItemWaiting
     expr: last_over_time(desk:handoff_shift_oldest_wait_seconds:latest[1h]) > scalar(handoff:threshold:desk_wait_seconds)
     labels:

@@ -33,6 +33,14 @@ groups:
       - record: handoff:threshold:absorbed_rate
         expr: 0.25
 
+      # The share of a transition's traffic that may end in an error which is caught and never healed.
+      - record: handoff:threshold:swallowed_rate
+        expr: 0.2
+
+      # The failed outcomes, such as a thumbs-down, that a workflow may get for each of its runs.
+      - record: handoff:threshold:failed_outcome_rate
+        expr: 0.1
+
       # The number of findings that raises an alert.
       - record: handoff:threshold:duplicate_effects
         expr: 1
