@@ -39,6 +39,7 @@ COMMANDS = {
         "check": "Fail a CI job on a failed run or a finding.",
         "compare": "Tell which transitions got better or worse.",
         "infer": "Learn contracts and transitions from healthy runs.",
+        "stack": "Write the Compose file, dashboards, alerts and runbooks.",
     },
     "Label failures": {
         "label": "Label failed runs in a browser.",

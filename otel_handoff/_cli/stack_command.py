@@ -67,7 +67,7 @@ def command(
     wheel, packed = installed_wheel()
     done = write_folder(folder, files | {wheel: packed}, force=force)
 
-    click.echo(plain(f"Wrote {counted(len(done.written), 'file')} into {folder}." if done.written else "Nothing to write."))
+    click.echo(plain(f"Wrote {counted(len(done.written), 'file')} into {folder}."))
     for name in done.removed:
         note(f"Removed {name}, which an earlier run wrote.")
     for name in done.edited:

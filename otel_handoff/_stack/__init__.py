@@ -1,4 +1,4 @@
-"""The operator's files: Compose, Collector configs, dashboards, rules and runbooks, as `otel-handoff stack` writes them.
+"""What `otel-handoff stack` writes: the Compose file, Collector configs, dashboards, rules and runbooks.
 
 They live at the repository's root, and the build copies them into the wheel. `shipped_files` reads them from either
 place. `variants` rewrites them for a team's backends, as text, so that the base install needs no YAML or Grafana

@@ -25,6 +25,9 @@ class Outcome(NamedTuple):
 
 def write_folder(folder: Path, files: dict[str, bytes], *, force: bool = False) -> Outcome:
     ledger = _read_ledger(folder / LEDGER, force)
+    if not ledger and not force and (foreign := [name for name in files if _differs(folder / name, files[name])]):
+        # This is some project's folder. Our files would break its build, and its files ours.
+        raise UserError(f"{folder} has a {foreign[0]} of its own. Name a new folder, or overwrite it with --force.")
     done = Outcome([], [], [], [])
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -41,7 +44,8 @@ def write_folder(folder: Path, files: dict[str, bytes], *, force: bool = False) 
             ledger[name] = wanted
         for name in sorted(ledger.keys() - files.keys()):
             path, last = folder / name, ledger.pop(name)
-            if path.is_file() and path.resolve().is_relative_to(folder.resolve()) and _digest(path.read_bytes()) == last:
+            ours = path.is_file() and path.resolve().is_relative_to(folder.resolve())
+            if ours and _digest(path.read_bytes()) == last:
                 path.unlink()
                 done.removed.append(name)
     finally:
@@ -57,7 +61,11 @@ def _read_ledger(path: Path, force: bool) -> dict[str, str]:
     except (msgspec.DecodeError, UnicodeDecodeError):
         if force:
             return {}
-        raise UserError(f"{path} is damaged. Delete it, and every file that differs will be kept as yours.") from None
+        raise UserError(f"{path} is damaged. Name a new folder, or overwrite this one with --force.") from None
+
+
+def _differs(path: Path, data: bytes) -> bool:
+    return path.exists() and _digest(path.read_bytes()) != _digest(data)
 
 
 def _digest(data: bytes) -> str:

@@ -49,7 +49,7 @@ ALERT_SEARCHES = {
     "model": Search({}, _FAILED | {names.ORIGIN: "model"}, verdicts=True),
     "state": Search(_labels(names.WORKFLOW, names.TO), {}),
     "finding": Search(_labels(names.RULE), {}),
-    "swallowed": Search({}, {names.RULE: "swallowed_error"}),
+    "swallowed": Search(_labels(names.WORKFLOW), {names.RULE: "swallowed_error"}, verdicts=True),
 }
 
 # A scraped app names its service. From OTLP, `job` is service.namespace, a slash and the name.

@@ -57,6 +57,8 @@ from .recordings import (
     threshold,
 )
 
+MODEL_ALERT = "HandoffModelFailing"
+
 
 def text(name: str) -> str:
     return "{{ $labels." + name + " }}"
@@ -82,6 +84,12 @@ def with_origin(model_led: str, value: str, *conditions: str) -> list[str]:
     """An alert's conditions, labelled with the origin where failed model calls lead, for Alertmanager to join them."""
     labelled = f"({value})\n+ ignoring ({ORIGIN}) group_left ({ORIGIN}) 0 * {model_led}\nor ignoring ({ORIGIN}) {value}"
     return [block(labelled), *(f"ignoring ({ORIGIN}) {condition}" for condition in conditions)]
+
+
+def outside_an_outage(conditions: list[str], span: str) -> list[str]:
+    """An alert that looks back over `span` outlasts an outage, and would report it again once its page has ended."""
+    paged = f'last_over_time(ALERTS{{alertname="{MODEL_ALERT}", alertstate="firing"}}[{span}])'
+    return [*conditions[:-1], f"{conditions[-1]}\nunless on ({PER_SERVICE}, {ORIGIN}) {paged}"]
 
 
 def alert(name: str, severity: str, conditions: list[str], summary: str, wait: str = "", traces: str = "") -> Rule:
@@ -122,7 +130,7 @@ def model_alert() -> Rule:
         states, FAILURES_BY_ERROR, PER_SERVICE, MODEL_ERROR, f" {{{{ .Labels.{TO} }}}} ({{{{ .Value | humanize }}}})"
     )
     return alert(
-        "HandoffModelFailing",
+        MODEL_ALERT,
         "critical",
         [failed, f"on ({PER_SERVICE}) " + block(f"{block(in_a_cell)}\nor " + block("\nand ".join(in_all)))],
         f"Failed model calls broke {NUMBER} runs of {APP} in 15 minutes, most at{where}."
@@ -157,6 +165,8 @@ def failure_alerts() -> list[Rule]:
     runs = f"sum by ({PER_WORKFLOW}) ({RUNS})"
     failed_runs = f'sum by ({PER_WORKFLOW}) ({RUNS}{{{label(names.RUN_RESULT)}="failed"}})'
     return [
+        # First, so that it reaches Alertmanager before the alerts that it holds back.
+        model_alert(),
         alert(
             "HandoffTransitionFailing",
             "critical",
@@ -165,15 +175,17 @@ def failure_alerts() -> list[Rule]:
             wait="5m",
             traces="cell",
         ),
-        model_alert(),
         alert(
             "HandoffRareTransitionFailing",
             "warning",
-            with_origin(
-                f"max_over_time({MODEL_LED_CELL}[6h])",
-                f"{over(FAILURES, '6h')} / {over(entered, '6h')} > {threshold('rare_failure_rate')}",
-                f"{over(FAILURES, '6h')} >= {threshold('min_failures')}",
-                f"max_over_time({TRAFFIC}[6h]) < {threshold('min_traffic')}",
+            outside_an_outage(
+                with_origin(
+                    f"max_over_time({MODEL_LED_CELL}[6h])",
+                    f"{over(FAILURES, '6h')} / {over(entered, '6h')} > {threshold('rare_failure_rate')}",
+                    f"{over(FAILURES, '6h')} >= {threshold('min_failures')}",
+                    f"max_over_time({TRAFFIC}[6h]) < {threshold('min_traffic')}",
+                ),
+                "6h",
             ),
             f"{PAIR} seldom runs, and failed {SHARE} of the time in 6 hours ({WHERE})."
             + commonest_error(FAILURES_BY_ERROR, PER_CELL, span="6h"),
@@ -183,13 +195,16 @@ def failure_alerts() -> list[Rule]:
         alert(
             "HandoffTransitionRegressed",
             "warning",
-            with_origin(
-                MODEL_LED_CELL,
-                *often(FAILURES, TRAFFIC, "regression_min_rate"),
-                f"{past_traffic} >= {threshold('regression_min_past_traffic')}",
-                f"{FAILURES} / {TRAFFIC} > {threshold('regression_factor')} * {past_rate}",
-                # The square root of a Poisson count has a standard deviation of one half.
-                f"sqrt({FAILURES}) - sqrt({TRAFFIC} * {past_rate}) > {threshold('regression_sigmas')} / 2",
+            outside_an_outage(
+                with_origin(
+                    MODEL_LED_CELL,
+                    *often(FAILURES, TRAFFIC, "regression_min_rate"),
+                    f"{past_traffic} >= {threshold('regression_min_past_traffic')}",
+                    f"{FAILURES} / {TRAFFIC} > {threshold('regression_factor')} * {past_rate}",
+                    # The square root of a Poisson count has a standard deviation of one half.
+                    f"sqrt({FAILURES}) - sqrt({TRAFFIC} * {past_rate}) > {threshold('regression_sigmas')} / 2",
+                ),
+                WINDOW,
             ),
             f"{PAIR} fails {SHARE} of the time, far more than in the day before ({WHERE}).{error}",
             wait="10m",

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from otel_handoff._stack.shipped_files import SHIPPED
+from otel_handoff._stack.stack_folder import LEDGER
+
 pytestmark = pytest.mark.install
 
 ROOT = Path(__file__).parents[2]
@@ -56,3 +59,27 @@ def test_a_missing_extra_names_the_command_that_installs_it(clone, tmp_path):
 
 def test_make_demo_sets_itself_up(clone):
     assert "Hotspots" in call("make", "demo", f"PYTHON={sys.executable}", cwd=clone).stdout
+
+
+def written_stack(programs, folder):
+    """The texts that `otel-handoff stack` writes, and its wheel."""
+    call(programs / "otel-handoff", "stack", "ops", cwd=folder)
+    [wheel] = folder.glob("ops/*.whl")
+    paths = [path for path in folder.glob("ops/**/*") if path.is_file() and path.name not in (wheel.name, LEDGER)]
+    return {path.relative_to(folder / "ops").as_posix(): path.read_bytes() for path in paths}, wheel
+
+
+@pytest.mark.parametrize("form", ["*.whl", "*.tar.gz", "editable"])
+def test_each_form_writes_the_repositorys_stack_and_a_wheel_to_build_its_image_from(form, clone, tmp_path):
+    tracked = call("git", "ls-files", *SHIPPED, cwd=clone).stdout.split()
+    expected = {name: (clone / name).read_bytes() for name in tracked}
+    source = f"--editable={clone}" if form == "editable" else next((clone / "dist").glob(form))
+    texts, wheel = written_stack(installed(source, tmp_path), tmp_path)
+    assert texts == expected
+
+    # What the Dockerfile does with it.
+    image = tmp_path / "image"
+    image.mkdir()
+    programs = installed(f"{wheel}[serve]", image)
+    assert "Hotspots" in call(programs / "otel-handoff", "demo", "--runs", "60", cwd=image).stdout
+    assert written_stack(programs, image)[0] == expected

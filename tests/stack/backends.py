@@ -3,6 +3,7 @@
 import json
 import socket
 import subprocess
+import sys
 import threading
 import time
 from contextlib import ExitStack
@@ -11,10 +12,14 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode, urlsplit
 from urllib.request import urlopen
 
+from tests.cli.helpers import environment
+from tests.server.helpers import Server
 from tests.stack import zipkin_shim
-from tests.stack.files import CONFIG, RULE_FILES, find, load, need, save
+from tests.stack.files import CONFIG, ROOT, find, load, need, save
 
 DEADLINE = 90
+# The flag with which vmagent names metrics as each of Prometheus's translation strategies does.
+NAMING = {None: "-opentelemetry.usePrometheusNaming", "UnderscoreEscapingWithoutSuffixes": "-usePromCompatibleNaming"}
 
 
 def wait_for(condition, what):
@@ -36,15 +41,17 @@ def get(url, **query):
 class Backends(ExitStack):
     """App -> [otelcol ->] vmagent -> Prometheus -> Alertmanager -> webhook, and App -> [otelcol ->] shim -> Jaeger."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, config=CONFIG):
         super().__init__()
         self.folder = folder
+        self.config = config
         self.notifications = []
         self._taken = set()
 
-    def start(self):
+    def start(self, group_wait="1s", scrape=()):
+        """Prometheus has no rules until `load_rules`. `scrape` lists the addresses of the one scrape job, `pods`."""
         traces = f"http://{self._start_jaeger()}"
-        self._start_prometheus(self._start_alertmanager())
+        self._start_prometheus(self._start_alertmanager(group_wait), scrape)
         metrics = f"http://{self._start_vmagent()}/opentelemetry"
         if find("otelcol"):
             self.environment = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{self._start_collector(traces, metrics)}"}
@@ -54,6 +61,54 @@ class Backends(ExitStack):
                 "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT": f"{metrics}/v1/metrics",
             }
         return self
+
+    def load_rules(self):
+        for name in ("thresholds.yml", "alerts.yml"):
+            rules = load(self.config / "prometheus/rules" / name)
+            for rule in rules["groups"][0]["rules"]:
+                rule.pop("for", None)
+                rule.pop("keep_firing_for", None)
+            save(self.folder / "rules" / name, rules)
+        urlopen(f"{self.prometheus}/-/reload", b"", timeout=DEADLINE).close()
+
+    def app_environment(self, resource):
+        protocol = load(ROOT / "docker-compose.yml")["x-otlp"]["OTEL_EXPORTER_OTLP_PROTOCOL"]
+        return environment(OTEL_EXPORTER_OTLP_PROTOCOL=protocol, OTEL_RESOURCE_ATTRIBUTES=resource, **self.environment)
+
+    def run_apps(self, *apps):
+        """Runs them side by side, to their ends. Each is its resource attributes and then Python's arguments."""
+        options = {"cwd": self.folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+        processes = [
+            subprocess.Popen([sys.executable, *words], env=self.app_environment(resource), **options)
+            for resource, *words in apps
+        ]
+        for process in processes:
+            _, complaints = process.communicate()
+            assert process.returncode == 0, complaints
+
+    def have_serve_refuse_a_request(self):
+        with Server(env=self.app_environment("service.name=receiver")) as server:
+            server.post(b"no OTLP")
+            server.stop()
+        wait_for(lambda: self.query('{__name__=~"handoff_refusals.*"}'), "the refusal's counter")
+
+    def by(self, expression, *labels):
+        rows = self.query(f"sum by ({', '.join(labels)}) ({expression})")
+        counts = {tuple(row["metric"][label] for label in labels): float(row["value"][1]) for row in rows}
+        return counts if len(labels) > 1 else {key: value for (key,), value in counts.items()}
+
+    def notified(self, receiver, name, job):
+        return [
+            alert
+            for notification in list(self.notifications)
+            for alert in notification["alerts"]
+            if notification["receiver"] == receiver
+            and (alert["labels"]["alertname"], alert["labels"].get("job")) == (name, job)
+        ]
+
+    def rule_errors(self):
+        groups = self.api("rules")["groups"]
+        return {rule["lastError"] for group in groups for rule in group["rules"] if "lastError" in rule}
 
     def api(self, path, **query):
         return get(f"{self.prometheus}/api/v1/{path}", **query)["data"]
@@ -134,10 +189,10 @@ class Backends(ExitStack):
         )
         return self._listen(lambda body, headers: zipkin_shim.forward(body, headers, f"http://{zipkin}/api/v2/spans"))
 
-    def _start_alertmanager(self):
+    def _start_alertmanager(self, group_wait):
         webhook = self._listen(lambda body, _: self.notifications.append(json.loads(body)))
-        config = load(CONFIG / "alertmanager/alertmanager.yml")
-        config["route"] |= {"group_wait": "1s", "group_interval": "1s"}
+        config = load(self.config / "alertmanager/alertmanager.yml")
+        config["route"] |= {"group_wait": group_wait, "group_interval": "1s"}
         for receiver in config["receivers"]:
             receiver["webhook_configs"] = [{"url": f"http://{webhook}"}]
         address = self._address()
@@ -152,15 +207,11 @@ class Backends(ExitStack):
         )
         return address
 
-    def _start_prometheus(self, alertmanager):
+    def _start_prometheus(self, alertmanager, scrape):
         (self.folder / "rules").mkdir()
-        for path in RULE_FILES:
-            rules = load(path)
-            for rule in rules["groups"][0]["rules"]:
-                rule.pop("for", None)
-                rule.pop("keep_firing_for", None)
-            save(self.folder / "rules" / path.name, rules)
-        config = load(CONFIG / "prometheus/prometheus.yml")
+        config = load(self.config / "prometheus/prometheus.yml")
+        targets = [{"targets": list(scrape)}]
+        config["scrape_configs"] = [{"job_name": "pods", "scrape_interval": "2s", "static_configs": targets}]
         config["global"]["evaluation_interval"] = "1s"
         config["alerting"]["alertmanagers"][0]["static_configs"][0]["targets"] = [alertmanager]
         del config["otlp"]  # Debian builds Prometheus without its OTLP receiver; vmagent stands in for it.
@@ -172,15 +223,18 @@ class Backends(ExitStack):
             "--storage.tsdb.path=prometheus",
             f"--web.listen-address={address}",
             "--web.enable-remote-write-receiver",
+            "--web.enable-lifecycle",
             "--rules.alert.resend-delay=1s",
             ready=f"{self.prometheus}/-/ready",
         )
 
     def _start_vmagent(self):
         # vmagent makes a label of every resource attribute. This leaves those that Prometheus's receiver would.
-        promoted = load(CONFIG / "prometheus/prometheus.yml")["otlp"]["promote_resource_attributes"]
+        otlp = load(self.config / "prometheus/prometheus.yml")["otlp"]
+        promoted = otlp["promote_resource_attributes"]
         kept = ["__name__", "job", "instance", "handoff_.*", *(name.replace(".", "_") for name in promoted)]
         relabel = [
+            {"action": "labelmap_all", "regex": r"\.", "replacement": "_"},
             {
                 "source_labels": ["service_namespace", "service_name"],
                 "separator": "/",
@@ -194,7 +248,7 @@ class Backends(ExitStack):
         self._spawn(
             "vmagent",
             f"-httpListenAddr={address}",
-            "-opentelemetry.usePrometheusNaming",
+            NAMING[otlp.get("translation_strategy")],
             f"-remoteWrite.url={self.prometheus}/api/v1/write",
             f"-remoteWrite.relabelConfig={save(self.folder / 'relabel.yml', relabel)}",
             "-remoteWrite.forcePromProto",
@@ -210,12 +264,15 @@ class Backends(ExitStack):
         protocols = {"grpc": {"endpoint": self._address()}, "http": {"endpoint": address}}
         overlay = {
             "receivers": {"otlp": {"protocols": protocols}},
-            "exporters": {"otlp_http/jaeger": {"endpoint": traces}, "otlp_http/prometheus": {"endpoint": metrics}},
+            "exporters": {
+                name: {"endpoint": metrics if name.endswith("prometheus") else traces}
+                for name in load(self.config / "otelcol/default.yaml")["exporters"]
+            },
             "service": {"telemetry": {"metrics": {"level": "none"}}},
         }
         self._spawn(
             "otelcol",
-            f"--config={CONFIG / 'otelcol/default.yaml'}",
+            f"--config={self.config / 'otelcol/default.yaml'}",
             f"--config={save(self.folder / 'collector.yaml', overlay)}",
             ready=f"http://{address}/",
         )

@@ -1,14 +1,12 @@
 """Runs a dashboard's panels as Grafana would."""
 
 import json
-import os
 import re
 import time
-from pathlib import Path
 
-from tests.stack.files import BACKENDS, run
+from tests.stack.files import node
 
-NODE_MODULES = BACKENDS / "npm/node_modules"
+TOTAL = "(total)"
 
 
 def fill(query, **chosen):
@@ -42,11 +40,28 @@ def options(backends, variable, **chosen):
     return backends.api(f"label/{label}/values", **{"match[]": selector})
 
 
-def tables(backends, panels, jaeger_service="", **chosen):
+def tables(backends, panels, linked_service="", **chosen):
     now = int(time.time() * 1000)
-    variables = {"jaeger": backends.jaeger, "jaeger_service": jaeger_service, "__from": now - 3_600_000, "__to": now}
+    variables = {"jaeger": backends.jaeger, "__from": now - 3_600_000, "__to": now}
+    variables |= {"jaeger_service": linked_service, "tempo_service": linked_service}
     requests = [
         {"panel": panel, "results": results(backends, panel, **chosen), "variables": variables} for panel in panels
     ]
-    environment = os.environ | {"NODE_PATH": str(NODE_MODULES)}
-    return json.loads(run("node", Path(__file__).with_name("grafana.cjs"), input=json.dumps(requests), env=environment))
+    return node("grafana.cjs", requests)
+
+
+def unescaped(heading):
+    return json.loads(f'"{heading}"')
+
+
+def cells(table):
+    return {
+        (unescaped(first["text"]), unescaped(heading)): cell
+        for first, *rest in table["rows"]
+        for heading, cell in zip(table["headings"][1:], rest, strict=True)
+        if cell["text"]
+    }
+
+
+def numbers(grid):
+    return {pair: int(cell["text"]) for pair, cell in grid.items() if pair[1] != TOTAL}

@@ -16,6 +16,9 @@ CELLS = {
     ('say "hi"', "0"): 4,
 }
 IN_NO_STEP = 2
+RUNS = sum(failures + 2 for failures in CELLS.values()) + IN_NO_STEP + 3
+JOB = "acme/odd (v2)"
+COMMAND = ("service.namespace=acme,service.name=odd (v2)", __file__, "desk.db")
 
 
 def hand_over(workflow, first, second, fails):
@@ -46,7 +49,7 @@ def main(database):
             poll("T-1")
         oh.record_outcome("grounded", "no such result")
 
-    with oh.run(OTHER_WORKFLOW), suppress(RuntimeError), oh.step("lookup", kind="tool"):
+    with oh.run(OTHER_WORKFLOW), suppress(RuntimeError), oh.step("lookup"):
         raise RuntimeError
 
     desk = Desk("calendar", url=f"sqlite:///{database}")

@@ -1,13 +1,14 @@
 """Each alert, silent and firing, under `promtool test rules`. A case lists all that fires: the rest is silent."""
 
 import json
+import re
 from dataclasses import dataclass, field
 
 import pytest
 
 from otel_handoff import _names as names
 from otel_handoff._rules import RULES
-from tests.stack.files import RULE_FILES, alerts, run, save
+from tests.stack.files import RULE_FILES, alerts, run, save, write_stack
 
 pytestmark = pytest.mark.stack
 
@@ -177,6 +178,16 @@ CASES = {
     "a provider's outage, and its end": Case(
         cell("0+10x70", "0+4x30 120x39", error=MODEL), {4: [], 7: ["ModelFailing", "TransitionFailing"], 60: []}
     ),
+    "an outage becomes a regression only if its errors go on": Case(
+        cell("0+2000x25", "_x20 500 1000+200x4", error=MODEL),
+        {315: ["ModelFailing", "TransitionFailing"], 345: [], 375: ["TransitionRegressed"]},
+        step=15,
+    ),
+    "nor by each seldom used transition that met it": Case(
+        cell("0+200x16", "0 150 300x14", error=MODEL) + cell("0 4 8x14", "0 4 8x14", ("plan", "rare"), error=MODEL),
+        {30: ["ModelFailing", "TransitionFailing"], 120: [], 240: []},
+        step=15,
+    ),
     "an outage spread too thin for any one cell": Case(
         [item for n in range(4) for item in cell("0+10x12", "0+1x12", ("plan", f"agent{n}"), error=MODEL)]
         + runs("0+6x12")
@@ -240,9 +251,9 @@ CASES = {
 }
 
 
-def promtool_test(folder, step, **test):
+def promtool_test(folder, step, rule_files=RULE_FILES, **test):
     document = {
-        "rule_files": [str(path) for path in RULE_FILES],
+        "rule_files": [str(path) for path in rule_files],
         "evaluation_interval": f"{step}m",
         "group_eval_order": ["otel-handoff-thresholds", "otel-handoff"],
         "tests": [{"interval": f"{step}m", **test}],
@@ -292,3 +303,27 @@ def test_a_notification_names_the_pair_and_links_to_its_traces(tmp_path):
         external_labels={"jaeger_url": "https://jaeger.example"},
         alert_rule_test=[{"eval_time": "20m", "alertname": "HandoffTransitionFailing", "exp_alerts": [expected]}],
     )
+
+
+@pytest.mark.parametrize(
+    ("options", "annotation", "start"),
+    [
+        (["--no-suffixes"], "traces", "http://localhost:16686/search?service=shop&"),
+        (["--traces-url", "https://t.example/ui/"], "traces", "https://t.example/ui/search?service=shop&"),
+        (["--traces", "tempo"], "traces", "http://localhost:3000/explore?schemaVersion=1&panes="),
+        (
+            ["--runbooks-url", "https://w.example/p?id=7"],
+            "runbook",
+            "https://w.example/p?id=7#handofftransitionfailing",
+        ),
+    ],
+)
+def test_each_option_alone_leaves_rules_that_fire(options, annotation, start, tmp_path):
+    rule_files = sorted(write_stack(tmp_path / "ops", *options).glob("prometheus/rules/*"))
+    counters = cell("0+10x20", "0+4x20")
+    if "--no-suffixes" in options:
+        counters = [each | {"series": each["series"].replace("_total", "")} for each in counters]
+    # promtool compares annotations whole, so the one that is wanted is read from its complaint.
+    test = [{"eval_time": "20m", "alertname": "HandoffTransitionFailing", "exp_alerts": []}]
+    with pytest.raises(AssertionError, match=re.escape(f'{annotation}="{start}')):
+        promtool_test(tmp_path, 1, rule_files, input_series=counters, alert_rule_test=test)

@@ -1,64 +1,50 @@
 """From real apps through real Prometheus, Alertmanager and Jaeger to the panels, links and notifications."""
 
 import json
-import os
-import subprocess
-import sys
 from collections import Counter
-from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
 
+from tests.cli.helpers import cli_json
 from tests.stack import grafana, odd_app
 from tests.stack.backends import Backends, get, wait_for
-from tests.stack.files import CONFIG, ROOT, dashboard, load, panels
+from tests.stack.files import CONFIG, dashboard, load, panels
+from tests.stack.grafana import TOTAL, cells, numbers
 
 pytestmark = pytest.mark.stack
 
-COMMAND = Path(sys.executable).with_name("otel-handoff")
 # service: (runs, share with a fault) of each of its processes
 DEMOS = {"broken": [(200, 0.9), (100, 0.9)], "healthy": [(200, 0)]}
-ODD = "acme/odd (v2)"
-TOTAL = "(total)"
-
-
-def execute(folder, *command, **variables):
-    clean = {key: value for key, value in os.environ.items() if not key.startswith("OTEL_")}
-    done = subprocess.run(command, cwd=folder, env=clean | variables, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+ODD = odd_app.JOB
 
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stack")
-    with Backends(folder) as backends:
+    with Backends(tmp_path_factory.mktemp("stack")) as backends:
         backends.start()
-        protocol = load(ROOT / "docker-compose.yml")["x-otlp"]["OTEL_EXPORTER_OTLP_PROTOCOL"]
-        otlp = backends.environment | {"OTEL_EXPORTER_OTLP_PROTOCOL": protocol}
-        for service, processes in DEMOS.items():
-            for seed, (runs, rate) in enumerate(processes):
-                flags = [f"--runs={runs}", f"--seed={seed}", f"--fault-rate={rate}", f"--directory={service}-{seed}"]
-                resource = f"service.name={service},service.version=v{seed}"
-                execute(folder, COMMAND, "demo", *flags, OTEL_RESOURCE_ATTRIBUTES=resource, **otlp)
-        resource = "service.namespace=acme,service.name=odd (v2)"
-        execute(folder, sys.executable, odd_app.__file__, "desk.db", OTEL_RESOURCE_ATTRIBUTES=resource, **otlp)
+        demos = [
+            (
+                f"service.name={service},service.version=v{seed}",
+                *("-m", "otel_handoff", "demo", f"--directory={service}-{seed}"),
+                *(f"--runs={runs}", f"--seed={seed}", f"--fault-rate={rate}"),
+            )
+            for service, processes in DEMOS.items()
+            for seed, (runs, rate) in enumerate(processes)
+        ]
+        backends.run_apps(*demos, odd_app.COMMAND)
+        backends.have_serve_refuse_a_request()
 
         expected = {service: sum(runs for runs, _ in processes) for service, processes in DEMOS.items()}
-        wait_for(lambda: expected.items() <= by(backends, "handoff_runs_total", "job").items(), "the demos' counters")
-        wait_for(lambda: ODD in by(backends, "cell:handoff_failures:count15m", "job"), "a pass of the rules")
+        expected[ODD] = odd_app.RUNS
+        wait_for(lambda: backends.by("handoff_runs_total", "job") == expected, "the apps' counters")
+        backends.load_rules()
+        wait_for(lambda: backends.query("job:handoff_reporting:present"), "a pass of the rules")
         yield backends
 
 
-def by(stack, expression, *labels):
-    rows = stack.query(f"sum by ({', '.join(labels)}) ({expression})")
-    counts = {tuple(row["metric"][label] for label in labels): float(row["value"][1]) for row in rows}
-    return counts if len(labels) > 1 else {key: value for (key,), value in counts.items()}
-
-
 def from_files(stack, command, pattern="broken-*"):
-    return json.loads(execute(stack.folder, COMMAND, command, "--json", *stack.folder.glob(pattern)))
+    return cli_json(command, *stack.folder.glob(pattern))
 
 
 @pytest.fixture(scope="module")
@@ -89,23 +75,6 @@ def shown(stack, service, **chosen):
     return cells(counts), cells(rates), hotspots
 
 
-def unescaped(heading):
-    return json.loads(f'"{heading}"')
-
-
-def cells(table):
-    return {
-        (unescaped(first["text"]), unescaped(heading)): cell
-        for first, *rest in table["rows"]
-        for heading, cell in zip(table["headings"][1:], rest, strict=True)
-        if cell["text"]
-    }
-
-
-def numbers(grid):
-    return {pair: int(cell["text"]) for pair, cell in grid.items() if pair[1] != TOTAL}
-
-
 def test_prometheus_counts_what_matrix_counts(stack, matrix):
     for name, metric in (
         ("failures", "handoff_transition_failures_total"),
@@ -114,19 +83,10 @@ def test_prometheus_counts_what_matrix_counts(stack, matrix):
         ("failures", "cell:handoff_failures:count15m"),
         ("transitions", "cell:handoff_transitions:count15m"),
     ):
-        assert by(stack, f'{metric}{{job="broken"}}', "handoff_from", "handoff_to") == column(matrix, name), metric
+        assert stack.by(f'{metric}{{job="broken"}}', "handoff_from", "handoff_to") == column(matrix, name), metric
     results = {result: count for result, count in matrix["runs"].items() if count and result != "total"}
-    assert by(stack, 'handoff_runs_total{job="broken"}', "handoff_run_result") == results
+    assert stack.by('handoff_runs_total{job="broken"}', "handoff_run_result") == results
     assert results["failed"] > 100
-
-
-def notified(stack, receiver, name, job):
-    return [
-        alert
-        for notification in list(stack.notifications)
-        for alert in notification["alerts"]
-        if (notification["receiver"], alert["labels"]["alertname"], alert["labels"].get("job")) == (receiver, name, job)
-    ]
 
 
 def test_hotspots_page_with_their_pair_and_a_link_to_their_traces(stack, matrix, traces):
@@ -138,12 +98,12 @@ def test_hotspots_page_with_their_pair_and_a_link_to_their_traces(stack, matrix,
     assert hot and hot < set(traces)
 
     def paged():
-        alerts = notified(stack, "page", "HandoffTransitionFailing", "broken")
+        alerts = stack.notified("page", "HandoffTransitionFailing", "broken")
         return {(a["labels"]["handoff_from"], a["labels"]["handoff_to"]): a for a in alerts if a["status"] == "firing"}
 
     wait_for(lambda: hot <= set(paged()), "the pages")
     firing = 'ALERTS{alertname="HandoffTransitionFailing", job="broken"}'
-    wait_for(lambda: set(by(stack, firing, "handoff_from", "handoff_to")) == hot, "those alerts and no others")
+    wait_for(lambda: set(stack.by(firing, "handoff_from", "handoff_to")) == hot, "those alerts and no others")
     for pair in hot:
         link = paged()[pair]["annotations"]["traces"] + "&limit=100"
         wait_for(lambda: stack.find_traces(link) == traces[pair], f"the traces of {pair}")  # noqa: B023
@@ -151,7 +111,7 @@ def test_hotspots_page_with_their_pair_and_a_link_to_their_traces(stack, matrix,
 
 def test_findings_reach_their_receivers_with_a_link_that_finds_them(stack):
     for receiver, name, job in (("page", "HandoffDuplicateEffect", "broken"), ("ticket", "HandoffLoop", ODD)):
-        [alert, *_] = wait_for(lambda: notified(stack, receiver, name, job), name)  # noqa: B023
+        [alert, *_] = wait_for(lambda: stack.notified(receiver, name, job), name)  # noqa: B023
         wait_for(lambda: stack.find_traces(alert["annotations"]["traces"]), f"the traces of {name}")  # noqa: B023
 
 
@@ -164,13 +124,11 @@ def test_a_hotspot_silences_the_alert_for_its_whole_workflow(stack):
 
 
 def test_healthy_traffic_raises_nothing(stack):
-    wait_for(lambda: notified(stack, "ticket", "HandoffLoop", ODD), "an alert of the app that ran last")
-    assert by(stack, "workflow:handoff_runs:count15m", "job")["healthy"] == 200
+    wait_for(lambda: stack.notified("ticket", "HandoffLoop", ODD), "an alert of the app that ran last")
+    assert stack.by("workflow:handoff_runs:count15m", "job")["healthy"] == 200
     assert stack.query('last_over_time(ALERTS{job="healthy"}[1h])') == []
     assert "healthy" not in {alert["labels"].get("job") for sent in stack.notifications for alert in sent["alerts"]}
-    assert {
-        rule["lastError"] for g in stack.api("rules")["groups"] for rule in g["rules"] if "lastError" in rule
-    } == set()
+    assert not stack.rule_errors()
 
 
 @pytest.mark.parametrize("title", panels())
@@ -231,13 +189,13 @@ def test_grafana_shows_what_failed_no_run_and_what_the_errors_were(stack, matrix
 
     for resolution in ("healed", "absorbed"):
         counted = f'handoff_transition_faults_total{{job="broken", handoff_resolution="{resolution}"}}'
-        expected = by(stack, counted, "handoff_from", "handoff_to")
+        expected = stack.by(counted, "handoff_from", "handoff_to")
         place = lists[0]["headings"].index(resolution.title())
         assert expected and {(row[0], row[1]): int(row[place]) for row in recovered if row[place].isdigit()} == expected
         [chosen] = grafana.tables(stack, [panels()["All faults"]], service="broken", resolution=resolution)
         assert numbers(cells(chosen)) == expected
 
-    expected = by(stack, 'handoff_findings_total{job="broken"}', "handoff_rule", "handoff_to")
+    expected = stack.by('handoff_findings_total{job="broken"}', "handoff_rule", "handoff_to")
     assert expected and {(rule, state): int(count) for rule, state, count in findings} == expected
     failed = [run for run in from_files(stack, "search")["runs"] if run["result"] == "failed"]
     assert {tuple(row[:4]): int(row[4]) for row in errors} == Counter(

@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 from otel_handoff import _names as names
+from otel_handoff._cli import main
 from otel_handoff._rules import RULES
 from tests.stack.files import CONFIG, ROOT, alerts, dashboard, load, panels, rules
 
@@ -97,7 +98,24 @@ def test_each_alert_has_a_runbook_that_names_its_thresholds():
     assert set(sections) == {rule["alert"] for rule in alerts()}
     for rule in alerts():
         assert rule["annotations"]["runbook"] == f"docs/runbooks.md#{rule['alert'].lower()}"
+        assert sections[rule["alert"]].startswith("\n```console\n$ otel-handoff explain")
         for threshold in re.findall(r"handoff:threshold:(\w+)", rule["expr"]):
-            assert f"`{threshold}`" in sections[rule["alert"]]
+            assert f"`{threshold}`" in text.partition("\n## ")[0] + sections[rule["alert"]]
     assert all(f"`{reason}`" in sections["HandoffTelemetryLost"] for reason in names.LOST_REASONS)
     assert all(f"`{reason}`" in sections["HandoffServeRefusing"] for reason in names.REFUSAL_REASONS)
+
+
+def test_the_runbooks_give_our_commands_flags_that_they_take(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "strict.toml").touch()
+    lines = re.findall(r"(?m)^\$ otel-handoff (.+)", (ROOT / "docs/runbooks.md").read_text(encoding="utf-8"))
+    assert len(lines) > len(alerts())
+    for verb, *arguments in map(shlex.split, lines):
+        assert main.get_command(None, verb).make_context(verb, arguments).args == []
+
+
+def test_only_four_alerts_page():
+    paging = {rule["alert"] for rule in alerts() if rule["labels"]["severity"] == "critical"}
+    assert paging == {
+        f"Handoff{n}" for n in ("TransitionFailing", "ModelFailing", "ErrorsSwallowed", "DuplicateEffect")
+    }

@@ -5,8 +5,7 @@ import json
 import jsonschema_rs
 import pytest
 
-from tests.stack.files import CONFIG, ROOT, RULE_FILES, dashboard, find, load, panels, run, save
-from tests.stack.grafana import NODE_MODULES
+from tests.stack.files import CONFIG, NODE_MODULES, ROOT, RULE_FILES, dashboard, find, load, panels, run, save
 
 pytestmark = pytest.mark.stack
 needs_collector = pytest.mark.skipif(not find("otelcol"), reason="run scripts/get-backends .envs/backends collector")

@@ -157,23 +157,6 @@ groups:
         handoff_shift_oldest_wait_seconds
         and (timestamp(handoff_shift_oldest_wait_seconds) == on (handoff_shift_desk, handoff_shift_kind) group_left () max by (handoff_shift_desk, handoff_shift_kind) (timestamp(handoff_shift_oldest_wait_seconds)))
       )
-  - alert: HandoffTransitionFailing
-    expr: |-
-      (
-        (cell:handoff_failures:count15m / cell:handoff_traffic:count15m > scalar(handoff:threshold:failure_rate))
-        + ignoring (handoff_origin) group_left (handoff_origin) 0 * cell:handoff_model_failures:leading
-        or ignoring (handoff_origin) cell:handoff_failures:count15m / cell:handoff_traffic:count15m > scalar(handoff:threshold:failure_rate)
-      )
-      and ignoring (handoff_origin) cell:handoff_failures:count15m >= scalar(handoff:threshold:min_failures)
-      and ignoring (handoff_origin) cell:handoff_traffic:count15m >= scalar(handoff:threshold:min_traffic)
-    for: 5m
-    keep_firing_for: 5m
-    labels:
-      severity: critical
-    annotations:
-      summary: '{{ $labels.handoff_from }} -> {{ $labels.handoff_to }} fails {{ $value | humanizePercentage }} of the time ({{ or $labels.service_name $labels.job }}, workflow {{ $labels.handoff_workflow }}).{{ range printf `topk(1, sum by (handoff_error_type, handoff_origin) (error:handoff_failures:count15m{job=%q, service_name=%q, handoff_workflow=%q, handoff_from=%q, handoff_to=%q, handoff_error_type!=""}) > 0)` $labels.job $labels.service_name $labels.handoff_workflow $labels.handoff_from $labels.handoff_to | query }} Commonest error: {{ .Labels.handoff_error_type }}, origin {{ .Labels.handoff_origin }}.{{ end }}'
-      runbook: docs/runbooks.md#handofftransitionfailing
-      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ (or $labels.service_name (reReplaceAll "^[^/]*/" "" $labels.job)) | urlquery }}&operation=handoff.verdict&lookback=6h&tags={{ printf `{"handoff.workflow":%q,"handoff.run.result":%q,"handoff.from":%q,"handoff.to":%q}` $labels.handoff_workflow "failed" $labels.handoff_from $labels.handoff_to | urlquery }}'
   - alert: HandoffModelFailing
     expr: |-
       sum by (job, service_name, handoff_origin) (error:handoff_failures:count15m{handoff_origin="model", handoff_cause=~"error|timeout"})
@@ -198,6 +181,23 @@ groups:
       summary: 'Failed model calls broke {{ $value | printf "%.0f" }} runs of {{ or $labels.service_name $labels.job }} in 15 minutes, most at{{ range printf `sort_desc(topk(5, sum by (handoff_to) (error:handoff_failures:count15m{job=%q, service_name=%q, handoff_origin="model", handoff_cause=~"error|timeout"}) > 0))` $labels.job $labels.service_name | query }} {{ .Labels.handoff_to }} ({{ .Value | humanize }}){{ end }}.{{ range printf `topk(1, sum by (handoff_error_type, handoff_origin) (error:handoff_failures:count15m{job=%q, service_name=%q, handoff_origin="model", handoff_cause=~"error|timeout", handoff_error_type!=""}) > 0)` $labels.job $labels.service_name | query }} Commonest error: {{ .Labels.handoff_error_type }}, origin {{ .Labels.handoff_origin }}.{{ end }}'
       runbook: docs/runbooks.md#handoffmodelfailing
       traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ (or $labels.service_name (reReplaceAll "^[^/]*/" "" $labels.job)) | urlquery }}&operation=handoff.verdict&lookback=6h&tags={{ printf `{"handoff.run.result":%q,"handoff.origin":%q}` "failed" "model" | urlquery }}'
+  - alert: HandoffTransitionFailing
+    expr: |-
+      (
+        (cell:handoff_failures:count15m / cell:handoff_traffic:count15m > scalar(handoff:threshold:failure_rate))
+        + ignoring (handoff_origin) group_left (handoff_origin) 0 * cell:handoff_model_failures:leading
+        or ignoring (handoff_origin) cell:handoff_failures:count15m / cell:handoff_traffic:count15m > scalar(handoff:threshold:failure_rate)
+      )
+      and ignoring (handoff_origin) cell:handoff_failures:count15m >= scalar(handoff:threshold:min_failures)
+      and ignoring (handoff_origin) cell:handoff_traffic:count15m >= scalar(handoff:threshold:min_traffic)
+    for: 5m
+    keep_firing_for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: '{{ $labels.handoff_from }} -> {{ $labels.handoff_to }} fails {{ $value | humanizePercentage }} of the time ({{ or $labels.service_name $labels.job }}, workflow {{ $labels.handoff_workflow }}).{{ range printf `topk(1, sum by (handoff_error_type, handoff_origin) (error:handoff_failures:count15m{job=%q, service_name=%q, handoff_workflow=%q, handoff_from=%q, handoff_to=%q, handoff_error_type!=""}) > 0)` $labels.job $labels.service_name $labels.handoff_workflow $labels.handoff_from $labels.handoff_to | query }} Commonest error: {{ .Labels.handoff_error_type }}, origin {{ .Labels.handoff_origin }}.{{ end }}'
+      runbook: docs/runbooks.md#handofftransitionfailing
+      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ (or $labels.service_name (reReplaceAll "^[^/]*/" "" $labels.job)) | urlquery }}&operation=handoff.verdict&lookback=6h&tags={{ printf `{"handoff.workflow":%q,"handoff.run.result":%q,"handoff.from":%q,"handoff.to":%q}` $labels.handoff_workflow "failed" $labels.handoff_from $labels.handoff_to | urlquery }}'
   - alert: HandoffRareTransitionFailing
     expr: |-
       (
@@ -207,6 +207,7 @@ groups:
       )
       and ignoring (handoff_origin) sum_over_time(cell:handoff_failures:count15m[6h:15m]) >= scalar(handoff:threshold:min_failures)
       and ignoring (handoff_origin) max_over_time(cell:handoff_traffic:count15m[6h]) < scalar(handoff:threshold:min_traffic)
+      unless on (job, service_name, handoff_origin) last_over_time(ALERTS{alertname="HandoffModelFailing", alertstate="firing"}[6h])
     for: 5m
     keep_firing_for: 5m
     labels:
@@ -233,6 +234,7 @@ groups:
         sum_over_time(cell:handoff_failures:count15m[1d:15m] offset 1h) / sum_over_time(cell:handoff_traffic:count15m{handoff_to!="(workflow)"}[1d:15m] offset 1h)
         or 0 * sum_over_time(cell:handoff_traffic:count15m{handoff_to!="(workflow)"}[1d:15m] offset 1h)
       )) > scalar(handoff:threshold:regression_sigmas) / 2
+      unless on (job, service_name, handoff_origin) last_over_time(ALERTS{alertname="HandoffModelFailing", alertstate="firing"}[15m])
     for: 10m
     keep_firing_for: 5m
     labels:
@@ -286,7 +288,7 @@ groups:
     annotations:
       summary: '{{ $labels.handoff_from }} -> {{ $labels.handoff_to }} ends in an error that is caught and never healed {{ $value | humanizePercentage }} of the time ({{ or $labels.service_name $labels.job }}, workflow {{ $labels.handoff_workflow }}).{{ range printf `topk(1, sum by (handoff_error_type, handoff_origin) (error:handoff_hidden_faults:count15m{job=%q, service_name=%q, handoff_workflow=%q, handoff_from=%q, handoff_to=%q, handoff_resolution="absorbed", handoff_error_type!=""}) > 0)` $labels.job $labels.service_name $labels.handoff_workflow $labels.handoff_from $labels.handoff_to | query }} Commonest error: {{ .Labels.handoff_error_type }}, origin {{ .Labels.handoff_origin }}.{{ end }}'
       runbook: docs/runbooks.md#handofferrorsswallowed
-      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ (or $labels.service_name (reReplaceAll "^[^/]*/" "" $labels.job)) | urlquery }}&lookback=6h&tags={{ printf `{"handoff.rule":%q}` "swallowed_error" | urlquery }}'
+      traces: '{{ or $externalLabels.jaeger_url "http://localhost:16686" }}/search?service={{ (or $labels.service_name (reReplaceAll "^[^/]*/" "" $labels.job)) | urlquery }}&operation=handoff.verdict&lookback=6h&tags={{ printf `{"handoff.workflow":%q,"handoff.rule":%q}` $labels.handoff_workflow "swallowed_error" | urlquery }}'
   - alert: HandoffFaultsAbsorbed
     expr: |-
       (
