@@ -8,7 +8,7 @@ import pytest
 
 from otel_handoff import _names as names
 from otel_handoff._rules import RULES
-from tests.stack.files import RULE_FILES, alerts, run, save, write_stack
+from tests.stack.files import RULE_FILES, alerts, load, run, save, write_stack
 
 pytestmark = pytest.mark.stack
 
@@ -327,3 +327,17 @@ def test_each_option_alone_leaves_rules_that_fire(options, annotation, start, tm
     test = [{"eval_time": "20m", "alertname": "HandoffTransitionFailing", "exp_alerts": []}]
     with pytest.raises(AssertionError, match=re.escape(f'{annotation}="{start}')):
         promtool_test(tmp_path, 1, rule_files, input_series=counters, alert_rule_test=test)
+
+
+def test_thresholds_from_before_an_upgrade_still_serve_the_newer_alerts(tmp_path):
+    old = load(RULE_FILES[0])
+    [group] = old["groups"]
+    group["rules"] = [rule for rule in group["rules"] if not re.search("swallowed|outcome", rule["record"])]
+    check = {
+        "expr": 'count(ALERTS{alertname=~"HandoffErrorsSwallowed|HandoffOutcomesFailing", alertstate="firing"})',
+        "eval_time": "20m",
+        "exp_samples": [{"labels": "{}", "value": 2}],
+    }
+    counters = swallowed("0+3x20") + runs("0+10x20") + outcomes("0+3x20")
+    rule_files = [save(tmp_path / "thresholds.yml", old), RULE_FILES[1]]
+    promtool_test(tmp_path, 1, rule_files, input_series=counters, promql_expr_test=[check])
