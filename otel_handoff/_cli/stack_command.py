@@ -78,5 +78,7 @@ def command(
         note("To compare, write to another folder. To overwrite, add --force.")
     if not runbooks_url:
         note("Alerts link to docs/runbooks.md by a relative path. Give --runbooks-url once you serve it.")
+    if kubernetes and not traces_url:
+        note("Links to traces lead to localhost. Give --traces-url for your cluster's address.")
     start = "kubectl apply -f kubernetes/" if kubernetes else "docker compose up --build"
     note(f"Next: cd {shlex.quote(str(folder))} && {start}   (see docs/stack.md there)")
