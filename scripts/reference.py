@@ -27,7 +27,6 @@ SECTIONS = {
     "spans.NAME.": schema.SpanRule,
     "control_flow.": schema.ControlFlow,
     "loops.": schema.Loops,
-    "limits.": schema.Limits,
 }
 EXIT_CODES = {
     0: "Fine.",
@@ -48,6 +47,10 @@ def table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     return "\n".join([line(header), "|" + "---|" * len(header), *map(line, rows)])
 
 
+def glossary(entries: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"- {term}: {' '.join(meaning.split())}" for term, meaning in entries)
+
+
 def code(*words: object) -> str:
     return ", ".join(f"`{word}`" for word in words)
 
@@ -64,6 +67,7 @@ def config_keys() -> Iterator[tuple[str, str, str]]:
             if meaning := description(field.type):
                 unset = field.default in (None, "", (), msgspec.NODEFAULT)
                 yield code(prefix + field.name), "" if unset else code(json.dumps(field.default)), meaning
+    yield code("limits.KEY"), "", "See [Limits](limits.md)."
     yield code("rules.RULE"), "", "A rule's level: `fault`, `warn` or `off`."
     yield code('states."NAME".rules.RULE'), "", "The same, for one state."
     yield code('workstreams."NAME"'), "", "The cells that one piece of work would fix, each as `from -> to`."
@@ -82,24 +86,36 @@ def commands() -> Iterator[click.Context]:
 
 def options(context: click.Context) -> list[tuple[str, str]]:
     records = (param.get_help_record(context) for param in context.command.params if isinstance(param, click.Option))
-    return [(code(flags), meaning) for flags, meaning in filter(None, records)]
+    every_rule = ", ".join(RULES)
+    return [
+        (code(flags), meaning.replace(every_rule, "the [finding rules](#finding-rules)"))
+        for flags, meaning in filter(None, records)
+    ]
 
 
 def command_line() -> Iterator[str]:
-    contexts = list(commands())
-    by_name = {context.info_name: options(context) for context in contexts}
-    shared = [row for row in by_name["matrix"] if all(row in by_name[name] for name in ("search", "check", "infer"))]
-    yield "Commands marked *reads traces* share these options:"
-    yield table(["option", "meaning"], shared)
-    for context in contexts:
-        rows = options(context)
-        reads = all(row in rows for row in shared)
-        usage = " ".join([context.command_path, *context.command.collect_usage_pieces(context)])
-        summary = " ".join(inspect.cleandoc(context.command.help or "").split("\n\n")[0].split())
-        yield f"### {context.command_path.removeprefix('otel-handoff ')}"
-        yield f"`{usage}`{' (*reads traces*)' if reads else ''}: {summary}"
-        if own := [row for row in rows if not (reads and row in shared)]:
-            yield table(["option", "meaning"], own)
+    """An option that several commands have is described once."""
+    by_name = {context.command_path.removeprefix("otel-handoff "): context for context in commands()}
+    own = {name: options(context) for name, context in by_name.items()}
+    takers: dict[tuple[str, str], list[str]] = {}
+    for name, rows in own.items():
+        for row in rows:
+            takers.setdefault(row, []).append(name)
+    readers = next(names for (flags, _), names in takers.items() if flags.startswith("`--where"))
+
+    def which(names: list[str]) -> str:
+        is_for_readers = set(readers) <= set(names)
+        others = [name for name in names if not (is_for_readers and name in readers)]
+        return ", ".join(["readers"] * is_for_readers + others)
+
+    yield f"Shared options. The *readers* are {code(*readers)}."
+    yield table(["option", "of", "meaning"], ((row[0], which(n), row[1]) for row, n in takers.items() if len(n) > 1))
+    for name, context in by_name.items():
+        usage = " ".join([name, *context.command.collect_usage_pieces(context)]).replace(" [OPTIONS]", "")
+        yield f"### `{usage}`"
+        yield " ".join(inspect.cleandoc(context.command.help or "").split("\n\n")[0].split())
+        if rows := [row for row in own[name] if len(takers[row]) == 1]:
+            yield glossary(rows)
 
 
 def variables() -> Iterator[tuple[str, str]]:
@@ -128,14 +144,14 @@ def render() -> str:
         "## Python",
         "The names in `otel_handoff`. [Instrumenting](instrumenting.md) shows them in use, and "
         "[Shift change](shift.md) covers `otel_handoff.shift`.",
-        table(["name", "what it is"], functions()),
+        glossary(functions()),
         "## Metrics",
         "All are cumulative counters, but for the two gauges of a desk. In Prometheus, a label's dots are underscores.",
         table(["name", "in Prometheus", "labels", "counts"], metrics),
         "## Attributes",
         f"Findings are `{names.FINDING_EVENT}` events, and outcomes are `{names.OUTCOME_EVENT}` events. "
         f"A run that is not `ok`, or has findings, gets a `{names.VERDICT_SPAN}` span.",
-        table(["name", "meaning"], ((code(name), meaning) for name, meaning in names.ATTRIBUTES.items())),
+        glossary((code(name), meaning) for name, meaning in names.ATTRIBUTES.items()),
         "## Finding rules",
         "`[rules]` in the config changes a level. Only the findings marked here fail `check` unasked.",
         table(
@@ -143,13 +159,13 @@ def render() -> str:
             ((code(name), rule.level, "yes" * rule.gates, rule.meaning) for name, rule in RULES.items()),
         ),
         "## Reasons for a loss",
-        table(["reason", "meaning"], ((code(name), meaning) for name, meaning in names.LOST_REASONS.items())),
+        glossary((code(name), meaning) for name, meaning in names.LOST_REASONS.items()),
         "## Config",
         "`otel-handoff.toml` in the working folder. All of it is optional. The order of the states is the matrix's.",
         table(["key", "default", "meaning"], config_keys()),
         "## Environment",
         "The standard `OTEL_*` variables apply too.",
-        table(["variable", "meaning"], variables()),
+        glossary(variables()),
         "## Command line",
         table(["exit code", "meaning"], EXIT_CODES.items()),
         *command_line(),

@@ -89,7 +89,7 @@ def command(
     as_json: bool,
     junit: str | None,
 ) -> None:
-    """Exit with 1 if a run in PATHS failed, never ended or has a finding, and say which and where.
+    """Exit with 1 if a run in PATHS failed, never ended or has a finding that gates, and say where.
 
     Input with no run in it does not pass, and damaged input exits with 3. Options that take a rule, a status or a
     result may be repeated, or take a list with commas.
