@@ -105,9 +105,7 @@ def test_each_alert_has_a_runbook_that_names_its_thresholds():
     assert all(f"`{reason}`" in sections["HandoffServeRefusing"] for reason in names.REFUSAL_REASONS)
 
 
-def test_the_runbooks_give_our_commands_flags_that_they_take(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "strict.toml").touch()
+def test_the_runbooks_give_our_commands_flags_that_they_take():
     lines = re.findall(r"(?m)^\$ otel-handoff (.+)", (ROOT / "docs/runbooks.md").read_text(encoding="utf-8"))
     assert len(lines) > len(alerts())
     for verb, *arguments in map(shlex.split, lines):
