@@ -103,7 +103,7 @@ ROWS = {
         ("a line of CSV", "_labels.tables:MAX_LINE_CHARS", "characters", UNUSABLE),
         ("labels for one command", "_labels.label_reader:MAX_LABELS", "", UNUSABLE),
         ("lines above the header", "_labels.tables:MAX_TITLE_LINES", "", "Refused, as having no header."),
-        ("steps on the labelling page", "_labels.page.worklist:MAX_STEPS_SHOWN", "", "The page says how many more."),
+        ("steps on the labelling page", "_labels.page.detail:MAX_STEPS_SHOWN", "", "The rest open with a key."),
     ],
     "Judge": [
         ("a prompt", "_labels.judge.prompt:MAX_PROMPT_CHARS", "characters", "Refused, with exit code 2."),

@@ -45,6 +45,16 @@ def command(
         raise UserError("--min-kappa must be a number from -1 to 1.")
     traces = Input([str(other)], config=config, follow_sessions=follow_sessions)
     report = calibrate(_cases(reference, other, traces, load_config(config)))
+    if suggested := report["left_out"].get("suggested"):
+        warn(
+            f"Left out {counted(suggested, 'label')} made with the suggestion in view. People tend to accept one, so "
+            "such labels are no evidence. Use 'otel-handoff label --blind'."
+        )
+    if suggested and not report["n"]:
+        if as_json:
+            print_json(report)
+        click.echo("Failed: no label is left to compare.", err=True)
+        raise SystemExit(2 if min_kappa is None else 1)
     if not report["n"]:
         raise UserError(f"No run has an answer in both {reference} and {other}. Runs are matched by the column trace.")
     if as_json:
@@ -88,7 +98,13 @@ def _against_traces(labels: list[Label], traces: Input) -> Iterator[Case]:
         if waits(run):
             derived = Label(source="derived", result="unlabelled")
         elif pair:
-            derived = Label(source="derived", last_success=pair[0], first_failure=pair[1], reason=run.why)
+            derived = Label(
+                source="derived",
+                last_success=pair[0],
+                first_failure=pair[1],
+                failure_mode=run.failure_mode or "",
+                reason=run.why,
+            )
         else:
             derived = Label(source="derived", result="ok")
         yield Case(run.run_id, own, [derived])
@@ -101,6 +117,7 @@ def _print(console: Console, report: dict[str, Any]) -> None:
         "only_reference": "only in the reference",
         "only_other": "only in the other",
         "unlabelled": "that one side left without a pair",
+        "suggested": "labelled with the suggestion in view",
     }
     if left_out := [f"{number:,} {reasons[kind]}" for kind, number in report["left_out"].items() if number]:
         console.print(f"Left out: {', '.join(left_out)}.")

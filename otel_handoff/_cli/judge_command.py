@@ -19,11 +19,13 @@ from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._labels.apply import match_labels
 from otel_handoff._labels.evidence import SELECTIONS, Selection, lot, real_states, selected, urgency
+from otel_handoff._labels.judge.context_window import may_not_fit, tokens_in
 from otel_handoff._labels.judge.prompt import DEFAULT_PROMPT, load_prompt
 from otel_handoff._labels.judge.question import DEFAULT_BUDGET, MIN_BUDGET, Question, ask_about
 from otel_handoff._labels.label import Label, id_key
 from otel_handoff._labels.store import LabelFile
 from otel_handoff._reports.plain import counted, plain
+from otel_handoff._reports.session_turns import SessionTurns
 
 if TYPE_CHECKING:
     from otel_handoff._labels.judge.endpoint import Endpoint
@@ -75,6 +77,9 @@ def _number(name: str, default: int, meaning: str, least: int = 1, most: int | N
     help="Print the built-in prompt, to start your own from.",
 )
 @_number("--budget", DEFAULT_BUDGET, "Characters that one run is shortened to.", MIN_BUDGET)
+@click.option(
+    "--context", type=click.IntRange(1), metavar="N", help="The server's context in tokens, to check against."
+)
 @_number("--max-tokens", 2048, "Tokens for one answer, a reasoning model's thinking included.")
 @_number("--concurrency", 4, "Requests at a time.", most=MAX_CONCURRENCY)
 @_number("--retries", 4, "Further tries after a rate limit, a server error or a time-out.", 0, 100)
@@ -107,7 +112,8 @@ def command(source: Input, out: Path, limit: int, dry_run: bool, yes: bool, **op
         if label.author == author and not (options["retry_unlabelled"] and label.result == "unlabelled")
     }
     tally: Counter[str] = Counter()
-    candidates = _open_runs(source, options["select"], done, tally)
+    sessions = SessionTurns()
+    candidates = _open_runs(source, sessions, options["select"], done, tally)
     runs = [run for _, run in heapq.nsmallest(limit, candidates, key=lambda ranked: ranked[0])]
     if tally["done"]:
         note(f"This model and prompt have already judged {counted(tally['done'], 'run')}.")
@@ -118,8 +124,12 @@ def command(source: Input, out: Path, limit: int, dry_run: bool, yes: bool, **op
         click.echo(f"No run is left to judge.{'' if tally['done'] else wider[options['select']]}")
         return
 
-    questions = [ask_about(run, options["budget"]) for run in runs]
+    turns = sessions.of(runs)
+    questions = [ask_about(run, options["budget"], turns[run.run_id]) for run in runs]
     _announce(judge, endpoint, questions, tally["open"], bool(key), dry_run)
+    sizes = [tokens_in(judge.messages(question)) for question in questions]
+    if warning := may_not_fit(sizes, options["context"], endpoint.is_own_server):
+        warn(warning)
     if dry_run:
         for message in judge.messages(questions[0]):
             click.echo("\n".join((f"--- {message['role']} ---", *map(plain, message["content"].split("\n")))))
@@ -139,10 +149,11 @@ def command(source: Input, out: Path, limit: int, dry_run: bool, yes: bool, **op
 
 
 def _open_runs(
-    source: Input, select: Selection, done: set[str], tally: Counter[str]
+    source: Input, sessions: SessionTurns, select: Selection, done: set[str], tally: Counter[str]
 ) -> Iterator[tuple[tuple[bool, int, bytes], Run]]:
     """With their rank: those that people have labelled first, to calibrate on; then at random, for a fair sample."""
-    for run, labels in match_labels(derived_runs(source), source.labels, None if source.filters.given() else warn):
+    runs = derived_runs(source, sessions.add)
+    for run, labels in match_labels(runs, source.labels, None if source.filters.given() else warn):
         by_person = any(label.source == "human" and label.result != "unlabelled" for label in labels)
         if by_person or selected(run, select):
             kind = "done" if id_key(run.run_id) in done else "open" if real_states(run) else "stateless"
@@ -155,13 +166,14 @@ def _announce(
     judge: "Judge", endpoint: "Endpoint", questions: list[Question], total: int, has_key: bool, dry_run: bool
 ) -> None:
     size = sum(len(message["content"]) for question in questions for message in judge.messages(question))
+    tokens = sum(tokens_in(judge.messages(question)) for question in questions)
     share = f"{len(questions):,} of {total:,} runs (--limit)" if total > len(questions) else counted(total, "run")
     shortened = sum(question.shortened for question in questions)
     lines = (
         f"{'Would send' if dry_run else 'About to send'} {share} to {endpoint.address}, model {endpoint.model}.",
-        "Each request holds the prompt, the states' descriptions, and one run: its steps' names, inputs, outputs "
-        "and error types, and its failed checks.",
-        f"In all {size:,} characters, about {size // 4:,} tokens"
+        "Each request holds the prompt, the states' descriptions, and one run: its messages, payloads, error "
+        "messages and failed checks, with the chat before it.",
+        f"In all {size:,} characters, up to about {tokens:,} tokens"
         + (f"; {counted(shortened, 'run')} shortened to the budget." if shortened else "."),
     )
     click.echo("\n".join(map(plain, lines)), err=True)
@@ -181,6 +193,8 @@ def _summarise(judge: "Judge", endpoint: "Endpoint", out: Path, total: int) -> N
     click.echo(plain(f"Saved {counted(answers.total(), 'answer')} in {out}: {parts}.{cost}"))
     if endpoint.cut_off and answers["unlabelled"]:
         warn("Some replies ran out of tokens. Try a higher --max-tokens, with --retry-unlabelled.")
+    if warning := endpoint.cut_watch.warning():
+        warn(warning)
     if left := total - answers.total():
         note(f"The same command carries on with the other {counted(left, 'run')}.")
     else:

@@ -17,12 +17,14 @@ from otel_handoff._cli.source import Input
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._labels.apply import match_labels
-from otel_handoff._labels.evidence import SELECTIONS, Selection, has_content
+from otel_handoff._labels.evidence import SELECTIONS, Selection
 from otel_handoff._labels.label_reader import read_labels
+from otel_handoff._labels.page.selection import Surroundings, blind_sample, most_urgent
 from otel_handoff._labels.page.server import LabelServer
-from otel_handoff._labels.page.worklist import Worklist, blind_sample, most_urgent
+from otel_handoff._labels.page.worklist import Worklist
 from otel_handoff._labels.store import LabelFile
 from otel_handoff._reports.plain import counted, plain
+from otel_handoff._reports.run_view import view_of
 
 DEFAULT_LIMIT = 500
 DEFAULT_SAMPLE = 50
@@ -40,12 +42,12 @@ def out_option(default: str) -> Decorator:
     )
 
 
-def derived_runs(source: Input) -> Iterator[Run]:
+def derived_runs(source: Input, each: Callable[[Run], object]) -> Iterator[Run]:
     """The runs with their content, and with the verdicts that the spans give, whatever the labels say."""
     bare = Input(
         source.given_paths, config=source.config, follow_sessions=source.follow_sessions, filters=source.filters
     )
-    return bare.runs(keep_content=True)
+    return bare.runs(keep_content=True, each=each)
 
 
 @click.command("label")
@@ -86,7 +88,10 @@ def command(
     others = [path for path in source.label_paths if Path(path).resolve() != out.resolve()]
     given = read_labels(others, source.config)
     labels = [*given, *file.labels]
-    runs = match_labels(derived_runs(source), labels, None if source.filters.given() else warn)
+    surroundings = Surroundings()
+    runs = match_labels(
+        derived_runs(source, surroundings.add), labels, None if source.filters.given() else warn, strict=False
+    )
     if blind:
         judged_only = select is None and any(label.source == "judge" for label in labels)
         items, total = blind_sample(runs, select or "all", judged_only, limit or DEFAULT_SAMPLE, seed)
@@ -94,10 +99,10 @@ def command(
         items, total = most_urgent(runs, select or "all", limit or DEFAULT_LIMIT)
     if not items:
         raise UserError("There is no run to label." + (" Try --select all." if select in ("waiting", "failed") else ""))
-    if not any(has_content(item.run) for item in items):
+    if not any(view_of(item.run).has_content for item in items):
         warn("These traces hold no content, so the page shows only names and errors. Is content captured?")
 
-    worklist = Worklist(items, source.config, file, blind=blind)
+    worklist = Worklist(items, source.config, file, blind=blind, rivals=surroundings.describe(items))
     try:
         server = LabelServer(worklist, port)
     except OSError as error:
@@ -109,7 +114,12 @@ def command(
         if not no_open and _has_screen():
             threading.Thread(target=webbrowser.open, args=(server.url,), daemon=True).start()
         server.serve_forever()
-    click.echo(plain(f"{worklist.answered:,} of {counted(len(items), 'run')} labelled; see {out}."))
+    answered, lost = worklist.close()
+    if lost:
+        spare = out.with_suffix(f".lost{out.suffix}")
+        LabelFile(spare, warn).exchange(lost, lost)
+        warn(f"Another program took {counted(len(lost), 'answer')} of this sitting out of {out}. See {spare}.")
+    click.echo(plain(f"{answered:,} of {counted(len(items), 'run')} labelled; see {out}."))
 
 
 def _has_screen() -> bool:

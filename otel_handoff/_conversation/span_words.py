@@ -26,7 +26,7 @@ _KEYS = {
     ),
     "output": ("output.value", "gen_ai.tool.call.result", "gen_ai.output.messages", "traceloop.entity.output"),
 }
-_LOSSES = {"cut": "was cut short when it was recorded", "redacted": "was redacted"}
+_LOSSES = {"cut": "seems to have been cut short when it was recorded", "redacted": "was redacted"}
 _FINISHES = {"length": "The reply ran into its limit on tokens.", "content_filter": "A filter stopped the reply."}
 
 

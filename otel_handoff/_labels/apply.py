@@ -11,7 +11,8 @@ from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._labels.label import RANK, Label, describe, group_by_run, id_key
 from otel_handoff._labels.label_reader import refuse_conflict
-from otel_handoff._labels.vocabulary import Vocabulary, fold
+from otel_handoff._labels.step_order import find_spot, is_backwards, state_extents
+from otel_handoff._labels.vocabulary import Vocabulary, fold, usual_spellings
 
 Warn = Callable[[str], object]
 
@@ -21,18 +22,21 @@ _MAX_NAMED = 3
 
 def apply_labels(runs: Iterable[Run], labels: Sequence[Label], warn: Warn | None = None) -> Iterator[Run]:
     """The runs, each with the label that stands. Once they end, `warn` hears of every label that had no effect."""
-    stale = []
+    stale, backwards = [], []
+    modes = {fold(label.failure_mode): label.failure_mode for label in labels}
     for run, own in match_labels(runs, labels, warn):
         label = standing(own)
-        if label is None:
-            yield run
-        elif label.source == "derived":
-            if label.pair != failed_pair(run):
-                stale.append(label)
-            yield run
-        else:
-            yield _override(run, label)
+        if label and label.source != "derived":
+            if label.pair and is_backwards(*map(state_extents(run).get, label.pair)):
+                backwards.append(label)
+            run = _override(run, label)
+        elif label and label.pair != failed_pair(run):
+            stale.append(label)
+        if run.failure_mode and (mode := modes.get(fold(run.failure_mode), run.failure_mode)) != run.failure_mode:
+            run = replace(run, failure_mode=mode)
+        yield run
     _report(warn, stale, "marked as derived, unlike the traces' pair, and ignored; set source to human to override")
+    _report(warn, backwards, "whose last success ran after its first failure; are the two swapped?")
 
 
 def runs_from_labels(labels: Sequence[Label], warn: Warn | None = None) -> list[Run]:
@@ -50,7 +54,7 @@ def runs_from_labels(labels: Sequence[Label], warn: Warn | None = None) -> list[
 def standing(labels: Sequence[Label]) -> Label | None:
     """Of one run's labels, the one that counts. Among judges that is the last, so a new prompt replaces the old."""
     answers = [label for label in reversed(labels) if label.result != "unlabelled"]
-    return max(answers, key=lambda label: RANK[label.source], default=None)
+    return max(answers, key=lambda label: (RANK[label.source], label.blind), default=None)
 
 
 def failed_pair(run: Run) -> tuple[str, str] | None:
@@ -60,11 +64,12 @@ def failed_pair(run: Run) -> tuple[str, str] | None:
 
 
 def match_labels(
-    runs: Iterable[Run], labels: Sequence[Label], warn: Warn | None = None
+    runs: Iterable[Run], labels: Sequence[Label], warn: Warn | None = None, *, strict: bool = True
 ) -> Iterator[tuple[Run, list[Label]]]:
     """Each run with the labels that name it, in the files' order.
 
     A run id names one run. A trace id, or the start of one, may fit several, so those runs wait until all are seen.
+    If it is `strict`, two answers about one run by one author raise UserError.
     """
     by_id = defaultdict(list)
     for index, label in enumerate(labels):
@@ -89,7 +94,7 @@ def match_labels(
                 candidates[key].append(run)
             waiting.append((run, own))
         else:
-            yield run, _fit(run, [labels[index] for index in own])
+            yield run, _fit(run, [labels[index] for index in own], strict)
 
     refuse_undeclared(labels, states)
     indexes = {id(run): own for run, own in waiting}
@@ -103,7 +108,7 @@ def match_labels(
             elif labels[index].result != "unlabelled":
                 (unclear if fitting else lost).append(index)
     for run, own in waiting:
-        yield run, _fit(run, [labels[index] for index in sorted(own)])
+        yield run, _fit(run, [labels[index] for index in sorted(own)], strict)
     if warn:
         left_out = {*lost, *unclear}
         _report_strays(warn, [label for index, label in enumerate(labels) if index not in left_out], states)
@@ -131,7 +136,7 @@ def refuse_undeclared(labels: Iterable[Label], in_traces: Collection[str] = ()) 
 def unify_spelling(labels: Sequence[Label]) -> list[Label]:
     """With no config or run to go by, names that differ only in case or spacing take their commonest spelling."""
     counts = Counter(state for label in labels if not label.declared for state in label.pair or ())
-    usual = {fold(state): state for state, _ in reversed(counts.most_common())}
+    usual = usual_spellings(counts)
     spelling = {state: usual[fold(state)] for state in counts}
     return [label if label.declared else _respell(label, spelling.get) for label in labels]
 
@@ -141,11 +146,11 @@ def _respell(label: Label, find: Callable[[str], str | None]) -> Label:
     return replace(label, last_success=find(last) or last, first_failure=find(first) or first)
 
 
-def _fit(run: Run, own: list[Label]) -> list[Label]:
+def _fit(run: Run, own: list[Label], strict: bool) -> list[Label]:
     if own:
         vocabulary = Vocabulary(states_of(run))
         own = [label if label.declared else _respell(label, vocabulary.find) for label in own]
-        if len({id_key(label.trace) for label in own}) > 1:
+        if strict and len({id_key(label.trace) for label in own}) > 1:
             for earlier, later in combinations(own, 2):
                 refuse_conflict(earlier, later)
     return own
@@ -200,8 +205,15 @@ def _override(run: Run, label: Label) -> Run:
             failure_mode=None,
             fault=None,
         )
+    keeps_mode = run.result == "failed" and not (label.source == "human" and label.states_mode)
+    last, first = (
+        find_spot(run, label.last_span, label.last_success),
+        find_spot(run, label.first_span, label.first_failure),
+    )
+    mode = label.failure_mode or (run.failure_mode if keeps_mode else None)
+    run = replace(run, failure_mode=mode, labelled_steps=(last.step, first.step))
     if label.pair == failed_pair(run):
-        return replace(run, failure_mode=label.failure_mode or run.failure_mode)
+        return run
     same_fault = run.result == "failed" and run.first_failure == label.first_failure
     return replace(
         run,
@@ -213,5 +225,4 @@ def _override(run: Run, label: Label) -> Run:
         origin=run.origin if same_fault else None,
         basis=None,
         fault=None,
-        failure_mode=label.failure_mode or (run.failure_mode if run.result == "failed" else None),
     )

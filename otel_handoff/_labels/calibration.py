@@ -29,6 +29,35 @@ class _Compared(NamedTuple):
     other: Label
 
 
+class _Swayed:
+    """Tells whether a person labelled a run with the other side's answer in view, or both with the same suggestion.
+
+    Such a label is no evidence. One that corrects the suggestion goes too: alone, those would show only disagreement.
+    """
+
+    def __init__(self, pairs: Iterable[tuple[Label | None, Label]]) -> None:
+        # The first release's labels do not say whose suggestion was shown. But its page filled in the failure mode as
+        # well, so one label that repeats an earlier answer to the letter shows it.
+        self._copied = {
+            other.source
+            for one, two in pairs
+            if one and one.pair
+            for label, other in ((one, two), (two, one))
+            if _may_follow(label, other) and (label.pair, label.failure_mode) == (other.pair, other.failure_mode)
+        }
+
+    def __call__(self, one: Label, two: Label) -> bool:
+        return any(
+            (label.saw_suggestion and label.suggested_by in (other.source, other.suggested_by or None))
+            or (other.source in self._copied and _may_follow(label, other))
+            for label, other in ((one, two), (two, one))
+        )
+
+
+def _may_follow(label: Label, other: Label) -> bool:
+    return label.saw_suggestion and not label.suggested_by and other.source != "human" and other.time <= label.time
+
+
 def agreement(table: Counter[tuple[Hashable, Hashable]]) -> dict[str, Any]:
     """Agreement and Cohen's kappa, with 95% intervals, from the counts of (one side's answer, the other's).
 
@@ -71,16 +100,20 @@ def calibrate(cases: Iterable[Case]) -> dict[str, Any]:
     compared = []
     by_prompt = defaultdict(list)
     left_out = dict.fromkeys(("only_reference", "only_other", "unlabelled"), 0)
+    cases = list(cases)
+    swayed = _Swayed((standing(case.reference), label) for case in cases for label in case.other)
     for case in cases:
         reference, other = standing(case.reference), standing(case.other)
-        if reference and other:
+        if reference and other and swayed(reference, other):
+            left_out["suggested"] = left_out.get("suggested", 0) + 1
+        elif reference and other:
             compared.append(_Compared(case.run_id, reference, other))
         elif case.reference and case.other:
             left_out["unlabelled"] += 1
         else:
             left_out["only_reference" if case.reference else "only_other"] += 1
         for label in case.other:
-            if reference and (label.source == "judge" or label.prompt_version):
+            if reference and (label.source == "judge" or label.prompt_version) and not swayed(reference, label):
                 by_prompt[label.model, label.prompt_version, label.prompt_hash].append(
                     _Compared(case.run_id, reference, label)
                 )
@@ -121,21 +154,24 @@ def uncalibrated(labels: Sequence[Label]) -> str | None:
         return None
     stands: Counter[tuple[str, str, str, str]] = Counter()
     checked = defaultdict(list)
-    for run_id, group in group_by_run(unify_spelling(labels)).items():
+    groups = group_by_run(unify_spelling(labels))
+    swayed = _Swayed((standing(group), label) for group in groups.values() for label in group)
+    for run_id, group in groups.items():
         best = standing(group)
         if best and best.source == "judge":
             stands[best.author] += 1
         elif best:
             for label in group:
-                if label.source == "judge" and label.result != "unlabelled":
+                if label.source == "judge" and label.result != "unlabelled" and not swayed(best, label):
                     checked[label.author].append(_Compared(run_id, best, label))
     for author, number in stands.most_common():
         rows = checked[author]
         lead = f"The judge {author[1]}".strip() + f" labelled {counted(number, 'run')} here"
         if len(rows) < MIN_CALIBRATION_RUNS:
             return (
-                f"{lead} and is not calibrated: people have labelled {len(rows)} of its runs, and it takes "
-                f"{MIN_CALIBRATION_RUNS}. Use 'otel-handoff label --blind', then 'otel-handoff calibrate'."
+                f"{lead} and is not calibrated: people have labelled {len(rows)} of its runs without seeing its "
+                f"answer, and it takes {MIN_CALIBRATION_RUNS}. Use 'otel-handoff label --blind', then "
+                "'otel-handoff calibrate'."
             )
         kappa = _pair_agreement(rows)["kappa"]
         if kappa is not None and kappa < MIN_TRUSTED_KAPPA:

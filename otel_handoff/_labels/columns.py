@@ -10,6 +10,8 @@ FORMAT = 1
 
 LAST = "last_success_state"
 FIRST = "first_failure_state"
+LAST_SPAN = "last_success_span"
+FIRST_SPAN = "first_failure_span"
 
 _SPELLINGS = {
     "run_id": (),
@@ -29,6 +31,9 @@ _SPELLINGS = {
     "prompt_version": (),
     "prompt_hash": (),
     "blind": (),
+    "suggested_by": (),
+    LAST_SPAN: (),
+    FIRST_SPAN: (),
     "labelled_at": ("labeled_at",),
     "label_format": (),
     "failures": (),

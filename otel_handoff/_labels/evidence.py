@@ -1,8 +1,7 @@
-"""What a person or a judge is shown of a run, and which runs they are shown."""
+"""Which runs a person or a judge is asked about, and what they may answer."""
 
 import hashlib
-import json
-from typing import Any, Literal
+from typing import Literal
 
 from otel_handoff._engine.runs import Run
 from otel_handoff._labels.apply import states_of
@@ -45,38 +44,3 @@ def real_states(run: Run) -> list[str]:
 def choices(states: list[str]) -> tuple[list[str], list[str]]:
     """What may stand as the last success, and as the first failure."""
     return [START, *states], [*states, WORKFLOW_STATE]
-
-
-def has_content(run: Run) -> bool:
-    return any(step.input is not None or step.output is not None for step in run.steps)
-
-
-def telling_steps(run: Run) -> list[int]:
-    """Every step's index, in the order in which they are worth keeping when not all fit."""
-    total = len(run.steps)
-    first_of_state = {step.state: index for index, step in reversed(list(enumerate(run.steps)))}
-    first_broken = {step.state: index for index, step in reversed(list(enumerate(run.steps))) if step.ending != "well"}
-    firsts = {0, total - 1, *first_of_state.values(), *first_broken.values()}
-    return sorted(
-        range(total),
-        key=lambda index: (index not in firsts, run.steps[index].ending == "well", min(index, total - 1 - index)),
-    )
-
-
-def as_text(payload: Any) -> str:
-    if isinstance(payload, str):
-        text = payload
-    else:
-        try:
-            text = json.dumps(payload, ensure_ascii=False, default=str)
-        except (RecursionError, ValueError, TypeError):
-            text = "[a value that cannot be shown]"
-    return text.encode(errors="replace").decode()
-
-
-def clip(text: str, limit: int) -> str:
-    """The start and the end, where questions and conclusions are, with a note of what lay between."""
-    if len(text) <= limit:
-        return text
-    head = limit * 2 // 3
-    return f"{text[:head]} [... {len(text) - limit:,} characters left out ...] {text[len(text) - (limit - head) :]}"

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -32,8 +32,17 @@ class Label(Struct, frozen=True, kw_only=True, gc=False):
     prompt_hash: str = ""
     blind: bool = False
     """The person saw no suggestion."""
+    suggested_by: str = ""
+    """Whose answer the page showed the person: `judge`, `derived` or `nobody`. Empty on a label from elsewhere."""
+    last_span: str = ""
+    first_span: str = ""
+    """Which step of each state is meant, as `step_order` writes it."""
     time: str = ""
+    own: dict[str, Any] = {}
+    """The cells in columns of the user's own, by heading. Only a file that is to be rewritten is read with them."""
 
+    states_mode: bool = False
+    """Its row has a place for a failure mode, so an empty one means that there is none."""
     place: str = ""
     """The file and row, for messages."""
     declared: bool = False
@@ -44,6 +53,13 @@ class Label(Struct, frozen=True, kw_only=True, gc=False):
     @property
     def pair(self) -> Pair | None:
         return (self.last_success, self.first_failure) if self.result == "failed" else None
+
+    @property
+    def saw_suggestion(self) -> bool:
+        """The first release did not record that, and its page always showed one unless it was blind."""
+        if self.source != "human" or self.blind:
+            return False
+        return self.suggested_by in ("judge", "derived") if self.suggested_by else bool(self.time)
 
     @property
     def author(self) -> tuple[str, str, str, str]:

@@ -2,18 +2,21 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 from unicodedata import normalize
 
+from msgspec.structs import replace
+
 from otel_handoff._config.schema import Config
 from otel_handoff._engine.runs import Source
 from otel_handoff._errors import UnreadableInput, UserError
-from otel_handoff._labels.columns import FIRST, FORMAT, LAST, squeeze
+from otel_handoff._labels.columns import FIRST, FIRST_SPAN, FORMAT, LAST, LAST_SPAN, squeeze
 from otel_handoff._labels.label import Answer, Label, describe, id_key
 from otel_handoff._labels.tables import read_rows
-from otel_handoff._labels.vocabulary import Vocabulary
+from otel_handoff._labels.vocabulary import Vocabulary, fold, usual_spellings
 from otel_handoff._pipeline.states import States
 
 MAX_LABELS = 100_000
@@ -41,22 +44,39 @@ def read_labels(paths: Iterable[str | os.PathLike[str]], config: Config) -> list
     A state that the config does not list may still be one of the traces'. So it is only noted here, in
     `Label.outside`, and the functions of `apply` raise the error once they know.
     """
-    states = _Speller(config)
     labels: dict[object, Label] = {}
-    rows = 0
-    for path in dict.fromkeys(map(Path, paths)):
-        for place, cells in read_rows(path):
-            rows += 1
-            if rows > MAX_LABELS:
-                raise UnreadableInput(f"{path}, {place}: a command reads at most {MAX_LABELS:,} labels")
-            label = _label(f"{path}, {place}", cells, states)
-            key = (id_key(label.trace), label.author) if label.trace else rows
-            earlier = labels.get(key)
-            if earlier is None or earlier.result == "unlabelled":
-                labels[key] = label
-            else:
-                refuse_conflict(earlier, label)
-    return list(labels.values())
+    for number, label in enumerate(_labels(dict.fromkeys(map(Path, paths)), config, with_own=False)):
+        key = (id_key(label.trace), label.author) if label.trace else number
+        earlier = labels.get(key)
+        if earlier is None or earlier.result == "unlabelled" or _supersedes(label, earlier):
+            labels[key] = label
+        else:
+            refuse_conflict(earlier, label)
+    usual = usual_spellings(Counter(label.failure_mode for label in labels.values() if label.failure_mode))
+    return [
+        replace(label, failure_mode=usual[fold(label.failure_mode)]) if label.failure_mode else label
+        for label in labels.values()
+    ]
+
+
+def read_every_row(path: Path) -> list[Label]:
+    """For a file that is to be rewritten: each row as it is spelt, with the user's own cells. Raises UserError."""
+    return list(_labels([path], Config(), with_own=True))
+
+
+def _labels(paths: Iterable[Path], config: Config, *, with_own: bool) -> Iterator[Label]:
+    states = _Speller(config)
+    rows = ((path, row) for path in paths for row in read_rows(path, with_own))
+    for number, (path, row) in enumerate(rows, 1):
+        if number > MAX_LABELS:
+            raise UnreadableInput(f"{path}, {row.place}: a command reads at most {MAX_LABELS:,} labels")
+        label = _label(f"{path}, {row.place}", row.cells, states)
+        yield replace(label, own=row.own) if row.own else label
+
+
+def _supersedes(label: Label, other: Label) -> bool:
+    """A blind sample asks again about a run that was labelled with a suggestion in view, perhaps into another file."""
+    return label.blind and label.result != "unlabelled" and other.saw_suggestion
 
 
 def can_store(state: str) -> bool:
@@ -67,6 +87,8 @@ def can_store(state: str) -> bool:
 def refuse_conflict(earlier: Label, later: Label) -> None:
     """Raise UserError if one author has given two answers about what is known to be one run."""
     if earlier.author != later.author or "unlabelled" in (earlier.result, later.result):
+        return
+    if _supersedes(earlier, later) or _supersedes(later, earlier):
         return
     if describe(earlier.pair).casefold() != describe(later.pair).casefold():
         raise UserError(
@@ -119,7 +141,11 @@ def _label(place: str, cells: dict[str, str], states: _Speller) -> Label:
         prompt_version=cells.get("prompt_version", ""),
         prompt_hash=cells.get("prompt_hash", ""),
         blind=cells.get("blind", "").lower() in ("yes", "true", "1"),
+        suggested_by=cells.get("suggested_by", "").lower(),
+        last_span=cells.get(LAST_SPAN, ""),
+        first_span=cells.get(FIRST_SPAN, ""),
         time=cells.get("labelled_at", ""),
+        states_mode="failure_mode" in cells or "label_format" in cells,
         place=place,
         declared=(declared := states.declared(last, first)),
         outside=states.vocabulary if states.closed and not declared else None,

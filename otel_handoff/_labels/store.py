@@ -1,9 +1,8 @@
 """The file that `label` and `judge` write. Each answer is on disk before the next, and a kill damages none."""
 
-import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import count
@@ -11,65 +10,72 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from otel_handoff._config.schema import Config
 from otel_handoff._errors import UserError
 from otel_handoff._labels.apply import Warn
-from otel_handoff._labels.columns import FIRST, FORMAT, LAST
 from otel_handoff._labels.label import Label, id_key
-from otel_handoff._labels.label_reader import MAX_LABELS, read_labels
+from otel_handoff._labels.label_reader import MAX_LABELS, read_every_row
+from otel_handoff._labels.label_writer import SUFFIXES, Layout
 from otel_handoff._labels.text import MAX_FILE_BYTES
-from otel_handoff._reports.spreadsheet import to_csv
 
 
 class LabelFile:
-    """CSV, JSON or JSON Lines, by the path's suffix. Changes that others make to the file meanwhile are kept."""
+    """CSV, JSON or JSON Lines, by the path's suffix. Others' changes to the file are kept, and so are their columns."""
 
     def __init__(self, path: Path, warn: Warn) -> None:
         self.path = path
         self._warn = warn
         self._suffix = path.suffix.lower()
-        if self._suffix not in (".csv", ".json", ".jsonl"):
+        if self._suffix not in SUFFIXES:
             raise UserError(f"{path}: the name of a label file must end in .csv, .json or .jsonl")
         if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
             raise UserError(f"{path}: cannot write there; does the folder exist, and is it yours?")
         self.labels: list[Label] = []
+        """One for each row, also where two rows disagree."""
+        self.version = 0
+        """It goes up at every change, whoever made it."""
         self._stamp: tuple[int, int, int] | None = None
+        self._layout = Layout(self._suffix)
         self._ours = True
-        """The file is just as this class would write it, so a rewrite loses no column, title or note."""
-        self._refresh()
+        """The file is just as this class would write it, so a rewrite loses no title or note."""
+        self.refresh()
 
-    def save(self, label: Label, instead_of: Label | None = None) -> Label:
-        """Store `label` in place of its author's earlier answer. Raises OSError or UserError, and changes nothing."""
-        label = replace(label, time=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
-        with self._locked():
-            kept = self._without(label, instead_of or label)
-            size = self._stamp[2] if self._stamp else 0
-            addition = self._encode([label], header=False)
-            if len(kept) >= MAX_LABELS or size + len(addition) > MAX_FILE_BYTES:
-                raise UserError(f"{self.path} is full; go on in another file, with --out")
-            if self._ours and kept and len(kept) == len(self.labels) and self._suffix != ".json":
-                self._append(addition)
-            else:
-                self._rewrite([*kept, label])
-            self.labels = [*kept, label]
+    def refresh(self) -> None:
+        """Reads the file again if it has changed. Raises UserError, and then keeps the labels that it had."""
+        stamp = self._stat()
+        if stamp != self._stamp:
+            empty = stamp is None or stamp[2] == 0
+            labels = [] if empty else read_every_row(self.path)
+            layout = Layout(self._suffix).fitting(labels)
+            self._ours = empty or self.path.read_bytes() == layout.encode(labels)
+            self.labels, self._layout, self._stamp = labels, layout, stamp
+            self.version += 1
+
+    def save(self, label: Label) -> Label:
+        """Stores `label` in place of its author's earlier answer. Raises OSError or UserError, and changes nothing."""
+        label = stamped(label)
+        self.exchange([label], [label])
         return label
 
-    def remove(self, label: Label) -> None:
-        with self._locked():
-            kept = self._without(label)
-            self._rewrite(kept)
-            self.labels = kept
+    def exchange(self, old: Sequence[Label], new: Sequence[Label], version: int | None = None) -> None:
+        """Puts `new` in place of the rows that share an id and an author with one of `old`.
 
-    def _without(self, *gone: Label) -> list[Label]:
-        keys = {(id_key(label.trace), label.author) for label in gone}
-        return [label for label in self.labels if (id_key(label.trace), label.author) not in keys]
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
+        With `version`, it raises UserError unless the file is still as it was then.
+        """
         with _folder_lock(self.path.resolve().parent):
-            self._refresh()
-            yield
-            self._stamp = self._stat()
+            self.refresh()
+            if version not in (None, self.version):
+                raise UserError(f"{self.path} has just been changed by another program. Try again.")
+            labels, added = _exchanged(self.labels, old, new)
+            layout = self._layout.fitting(new)
+            addition = layout.encode(new, header=False)
+            if len(labels) > MAX_LABELS or (self._stamp[2] if self._stamp else 0) + len(addition) > MAX_FILE_BYTES:
+                raise UserError(f"{self.path} is full; go on in another file, with --out")
+            if self._ours and self.labels and added and layout == self._layout and self._suffix != ".json":
+                self._append(addition)
+            else:
+                self._rewrite(layout.encode(labels))
+            self.labels, self._layout, self._stamp = labels, layout, self._stat()
+            self.version += 1
 
     def _stat(self) -> tuple[int, int, int] | None:
         try:
@@ -77,14 +83,6 @@ class LabelFile:
         except FileNotFoundError:
             return None
         return stat.st_ino, stat.st_mtime_ns, stat.st_size
-
-    def _refresh(self) -> None:
-        stamp = self._stat()
-        if stamp != self._stamp:
-            empty = stamp is None or stamp[2] == 0
-            self.labels = [] if empty else read_labels([self.path], Config())
-            self._ours = empty or self.path.read_bytes() == self._encode(self.labels)
-            self._stamp = stamp
 
     def _append(self, data: bytes) -> None:
         with self.path.open("ab", buffering=0) as file:
@@ -97,7 +95,7 @@ class LabelFile:
                 file.truncate(size)
                 raise
 
-    def _rewrite(self, labels: list[Label]) -> None:
+    def _rewrite(self, data: bytes) -> None:
         target = self.path.resolve()
         if not self._ours:
             names = (target.with_name(f"{target.name}.{number}.bak") for number in count(1))
@@ -108,7 +106,7 @@ class LabelFile:
             with draft.open("wb") as file:
                 with suppress(FileNotFoundError):
                     shutil.copymode(target, draft)
-                file.write(self._encode(labels))
+                file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)
@@ -116,40 +114,31 @@ class LabelFile:
             draft.unlink(missing_ok=True)
         self._ours = True
 
-    def _encode(self, labels: list[Label], header: bool = True) -> bytes:
-        rows = [_row(label) for label in labels]
-        if self._suffix == ".csv":
-            # Excel takes CSV for UTF-8 only if it begins with a byte-order mark.
-            heading = "\ufeff" + to_csv([_row(Label())]) if header else ""
-            return (heading + to_csv(row.values() for row in rows)).encode()
-        lines = [json.dumps({name: cell for name, cell in row.items() if cell}) for row in rows]
-        if self._suffix == ".json":
-            return ("[\n" + ",\n".join(lines) + "\n]\n").encode()
-        return "".join(f"{line}\n" for line in lines).encode() or b"[]\n"
+
+def stamped(label: Label) -> Label:
+    return replace(label, time=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
+
+
+def _exchanged(labels: list[Label], old: Sequence[Label], new: Sequence[Label]) -> tuple[list[Label], bool]:
+    """The rows after an exchange, and whether it only adds some. The user's own cells stay with their run."""
+    keys = {(id_key(label.trace), label.author) for label in old}
+    places = [place for place, label in enumerate(labels) if (id_key(label.trace), label.author) in keys]
+    if not places:
+        return [*labels, *new], True
+    gone = labels[places[0]]
+    own = {heading: cell for place in reversed(places) for heading, cell in labels[place].own.items() if cell != ""}
+    if own:
+        first, *others = new or [Label(trace=gone.trace, result="unlabelled", source=gone.source)]
+        new = [replace(first, own=first.own | own), *others]
+    kept = [label for place, label in enumerate(labels) if place not in places]
+    place = len(kept) if gone.source == "judge" else places[0]  # Of several judges, the last row stands.
+    return [*kept[:place], *new, *kept[place:]], False
 
 
 def one_line(text: str, limit: int) -> str:
     """Free text as a cell that reads back the same."""
     printable = "".join(char if char.isprintable() or char in "\u200c\u200d" else " " for char in text[:limit])
     return " ".join(printable.split())
-
-
-def _row(label: Label) -> dict[str, str | int]:
-    return {
-        "trace": label.trace,
-        LAST: label.last_success,
-        FIRST: label.first_failure,
-        "result": label.result,
-        "failure_mode": label.failure_mode,
-        "annotation_reason": label.reason,
-        "source": label.source,
-        "blind": "yes" if label.blind else "",
-        "model": label.model,
-        "prompt_version": label.prompt_version,
-        "prompt_hash": label.prompt_hash,
-        "labelled_at": label.time,
-        "label_format": FORMAT,
-    }
 
 
 @contextmanager

@@ -4,10 +4,11 @@ import csv
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from otel_handoff._errors import UnknownFormat, UnreadableInput, UserError
 from otel_handoff._labels.columns import FIRST, LAST, columns_of
@@ -21,8 +22,24 @@ MAX_TITLE_LINES = 50
 MAX_LINE_CHARS = 131_072
 """Of a CSV file. It is the csv module's own limit on a cell, which only a global setting could change."""
 
-Row = tuple[str, dict[str, str]]
-"""Where it stands ("row 3"), and its cells by column."""
+TWIN = "\0"
+"""Added to a heading as often as it has come before, to keep such columns apart."""
+
+
+class Row(NamedTuple):
+    place: str
+    """Such as "row 3"."""
+    cells: dict[str, str]
+    """By column."""
+    own: dict[str, Any]
+    """The user's other cells, by heading, if they were asked for."""
+
+
+class _Number(NamedTuple):
+    """A JSON number as it was typed, since an id may be all digits."""
+
+    text: str
+
 
 _SEPARATORS = ",;\t|"
 _OPEN_CELL = re.compile(r'(?:^|[,;\t|]) ?"[^"]*$')
@@ -34,25 +51,26 @@ _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060"))
 _NEEDS = f"a label file is CSV, JSON or JSON Lines with the columns {LAST} and {FIRST}"
 
 
-def read_rows(path: Path) -> Iterator[Row]:
+def read_rows(path: Path, with_own: bool = False) -> Iterator[Row]:
     text = read_text(path, "label file")
     if max(text.count("\n"), text.count("\r")) > MAX_LINES:
         raise UnreadableInput(f"{path}: a label file may have at most {MAX_LINES:,} lines; split it")
     # A title such as "[draft]" may stand above a CSV header, so one bracket does not make a file JSON.
     first = _next_value(text, 0)
     if first is not None and re.compile(r'\{\s*["}]|\[\s*[\[\]{]').match(text, first):
-        return _json_rows(path, text)
-    return _csv_rows(path, text)
+        return _json_rows(path, text, with_own)
+    return _csv_rows(path, text, with_own)
 
 
 def _tidy(cell: str) -> str:
     return (cell if cell.isascii() else cell.translate(_INVISIBLE)).strip()
 
 
-def _csv_rows(path: Path, text: str) -> Iterator[Row]:
+def _csv_rows(path: Path, text: str, with_own: bool) -> Iterator[Row]:
     lines = _lines(path, text)
     header_line, separator, heading = _find_header(path, lines)
     columns = columns_of(heading)
+    own = _own_headings(heading, columns) if with_own else {}
     reader = csv.reader(chain(lines, [_END]), delimiter=separator, skipinitialspace=True)
     number = header_line
     try:
@@ -70,14 +88,25 @@ def _csv_rows(path: Path, text: str) -> Iterator[Row]:
                 raise UserError(
                     f"{path}, row {number}: it has more cells than the header; put quotes round text with {separator!r}"
                 )
-            yield (
+            yield Row(
                 f"row {number}",
                 {name: original_cell(cell) for name, cell in zip(columns, cells, strict=False) if name},
+                {own[n]: cell for n, cell in enumerate(raw) if n in own and (cell or heading[n])} if own else {},
             )
     except csv.Error:
         raise UnreadableInput(
             f"{path}, row {number + 1}: a cell is longer than {MAX_LINE_CHARS:,} characters; is a quote left open?"
         ) from None
+
+
+def _own_headings(heading: list[str], columns: list[str | None]) -> dict[int, str]:
+    seen: Counter[str] = Counter()
+    own = {}
+    for place, (text, column) in enumerate(zip(heading, columns, strict=True)):
+        if column is None:
+            own[place] = text + TWIN * seen[text]
+            seen[text] += 1
+    return own
 
 
 def _lines(path: Path, text: str) -> Iterator[str]:
@@ -131,28 +160,40 @@ def _refuse_repeats(place: str, columns: list[str | None]) -> None:
         seen.add(name)
 
 
-def _json_rows(path: Path, text: str) -> Iterator[Row]:
+def _json_rows(path: Path, text: str, with_own: bool) -> Iterator[Row]:
     if sum(map(text.count, ",[{")) > MAX_JSON_VALUES:
         raise UnreadableInput(f"{path}: a label file may hold at most {MAX_JSON_VALUES:,} JSON values; split it")
     any_labels = False
     for line, document in _documents(path, text):
         for place, entry in _entries(document, f"line {line}"):
             columns = columns_of(entry) if isinstance(entry, dict) else []
-            if not {LAST, FIRST, "result"}.intersection(columns):
+            if not {LAST, FIRST, "result", "label_format"}.intersection(columns):
                 if any_labels:
                     raise UserError(f"{path}, {place}: expected an object with {LAST} and {FIRST}")
                 raise UnknownFormat(f"{path}, {place}: this is not a label; {_NEEDS}")
             any_labels = True
             where = f"{path}, {place}"
             _refuse_repeats(where, columns)
-            cells = zip(columns, entry.values(), strict=True)
-            yield place, {name: _json_cell(where, name, value) for name, value in cells if name}
+            fields = list(zip(columns, entry.items(), strict=True))
+            cells = {name: _json_cell(where, name, value) for name, (_, value) in fields if name}
+            try:
+                own = {key: _with_numbers(value) for name, (key, value) in fields if with_own and not name}
+            except (RecursionError, ValueError):
+                raise UnreadableInput(f"{where}: a value is too long, or nested too deeply") from None
+            yield Row(place, cells, own)
+
+
+def _with_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_numbers(item) for item in value]
+    return json.loads(value.text) if isinstance(value, _Number) else value
 
 
 def _documents(path: Path, text: str) -> Iterator[tuple[int, Any]]:
     """Each JSON value in the text with its first line, whether it takes one line or many."""
-    # Numbers stay as they were typed, since an id may be all digits.
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
+    decoder = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=lambda _: None, strict=False)
     line, counted, end = 1, 0, 0
     while (start := _next_value(text, end)) is not None:
         line += text.count("\n", counted, start)
@@ -195,5 +236,7 @@ def _entries(document: Any, place: str) -> Iterator[tuple[str, Any]]:
 def _json_cell(place: str, name: str, value: Any) -> str:
     if isinstance(value, dict | list):
         raise UserError(f"{place}: {name} must be text, not {'a list' if isinstance(value, list) else 'an object'}")
+    if isinstance(value, _Number):
+        return value.text
     # JSON can spell half a surrogate pair, which no terminal or file would take.
     return "" if value is None else _tidy(str(value)).encode(errors="replace").decode()

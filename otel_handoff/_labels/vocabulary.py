@@ -1,6 +1,7 @@
 """State names as people type them, held against the names that the config or a run really has."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from difflib import get_close_matches
 from unicodedata import normalize
@@ -13,6 +14,14 @@ PSEUDO_STATES = (START, WORKFLOW_STATE, UNKNOWN, OTHER)
 def fold(state: str) -> str:
     """One key for a name in any letter case, with any spacing."""
     return re.sub(r"[\s_]+", " ", normalize("NFKC", state).casefold()).replace(" /", "/").replace("/ ", "/").strip()
+
+
+def usual_spellings(counts: Counter[str]) -> dict[str, str]:
+    """For each folded name, its commonest spelling."""
+    usual: dict[str, str] = {}
+    for name, _ in counts.most_common():
+        usual.setdefault(fold(name), name)
+    return usual
 
 
 class Vocabulary:

@@ -49,7 +49,11 @@ def split_messages(value: Any, *, of_tool: bool = False) -> Split:
 def _lines_in(part: Any, depth: int) -> tuple[Line, ...]:
     if depth and (printed := read_printed(part)) is not ABSENT:  # A whole payload that is a repr is a fault to be seen.
         part = printed
-    return tuple(lines_of([read_message(part)])) if is_message(part) else ()
+    if not is_message(part):
+        return ()
+    message = read_message(part)
+    is_silent = message.role == "assistant" and ("content" in part or "role" not in part)
+    return tuple(lines_of([message])) or ((Line("assistant", ""),) if is_silent else ())
 
 
 def _is_filled(value: Any) -> bool:

@@ -240,9 +240,10 @@ class Story:
 
     def _tell_error(self, index: int, time: int, message: str, error_type: str) -> None:
         """An error is told where it began, and not again by each step that it passed through."""
-        if message and message != error_type and message not in self._errors[index]:
-            self._errors[index].add(message)
-            self._say(index, time, Entry("error", message, as_text(error_type)))
+        brief = _without_stack(message)
+        if message and message != error_type and brief not in self._errors[index]:
+            self._say(index, time, Entry("error", brief, as_text(error_type)))
+        self._errors[index] |= {message, brief}
 
     def _key(self, line: Line) -> object:
         calls = tuple((name, self._gist(given)) for name, given in line.calls)
@@ -273,6 +274,14 @@ class Story:
         self.said[index].append(Said(time, entry))
         if entry.role == "assistant":
             self._told_in[index].add(self._gist(entry.text))
+
+
+def _without_stack(message: str) -> str:
+    """Some instrumentations add the stack to an error's message. A message that is only a stack keeps it."""
+    head, found, _ = message.partition("Traceback (most recent call last):")
+    if not (found and head.rstrip().endswith(")")):
+        return message
+    return f"{head.rstrip()} [... its stack is left out]"
 
 
 def _entries(line: Line) -> Iterator[Entry]:

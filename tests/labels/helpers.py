@@ -56,6 +56,61 @@ def spans(number, kind="waiting", states=STATES, text="What is the refund window
     return [*steps, span(1, "request", {}, start, end, events=events, status="error" if kind == "broken" else "unset")]
 
 
+def span_of(number, index, kind, begin, end, attributes, **more):
+    """An OpenInference span of run `number`. The one with index 1 is the parent of the others."""
+    start = EPOCH + number * 10**12
+    ids = trace_id(number), f"{index:016x}", f"{1:016x}" if index > 1 else ""
+    attributes = {"openinference.span.kind": kind, **attributes}
+    return Span(
+        *ids, kind, start + begin * 10**6, start + end * 10**6, attributes, {"service.name": "helpdesk"}, **more
+    )
+
+
+def model_call(number, index, begin, given, gave):
+    sides = {"input.value": json.dumps({"messages": given}), "output.value": json.dumps(gave)}
+    return span_of(number, index, "LLM", begin, begin + 1, sides)
+
+
+def chat(turns, remembers=True):
+    """A run for each turn of a session. In each, a tool raises and the clerk answers; the last is marked bad."""
+    runs, history = [], []
+    for turn in range(1, turns + 1):
+        asked, answered = (
+            {"role": r, "content": f"{w} {turn}"} for r, w in (("user", "Question"), ("assistant", "Answer"))
+        )
+        call = {"id": f"c{turn}", "function": {"name": "lookup", "arguments": json.dumps({"order": turn})}}
+        calling = {"role": "assistant", "tool_calls": [call]}
+        result = {"role": "tool", "tool_call_id": f"c{turn}", "content": "Failed."}
+        given = [{"role": "system", "content": "Be brief."}, *history, asked]
+        raised = Event("exception", 0, {"exception.type": "OSError", "exception.message": "The replica is read-only"})
+        tool = {"tool.name": "lookup", "input.value": call["function"]["arguments"]}
+        agent = span_of(turn, 1, "AGENT", 0, 9, {"agent.name": "clerk", "session.id": "thread-7"})
+        agent.parent_id = f"{9:016x}"
+        verdict = {"gen_ai.evaluation.name": "helpful", "gen_ai.evaluation.score.label": "failed"}
+        events = [Event("gen_ai.evaluation.result", agent.end, verdict)] * (turn == turns)
+        runs.append(
+            [
+                Span(
+                    agent.trace_id,
+                    agent.parent_id,
+                    "",
+                    "POST",
+                    agent.start,
+                    agent.end,
+                    {},
+                    agent.resource,
+                    events=events,
+                ),
+                agent,
+                model_call(turn, 2, 1, given, calling),
+                span_of(turn, 3, "TOOL", 3, 4, tool, status="error", events=[raised]),
+                model_call(turn, 4, 5, [*given, calling, result], answered),
+            ]
+        )
+        history += [asked, answered] * remembers
+    return runs
+
+
 def write_traces(path, *runs):
     """Each run is a kind, or a list of spans. They are numbered from 1."""
     built = [spans(number, run) if isinstance(run, str) else run for number, run in enumerate(runs, 1)]
@@ -66,6 +121,12 @@ def write_traces(path, *runs):
 def write_csv(path, *rows, header=HEADER):
     Path(path).write_text("\n".join((header, *rows)) + "\n", encoding="utf-8")
     return path
+
+
+def edit_file(old, new, path="labels.csv"):
+    data = Path(path).read_bytes()
+    assert old.encode() in data
+    Path(path).write_bytes(data.replace(old.encode(), new.encode()))
 
 
 def saved(path):

@@ -130,6 +130,34 @@ def test_states_from_traces_need_not_be_in_the_config():
     assert "no state 'writter'" in cli("calibrate", write_csv("a.csv", "1,research,writter"), judged).stderr
 
 
+def test_a_label_is_no_evidence_about_the_side_that_it_saw():
+    traces = write_traces("traces.jsonl", *["broken"] * 4)
+    seen = ["judge", "judge", "derived", "nobody"]
+    rows = [f"{trace_id(n)},search,answer,{who}" for n, who in enumerate(seen, 1)]
+    people = write_csv("a.csv", *rows, header=f"{HEADER},suggested_by")
+    judged = write_csv("b.csv", *(f"{trace_id(n)},route,search,judge,m,1" for n in (1, 2, 3, 4)), header=JUDGED)
+    for sides, left_out in (((people, judged), 2), ((judged, people), 2), ((people, traces), 1), ((people, people), 3)):
+        report = calibrate(*sides)
+        assert (report["n"], report["left_out"]["suggested"]) == (4 - left_out, left_out)
+    assert calibrate(people, judged)["prompts"][0]["n"] == 2
+    assert "2 labelled with the suggestion in view" in cli("calibrate", people, judged).stdout
+    more = write_csv("c.csv", "9,a,b,judge,m,1", header=JUDGED)
+    assert "labelled 2 of its runs" in uncalibrated(read_labels([people, judged, more], Config()))
+
+
+@pytest.mark.parametrize(
+    ("mode", "day", "blind", "compared"),
+    [("tone", 3, "", 1), ("rude", 3, "", 3), ("tone", 1, "", 3), ("tone", 3, "yes", 3)],
+    ids=["copied", "own words", "before the judge", "blind"],
+)
+def test_the_first_releases_labels_are_left_out_if_they_copy_the_judge(mode, day, blind, compared):
+    header = f"{HEADER},failure_mode,labelled_at,source,blind"
+    rows = (f"{n},a,{first},{mode},2026-03-0{day}T10:00:00Z,human,{blind}" for n, first in enumerate("bc"))
+    people = write_csv("a.csv", *rows, "2,a,b", header=header)
+    judged = write_csv("b.csv", *(f"{n},a,b,tone,2026-03-02T10:00:00Z,judge" for n in range(3)), header=header)
+    assert calibrate(people, judged)["n"] == compared
+
+
 def test_mistakes():
     truth = write_csv("a.csv", "1,a,b")
     Path("cut.json").write_text('[{"from": "a", "to": ')

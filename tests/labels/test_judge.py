@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import threading
@@ -17,8 +18,21 @@ from otel_handoff._analysis import Analysis
 from otel_handoff._config import Config
 from otel_handoff._labels.evidence import waits
 from otel_handoff._labels.judge import endpoint
+from otel_handoff._labels.judge.context_window import may_not_fit
 from otel_handoff._labels.judge.question import ask_about
-from tests.labels.helpers import SUPPORT, Model, answer, cli, saved, serving, spans, trace_id, write_csv, write_traces
+from tests.labels.helpers import (
+    SUPPORT,
+    Model,
+    answer,
+    chat,
+    cli,
+    saved,
+    serving,
+    spans,
+    trace_id,
+    write_csv,
+    write_traces,
+)
 
 OUT = "judge-labels.csv"
 KEY = "test-key-0123456789abcdef"
@@ -182,7 +196,7 @@ def test_content_stays_inside_its_quotation(model):
     judge(server)
     user = server.requests[0]["messages"][1]["content"]
     assert (user.count("</run>"), user.count("<|")) == (1, 0)
-    assert json.loads(user.splitlines()[1])["input"] == f"{text} (run 1)"
+    assert json.loads(user.splitlines()[1]) == {"request": f"{text} (run 1)"}
 
 
 @pytest.mark.parametrize("steps", [1, 300])
@@ -196,7 +210,68 @@ def test_a_long_run_is_shortened_to_the_budget(model, steps):
     assert 2700 < len(quoted) <= 3000
     assert {line.get("state") for line in lines} >= set(states)
     assert sum(line.get("steps_left_out", "step" in line) for line in lines) == len(states)
-    assert lines[0]["input"].startswith("Dear desk") and lines[0]["input"].endswith("refund? (run 1)")
+    assert re.fullmatch(r"Dear desk.* characters left out .*refund\? \(run 1\)", lines[0]["request"])
+
+
+def quoted_lines(request):
+    quoted = request["messages"][1]["content"].partition("<run>\n")[2].partition("\n</run>")[0]
+    return [json.loads(line) for line in quoted.splitlines()]
+
+
+@pytest.mark.parametrize("remembers", [True, False], ids=["history in the prompt", "history in earlier runs"])
+def test_the_judge_reads_a_turn_as_a_conversation(model, remembers):
+    write_traces("traces.jsonl", *chat(3, remembers=remembers))
+    server = model(answer("clerk", "lookup"))
+    judge(server)
+    assert quoted_lines(server.requests[0]) == [
+        {"turn_of_session": 3},
+        {
+            "earlier_in_the_chat": [
+                *({"user": "Question 1"}, {"assistant": "Answer 1"}),
+                *({"user": "Question 2"}, {"assistant": "Answer 2"}),
+            ]
+        },
+        {"request": "Question 3"},
+        {"final_answer": "Answer 3"},
+        {
+            "step": 1,
+            "state": "clerk",
+            "said": [{"system": "Be brief."}, {"user": "Question 3"}, {"call": '{"order": 3}', "name": "lookup"}],
+        },
+        {
+            "step": 2,
+            "state": "lookup",
+            "inside_step": 1,
+            "ended": "error: OSError",
+            "said": [{"error": "The replica is read-only", "name": "OSError"}],
+        },
+        {
+            "step_goes_on": 1,
+            "state": "clerk",
+            "said": [{"tool": "Failed.", "name": "lookup"}, {"assistant": "Answer 3"}],
+        },
+        {"failed_check": "helpful"},
+    ]
+
+
+def test_a_prompt_that_may_not_fit_is_warned_of(model):
+    server = model()
+    assert "may not fit" not in judge(server, "--dry-run").stderr
+    write_traces("traces.jsonl", spans(1, text="blah " * 3000))
+    assert "1 request may not fit a context of 4,096 tokens, which is Ollama's" in judge(server, "--dry-run").stderr
+    assert "may not fit" not in judge(server, "--dry-run", "--context", 8192).stderr
+    assert "may not fit" not in judge(server, "--dry-run", "--budget", 6000).stderr
+    assert "a context of 2,000 tokens" in judge(server, "--dry-run", "--context", 2000).stderr
+    write_traces("traces.jsonl", spans(1, text="退款" * 600))
+    assert "may not fit" in judge(server, "--dry-run").stderr
+    assert may_not_fit([9000], None, is_own_server=False) is None
+
+
+@pytest.mark.parametrize(("counted", "warns"), [(3100, False), (2048, True), (4095, True), (900, True)])
+def test_a_server_that_read_only_a_part_is_found_out(model, counted, warns):
+    write_traces("traces.jsonl", *(spans(number, text="blah " * 3000) for number in (1, 2)))
+    reply = {"choices": [{"message": {"content": answer()}}], "usage": {"prompt_tokens": counted}}
+    assert ("read only a part of 2 requests" in judge(model((200, reply, {}))).stderr) == warns
 
 
 def test_a_teams_prompt_is_a_judge_of_its_own(model):

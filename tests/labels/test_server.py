@@ -8,10 +8,11 @@ from pathlib import Path
 
 import httpx
 import pytest
+from msgspec.structs import replace
 
-from otel_handoff._labels.page import worklist
+from otel_handoff._labels.page import detail
 from otel_handoff._labels.page.server import MAX_REQUEST_BYTES, LabelServer
-from tests.labels.helpers import HEADER, cli, saved, serving, spans, trace_id, write_csv, write_traces
+from tests.labels.helpers import HEADER, chat, cli, edit_file, saved, serving, spans, trace_id, write_csv, write_traces
 
 PAIR = {"result": "failed", "last_success": "route", "first_failure": "search"}
 
@@ -100,12 +101,131 @@ def test_content_is_shown_as_an_outline(page):
 
 
 def test_a_huge_run_is_cut_and_says_so(page, monkeypatch):
-    monkeypatch.setattr(worklist, "MAX_STEPS_SHOWN", 10)
+    monkeypatch.setattr(detail, "MAX_STEPS_SHOWN", 10)
     write_traces("traces.jsonl", spans(1, states=["a"] * 10 + ["rare"] + ["a"] * 10, text="x " * 6000))
     run = page().get("/api/runs/0").json()
     assert (len(run["rows"]), run["steps_left_out"]) == (12, 11)
     assert "rare" in [row["state"] for row in run["rows"] if "step" in row]
-    assert "characters left out" in run["rows"][1]["input"]
+    assert "characters left out" in run["rows"][1]["input"] and "characters left out" in run["request"]
+    assert (run["is_cut"], [part["gap"] for part in run["parts"] if "gap" in part]) == (
+        True,
+        ["5 steps left out", "6 steps left out"],
+    )
+    whole = page().get("/api/runs/0?full=1")
+    assert (whole.json()["is_cut"], len(whole.json()["parts"]), "left out" in whole.text) == (False, 21, False)
+
+
+def test_a_client_of_the_first_release_cannot_overwrite_what_it_has_not_seen(page):
+    web = page()
+    web.post("/api/runs/0", json=PAIR)
+    edit_file("route,search", "search,answer")
+    refused = web.post("/api/runs/0", json=PAIR)
+    assert (refused.status_code, saved("labels.csv")[0]["first_failure_state"]) == (409, "answer")
+    assert web.post("/api/runs/0", json=PAIR).json()["answer"]["first_failure"] == "search"
+
+
+def test_undo_does_not_take_back_a_correction_made_elsewhere(page):
+    web = page()
+    web.post("/api/runs/0", json=PAIR)
+    edit_file("route,search", "search,answer")
+    web.get("/api/runs/0")
+    assert web.post("/api/runs/0", json={"result": "undo"}).status_code == 409
+    assert saved("labels.csv")[0]["first_failure_state"] == "answer"
+
+
+def test_the_short_id_on_the_page_names_its_run_in_a_file(page):
+    ids = ["abcdef12" + tail * 24 for tail in "ab"] + [
+        "1234e567" + "8" * 3 + "c" * 21,
+        "01234567" + "d" * 24,
+        "0" * 30 + "c8",
+    ]
+    runs = [[replace(span, trace_id=trace) for span in spans(n)] for n, trace in enumerate(ids)]
+    write_traces("traces.jsonl", *runs)
+    short = {run["id"]: run["short_id"] for run in page().get("/api/runs").json()["runs"]}
+    assert [short[trace] for trace in ids] == ["abcdef12a", "abcdef12b", "1234e567888c", "01234567d", "c8"]
+    write_csv("labels.csv", *(f"{each},route,search" for each in short.values()))
+    assert all(run["answer"] for run in page().get("/api/runs").json()["runs"])
+    assert cli("matrix", "traces.jsonl", "--labels", "labels.csv").stderr == ""
+
+    write_csv("labels.csv", "abcdef12,route,search")  # It fits a run that is not on the page as well.
+    assert not any(run["answer"] for run in page("--limit", 4).get("/api/runs").json()["runs"])
+
+
+def test_a_success_after_the_failure_is_refused(page):
+    write_traces("traces.jsonl", spans(9, states=["a", "b", "a", "c"]), *chat(1))
+    web = page()
+
+    def status(index, last, first, **steps):
+        reply = {"result": "failed", "last_success": last, "first_failure": first, **steps}
+        return web.post(f"/api/runs/{index}", json=reply).status_code
+
+    assert [status(0, "c", "b"), status(0, "a", "b"), status(0, "b", "a"), status(0, "a", "a")] == [409, 200, 200, 200]
+    assert [status(0, "a", "b", last_step=step, first_step=1) for step in (0, 2, 1, 99, -2)] == [
+        200,
+        409,
+        409,
+        409,
+        409,
+    ]
+    assert [status(1, "lookup", "clerk", last_step=1, first_step=0, first_part=part) for part in (0, 1)] == [200, 200]
+    assert status(1, "clerk", "clerk", last_step=0, last_part=1, first_step=0) == 409
+    warned = cli("matrix", "traces.jsonl", "--labels", write_csv("sheet.csv", f"{trace_id(9)},c,b")).stderr
+    assert "1 label whose last success ran after its first failure" in warned
+
+
+def modes(*options):
+    runs = json.loads(cli("search", "traces.jsonl", "--json", *options).stdout)["runs"]
+    return {int(run["run_id"][:2], 16): run["failure_mode"] for run in runs}
+
+
+def test_a_failure_mode_stays_cleared_and_has_one_spelling(page):
+    runs = [spans(number) for number in (1, 2, 3, 4)]
+    for run in runs:
+        run[-1].events[0].attributes["handoff.failure_mode"] = "WRONG ARTICLE"
+    write_traces("traces.jsonl", *runs)
+    assert set(modes().values()) == {"WRONG ARTICLE"}
+    web = page()
+    for index, mode in enumerate(["", "Wrong article", "wrong  Article"]):
+        web.post(f"/api/runs/{index}", json=PAIR | {"failure_mode": mode})
+    assert web.get("/api/runs").json()["modes"] == ["Wrong article"]
+    assert modes("--labels", "labels.csv") == {4: None, 3: "Wrong article", 2: "Wrong article", 1: "Wrong article"}
+    rows = (f"{trace_id(n)},route,search,{mode}" for n, mode in enumerate(["Tone", "tone", "tone"], 1))
+    sheet = write_csv("sheet.csv", *rows, header=f"{HEADER},failure_mode")
+    assert modes("--labels", sheet) == {1: "tone", 2: "tone", 3: "tone", 4: "WRONG ARTICLE"}
+
+
+@pytest.mark.parametrize("out", ["labels.csv", "blind.csv"])
+def test_accepted_suggestions_pass_no_gate_and_are_asked_again_blind(page, out):
+    write_traces("traces.jsonl", *["waiting"] * 4)
+    rows = [f"{trace_id(n)},{pair},judge" for n, pair in enumerate(["route,search", "search,answer"] * 2, 1)]
+    judged = write_csv("judge.csv", *rows, header=f"{HEADER},source")
+    web = page("--labels", judged)
+    for index in range(4):
+        suggestion = web.get(f"/api/runs/{index}").json()["suggestion"]
+        web.post(f"/api/runs/{index}", json={key: suggestion[key] for key in PAIR})
+    gate = cli("calibrate", "labels.csv", judged, "--min-kappa", 0.7)
+    assert (gate.exit_code, "Left out 4 labels made with the suggestion in view" in gate.stderr) == (1, True)
+
+    web = page("--blind", "--labels", judged, "--labels", "labels.csv", "--out", out)
+    assert [run["answer"] for run in web.get("/api/runs").json()["runs"]] == [None] * 4
+    for index in range(4):
+        assert web.post(f"/api/runs/{index}", json=PAIR).status_code == 200
+    page("--labels", judged, "--out", out).post("/api/runs/0", json=PAIR)  # Saving it again does not spoil it.
+    report = json.loads(cli("calibrate", out, judged, "--json").stdout)
+    assert (report["n"], report["blind"], report["pair"]["agreement"]) == (4, 4, 0.5)
+    found = json.loads(cli("search", "traces.jsonl", "--labels", out, "--labels", "labels.csv", "--json").stdout)
+    assert {run["first_failure"] for run in found["runs"]} == {"search"}
+
+
+def test_answers_that_the_file_lost_outlast_the_command(start):
+    process = start("label", write_traces("traces.jsonl", "waiting"))
+    with client(process.stdout.readline()) as web:
+        web.post("/api/runs/0", json=PAIR)
+    write_csv("labels.csv")
+    process.send_signal(signal.SIGINT)
+    out, errors = process.communicate(timeout=60)
+    assert "0 of 1 run labelled" in out and "labels.lost.csv" in errors
+    assert [row["first_failure_state"] for row in saved("labels.lost.csv")] == ["search"]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,10 @@
 """The file that `label` and `judge` write."""
 
+import csv
 import errno
+import json
 import os
+import shutil
 import threading
 from pathlib import Path
 
@@ -30,7 +33,9 @@ def opened(name="labels.csv", warn=pytest.fail):
 
 
 def stored(name="labels.csv"):
-    return [replace(found, place="", time="", declared=False) for found in read_labels([name], Config())]
+    return [
+        replace(found, place="", time="", declared=False, states_mode=False) for found in read_labels([name], Config())
+    ]
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -39,9 +44,9 @@ def test_an_answer_is_added_changed_and_removed_across_sittings(name):
     for answer in (label("1"), label("2"), label("1", source="judge", model="m")):
         file.save(answer)
     opened(name).save(label("1", "c", blind=True))
-    assert stored(name) == [label("2"), label("1", source="judge", model="m"), label("1", "c", blind=True)]
+    assert stored(name) == [label("1", "c", blind=True), label("2"), label("1", source="judge", model="m")]
     for answer in stored(name):
-        file.remove(answer)
+        file.exchange([answer], [])
     assert stored(name) == []
     assert os.listdir() == [name]
 
@@ -83,6 +88,40 @@ def test_a_sheet_with_more_in_it_is_copied_before_it_is_rewritten():
     assert stored() == [label("1"), label("2", "c")]
     assert Path("labels.csv.1.bak").read_text() == sheet
     assert len(warnings) == 1
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_a_file_of_the_first_release_is_added_to_with_no_copy(name):
+    before = stored(shutil.copy(SAMPLES / name, name))
+    opened(name).save(label("9", suggested_by="judge", first_span="span 0a"))
+    assert stored(name) == [*before, label("9", suggested_by="judge", first_span="span 0a")]
+    assert os.listdir() == [name]
+
+
+def test_the_users_own_columns_stay_with_their_rows():
+    rows = "1;Ana;a;b;-5;=A1;;loose\n2;Bo;a;b;;;;\n3;;a;b;;;;\n"
+    Path("labels.csv").write_text(f"id;Owner;from;to;score;score;;\n{rows}")
+    file = opened(warn=[].append)
+    file.save(label("1", "c"))
+    file.exchange([label("2")], [])
+    file.exchange([label("3")], [])
+    opened().save(label("4"))
+    with open("labels.csv", encoding="utf-8-sig", newline="") as sheet:
+        assert [[row[0], row[2], *row[13:]] for row in csv.reader(sheet)] == [
+            ["trace", "first_failure_state", "Owner", "score", "score", ""],
+            ["1", "c", "Ana", "-5", "=A1", "loose"],
+            ["2", "", "Bo", "", "", ""],
+            ["4", "b", "", "", "", ""],
+        ]
+
+
+@pytest.mark.parametrize("name", FORMS[1:])
+def test_the_users_own_keys_keep_their_types(name):
+    own = {"score": 1.5, "seen": True, "by": {"team": ["a", 2]}}
+    Path(name).write_text(json.dumps([{"trace": 1, "from": "a", "to": "b", **own}]))
+    opened(name, warn=[].append).save(label("1", "c"))
+    row = json.loads(Path(name).read_text().strip("[]\n"))
+    assert (row["trace"], row["first_failure_state"], {key: row[key] for key in own}) == ("1", "c", own)
 
 
 def test_two_writers_lose_nothing():

@@ -14,6 +14,7 @@ import httpx
 
 from otel_handoff._errors import UnreadableInput, UserError
 from otel_handoff._labels.apply import Warn
+from otel_handoff._labels.judge.context_window import CutWatch
 from otel_handoff._labels.store import one_line
 
 MAX_RESPONSE_BYTES = 4 * 2**20
@@ -21,6 +22,7 @@ MAX_RETRY_AFTER_SECONDS = 300
 FIRST_BACKOFF_SECONDS = 1.0
 MAX_BACKOFF_SECONDS = 30
 _LONG_WAIT_SECONDS = 10
+_OLLAMA_PORT = 11434
 _BAD_KEY = re.compile(r"api[ _-]?key", re.IGNORECASE)
 _BAD_MODEL = re.compile(
     r"(invalid|unknown|no such) model|not a valid model|model.{0,80} not (found|exist)", re.IGNORECASE
@@ -55,6 +57,7 @@ class Endpoint:
         self.tokens = 0
         self.cut_off = 0
         """Replies that ran out of tokens."""
+        self.cut_watch = CutWatch()
         self._key = key
         self._timeout = timeout
         self._retries = retries
@@ -74,6 +77,11 @@ class Endpoint:
             return ipaddress.ip_address(self.url.host).is_loopback
         except ValueError:
             return self.url.host == "localhost"
+
+    @property
+    def is_own_server(self) -> bool:
+        """Hosted APIs have large contexts, and refuse a request that is too long."""
+        return self.is_local or self.url.scheme == "http" or self.url.port == _OLLAMA_PORT
 
     def client(self) -> httpx.AsyncClient:
         # Redirects are not followed, and no proxy sees a loopback request: content goes only where the user said.
@@ -102,7 +110,7 @@ class Endpoint:
             try:
                 response, text = await self._post(client, body)
                 if response.is_success:
-                    return self._reply(text)
+                    return self._reply(text, messages)
                 if not (response.status_code in (400, 422) and self._adapt(text, body, level)):
                     raise self._refusal(response, text)
             except _Again as again:
@@ -132,7 +140,7 @@ class Endpoint:
             raise _Again(self._redact(f"{type(error).__name__}: {error}").removesuffix(": ")) from None
         return response, data.decode(errors="replace")
 
-    def _reply(self, text: str) -> str:
+    def _reply(self, text: str, messages: list[dict[str, str]]) -> str:
         try:
             document = json.loads(text)
             content = document["choices"][0]["message"].get("content") or ""
@@ -145,6 +153,8 @@ class Endpoint:
         usage = document.get("usage")
         if isinstance(usage, dict) and isinstance(usage.get("total_tokens"), int):
             self.tokens += usage["total_tokens"]
+        if isinstance(usage, dict) and isinstance(usage.get("prompt_tokens"), int):
+            self.cut_watch.add(messages, usage["prompt_tokens"])
         # A short key is a local server's placeholder, and may well be a word of the answer.
         return reply.replace(self._key, "***") if len(self._key) >= 16 else reply
 

@@ -6,29 +6,29 @@ from bisect import bisect_right
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from otel_handoff._conversation import as_text
 from otel_handoff._engine.runs import NO_STEP, Run
 from otel_handoff._labels.columns import FIRST, LAST
-from otel_handoff._labels.evidence import (
-    MAX_MODE_CHARS,
-    MAX_REASON_CHARS,
-    as_text,
-    choices,
-    clip,
-    has_content,
-    real_states,
-    telling_steps,
-)
+from otel_handoff._labels.evidence import MAX_MODE_CHARS, MAX_REASON_CHARS, choices, real_states
 from otel_handoff._labels.label import Label
+from otel_handoff._labels.step_order import Extent, is_backwards, state_extents
 from otel_handoff._labels.store import one_line
 from otel_handoff._labels.vocabulary import Vocabulary
 from otel_handoff._names import UNKNOWN
+from otel_handoff._reports.payload_text import clip
+from otel_handoff._reports.run_story import Entry
+from otel_handoff._reports.run_view import Gap, Part, RunView, shortened, telling_order, view_of
+from otel_handoff._reports.session_turns import Turn
 
 DEFAULT_BUDGET = 12_000
 MIN_BUDGET = 1000
 _MIN_PAYLOAD_CHARS = 80
 _MIN_LINE_CHARS = 25
 _MAX_CHECKS = 5
+MAX_EARLIER_TURNS = 5
+_MAX_EARLIER_MESSAGES = 20
 _MAX_REPLY_CHARS = 20_000
 
 
@@ -43,8 +43,7 @@ class Question(Struct, frozen=True):
     first_choices: list[str]
     known_failed: bool
     """Otherwise the judge may also find nothing wrong."""
-    times: dict[str, tuple[int, int]]
-    """Each state's earliest start and latest end."""
+    extents: dict[str, Extent]
     has_content: bool
     shortened: bool
 
@@ -74,7 +73,7 @@ class Question(Struct, frozen=True):
                 raise InvalidAnswer("this run is known to have failed, so name a pair")
             return Label(trace=self.run_id, result="ok", reason=reason)
         last, first = _state(answer, LAST, self.last_choices), _state(answer, FIRST, self.first_choices)
-        if last != first and last in self.times and first in self.times and self.times[last][0] > self.times[first][1]:
+        if is_backwards(self.extents.get(last), self.extents.get(first)):
             raise InvalidAnswer(f"{_quote(last)} ran after {_quote(first)}, so it cannot be the success before it")
         return Label(
             trace=self.run_id,
@@ -85,10 +84,14 @@ class Question(Struct, frozen=True):
         )
 
 
-def ask_about(run: Run, budget: int = DEFAULT_BUDGET) -> Question:
-    """The question for a run, whose quoted steps take at most `budget` characters. It never holds the derived pair."""
-    quoted, shown, shortened = _fit(run, budget)
-    hidden = {step.state for step in run.steps} - {run.steps[index].state for index in shown}
+def ask_about(run: Run, budget: int = DEFAULT_BUDGET, turn: Turn | None = None) -> Question:
+    """The question for a run, whose quotation takes at most `budget` characters. It never holds the derived pair."""
+    turn = turn or Turn()
+    whole = view_of(run)
+    view = _fit(run, turn, whole if whole.earlier else replace(whole, earlier=_chat_before(turn)), budget)
+    quoted = _render(run, turn, view)
+    shown = {run.steps[part.step].state for part in view.parts if isinstance(part, Part) and part.step != NO_STEP}
+    hidden = {step.state for step in run.steps} - shown
     last_choices, first_choices = choices([state for state in real_states(run) if state not in hidden])
     failed = run.result == "failed"
     text = "\n".join(
@@ -103,55 +106,65 @@ def ask_about(run: Run, budget: int = DEFAULT_BUDGET) -> Question:
             "- failure_mode: two or three words",
         )
     )
-    times: dict[str, tuple[int, int]] = {}
-    for step in run.steps:
-        if step.state not in hidden:
-            start, end = times.get(step.state, (step.start, 0))
-            times[step.state] = start, max(end, run.end if step.ending == "open" else step.end)
-    return Question(run.run_id, text, last_choices, first_choices, failed, times, has_content(run), shortened)
+    return Question(
+        run.run_id, text, last_choices, first_choices, failed, state_extents(run), whole.has_content, view.is_cut
+    )
 
 
-def _fit(run: Run, budget: int) -> tuple[str, list[int], bool]:
-    """Shorten the longest payloads first, and leave out steps only if that is not enough."""
-    order = telling_steps(run)[: budget // _MIN_LINE_CHARS]
-    payloads = {
-        index: {
-            side: (value, as_text(value))
-            for side, value in (("input", run.steps[index].input), ("output", run.steps[index].output))
-            if value is not None
-        }
-        for index in order
-    }
-
-    def render(steps: int, chars: int) -> str:
-        return _render(run, {index: payloads[index] for index in sorted(order[:steps])}, chars)
-
-    whole = render(len(order), budget)
-    if len(whole) <= budget:
-        longest = max((len(text) for sides in payloads.values() for _, text in sides.values()), default=0)
-        return whole, order, len(order) < len(run.steps) or longest > budget
-    steps = bisect_right(range(1, len(order) + 1), budget, key=lambda n: len(render(n, _MIN_PAYLOAD_CHARS)))
-    spare = bisect_right(range(_MIN_PAYLOAD_CHARS + 1, budget), budget, key=lambda n: len(render(steps, n)))
-    return render(steps, _MIN_PAYLOAD_CHARS + spare), order[:steps], True
+def _chat_before(turn: Turn) -> tuple[Entry, ...]:
+    """For a run whose own prompts do not hold the earlier turns."""
+    views = (view_of(run) for _, run in turn.numbered(MAX_EARLIER_TURNS))
+    said = (entry for view in views for entry in (Entry("user", view.request), Entry("assistant", view.answer)))
+    return tuple(entry for entry in said if entry.text)
 
 
-def _render(run: Run, payloads: dict[int, dict[str, tuple[Any, str]]], chars: int) -> str:
-    lines: list[dict[str, Any]] = []
-    expected = 0
-    for index, sides in payloads.items():
-        if index > expected:
-            lines.append({"steps_left_out": index - expected})
-        expected = index + 1
-        step = run.steps[index]
-        line: dict[str, Any] = {"step": index + 1, "state": step.state}
-        if step.scope != NO_STEP:
+def _fit(run: Run, turn: Turn, view: RunView, budget: int) -> RunView:
+    """Shortens the longest texts first, and leaves out parts only if that is not enough."""
+    order = telling_order(view, run)[: budget // _MIN_LINE_CHARS]
+    earlier = min(_MAX_EARLIER_MESSAGES, budget // 600)  # Cut to the least, they take a quarter of the budget.
+
+    def cut(parts: int, chars: int) -> RunView:
+        return shortened(view, chars, order[:parts], earlier=earlier)
+
+    def size(parts: int, chars: int) -> int:
+        return len(_render(run, turn, cut(parts, chars)))
+
+    if size(len(order), budget) <= budget:
+        return cut(len(order), budget)
+    parts = bisect_right(range(1, len(order) + 1), budget, key=lambda n: size(n, _MIN_PAYLOAD_CHARS))
+    spare = bisect_right(range(_MIN_PAYLOAD_CHARS + 1, budget), budget, key=lambda n: size(parts, n))
+    return cut(parts, _MIN_PAYLOAD_CHARS + spare)
+
+
+def _said(entries: tuple[Entry, ...]) -> list[dict[str, str]]:
+    told = (entry for entry in entries if not entry.repeats)
+    return [{entry.role: entry.text, **({"name": clip(entry.name, 80)} if entry.name else {})} for entry in told]
+
+
+def _line(run: Run, part: Part | Gap) -> dict[str, Any]:
+    if isinstance(part, Gap):
+        counts = {"steps_left_out": part.steps, "messages_left_out": part.messages}
+        return {key: count for key, count in counts.items() if count}
+    line: dict[str, Any] = {"in_no_step": True}
+    if part.step != NO_STEP:
+        step = run.steps[part.step]
+        line = {"step_goes_on" if part.number else "step": part.step + 1, "state": step.state}
+        if step.scope != NO_STEP and not part.number:
             line["inside_step"] = step.scope + 1
-        line |= {side: value if len(text) <= chars else clip(text, chars) for side, (value, text) in sides.items()}
-        if step.ending != "well":
+        if step.ending != "well" and not part.number:
             line["ended"] = f"{step.ending}: {clip(step.error_type, 80)}" if step.error_type else step.ending
-        lines.append(line)
-    if expected < len(run.steps):
-        lines.append({"steps_left_out": len(run.steps) - expected})
+    return line | ({"said": said} if (said := _said(part.entries)) else {})
+
+
+def _render(run: Run, turn: Turn, view: RunView) -> str:
+    top = {
+        "turn_of_session": turn.number if turn.total > 1 else None,
+        "earlier_in_the_chat": _said(view.earlier),
+        "request": view.request,
+        "final_answer": view.answer,
+    }
+    lines: list[dict[str, Any]] = [{key: value} for key, value in top.items() if value]
+    lines += (_line(run, part) for part in view.parts)
     for outcome in [outcome for outcome in run.outcomes if outcome.result == "failed"][:_MAX_CHECKS]:
         about = {} if outcome.state in ("", UNKNOWN) else {"state": outcome.state}
         lines.append({"failed_check": clip(outcome.name, 80), **about})

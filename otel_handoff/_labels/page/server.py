@@ -6,23 +6,29 @@ import re
 import secrets
 import socketserver
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import parse_qs
 
 import msgspec
 
 from otel_handoff._errors import UserError
-from otel_handoff._labels.page.worklist import Reply, Worklist
+from otel_handoff._labels.page.worklist import Conflict, Reply, Worklist
 
 MAX_REQUEST_BYTES = 65_536
+
+_T = TypeVar("_T")
 
 _FILES = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
     "/page.js": ("page.js", "text/javascript"),
     "/view.js": ("view.js", "text/javascript"),
+    "/story.js": ("story.js", "text/javascript"),
 }
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
@@ -56,10 +62,23 @@ class LabelServer(socketserver.ThreadingTCPServer):
             super().handle_error(request, client_address)
 
 
+class _LostAnswers(msgspec.Struct):
+    restore: bool
+
+
 class _Refused(Exception):
     def __init__(self, status: HTTPStatus, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        message = f"The label file cannot be written: {error.strerror}."
+        raise _Refused(HTTPStatus.INTERNAL_SERVER_ERROR, message) from None
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -76,6 +95,10 @@ class _Handler(BaseHTTPRequestHandler):
             status, document = HTTPStatus.OK, self._api()
         except _Refused as refused:
             status, document = refused.status, {"error": str(refused)}
+        except Conflict as conflict:
+            status, document = HTTPStatus.CONFLICT, {"error": str(conflict), "run": conflict.summary}
+        except UserError as error:
+            status, document = HTTPStatus.CONFLICT, {"error": str(error)}
         self._send(status, "application/json", json.dumps(document).encode())
 
     do_POST = do_GET
@@ -95,30 +118,36 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _api(self) -> dict[str, Any]:
         worklist = self.server.worklist
-        if (self.command, self.path) == ("GET", "/api/runs"):
+        path, _, query = self.path.partition("?")
+        options = parse_qs(query)
+        if (self.command, path) == ("GET", "/api/runs"):
+            return worklist.overview(options.get("known", [""])[0])
+        if (self.command, path) == ("POST", "/api/runs/lost"):
+            restore = self._body(_LostAnswers).restore
+            with _writing():
+                worklist.settle_lost(restore)
             return worklist.overview()
-        route = re.fullmatch(r"/api/runs/(\d{1,9})", self.path)
+        route = re.fullmatch(r"/api/runs/(\d{1,9})(?:/turns/(\d{1,9}))?", path)
         if not route or (index := int(route[1])) >= len(worklist):
             raise _Refused(HTTPStatus.NOT_FOUND, "There is no such run.")
+        if route[2]:
+            if (turn := worklist.earlier_turn(index, int(route[2]), "full" in options)) is None:
+                raise _Refused(HTTPStatus.NOT_FOUND, "There is no such turn.")
+            return turn
         if self.command == "GET":
-            return worklist.detail(index)
-        reply = self._reply()
-        try:
+            return worklist.detail(index, "full" in options)
+        reply = self._body(Reply)
+        with _writing():
             return worklist.answer(index, reply)
-        except UserError as error:
-            raise _Refused(HTTPStatus.CONFLICT, str(error)) from None
-        except OSError as error:
-            message = f"The label file cannot be written: {error.strerror}."
-            raise _Refused(HTTPStatus.INTERNAL_SERVER_ERROR, message) from None
 
-    def _reply(self) -> Reply:
+    def _body(self, kind: type[_T]) -> _T:
         length = self.headers.get("Content-Length", "")
         if not re.fullmatch(r"[0-9]{1,18}", length):
             raise _Refused(HTTPStatus.LENGTH_REQUIRED, "The request has no length.")
         if int(length) > MAX_REQUEST_BYTES:
             raise _Refused(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "The answer is too long.")
         try:
-            return msgspec.json.decode(self.rfile.read(int(length)), type=Reply)
+            return msgspec.json.decode(self.rfile.read(int(length)), type=kind)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise _Refused(HTTPStatus.BAD_REQUEST, f"That is no answer: {error}") from None
 

@@ -1,15 +1,13 @@
-// Draws the page. Text from traces only ever becomes text nodes, never markup.
+// Draws the page around the run: the list, the heading, the notices and the answer in the making.
+
+import { button, disclosure, drawBlock, drawEntries, drawExchange, drawTurn, element, markLong } from "./story.js";
 
 export const $ = (id) => document.getElementById(id);
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children.filter(Boolean));
-  return node;
-}
+export const counted = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 
 export function describe(answer) {
+  if (!answer) return "no label";
   return answer.result === "failed" ? `${answer.last_success} → ${answer.first_failure}` : "not a failure";
 }
 
@@ -18,27 +16,35 @@ export function say(text, kind = "") {
   $("message").className = kind;
 }
 
-function duration(milliseconds) {
-  if (milliseconds >= 1000) return `${(milliseconds / 1000).toFixed(1)} s`;
-  return milliseconds < 1 ? "<1 ms" : `${Math.round(milliseconds)} ms`;
+// A notice stays until its cause is gone. Each choice is a button's text and its action.
+export function notice(id, text, ...choices) {
+  $(id).hidden = !text;
+  $(id).replaceChildren(element("span", "", text), ...choices.map(([name, action]) => button("", name, action)));
 }
 
 export function drawList(runs, onOpen) {
   $("runs").replaceChildren(...runs.map((_, index) => {
-    const button = element("button", "");
-    button.tabIndex = -1;
-    button.onclick = () => onOpen(index);
-    return element("li", "", button);
+    const entry = button("", "", () => onOpen(index));
+    entry.tabIndex = -1;
+    return element("li", "", entry);
   }));
-  runs.forEach(drawEntry);
 }
 
-export function drawEntry(run, index) {
-  const tag = run.answer ? element("span", "tag done", "✓") : run.status && element("span", `tag ${run.status}`, run.status);
+export function drawEntry(run, index, isUnsaved) {
+  const [kind, text] = isUnsaved ? ["unsaved", "unsaved"]
+    : run.disagreeing.length ? ["failed", "two labels"] : run.answer ? ["done", "✓"] : [run.status, run.status];
   $("runs").children[index].firstChild.replaceChildren(
-    element("span", "head", element("code", "", run.id.slice(0, 8)), tag),
+    element("span", "head", element("code", "", run.short_id), element("span", "workflow", run.workflow),
+      text && element("span", `tag ${kind}`, text)),
+    run.question ? element("span", "question", run.question) : "",
     run.answer ? element("small", "", describe(run.answer)) : "",
   );
+}
+
+export function drawMatches(matches, total) {
+  [...$("runs").children].forEach((item, index) => { item.hidden = !matches.has(index); });
+  $("matches").hidden = matches.size === total;
+  $("matches").textContent = matches.size ? `${matches.size} of ${total} match` : "No run matches.";
 }
 
 export function drawProgress(overview) {
@@ -50,7 +56,8 @@ export function drawProgress(overview) {
   $("modes").replaceChildren(...overview.modes.map((mode) => new Option(mode)));
 }
 
-export function drawRun(run, index, total, actions) {
+export function drawRun(run, blocks, index, total, actions) {
+  document.body.classList.remove("listing");
   $("runs").querySelector("[aria-current]")?.removeAttribute("aria-current");
   $("runs").children[index].setAttribute("aria-current", "true");
   $("runs").children[index].scrollIntoView({ block: "nearest" });
@@ -58,19 +65,40 @@ export function drawRun(run, index, total, actions) {
   $("subtitle").textContent = [
     `Run ${index + 1} of ${total}`,
     new Date(run.started).toLocaleString(),
-    run.steps_left_out && `${run.steps_left_out.toLocaleString()} steps of this long run are left out`,
+    run.session && `session ${run.session.id}, turn ${run.session.turn} of ${run.session.turns}`,
+    run.steps_left_out && `${counted(run.steps_left_out, "step")} of this long run left out`,
   ].filter(Boolean).join(" · ");
+  if (run.is_cut) $("subtitle").append(" · ", button("link", "Some is cut: show the whole run (w)", actions.whole));
   drawSuggestion(run);
   $("notes").replaceChildren(...run.notes.map((note) => element("li", "", note)));
-  $("rows").replaceChildren(...run.rows.map((row, number) => drawRow(row, number, actions)));
-  $("rows").scrollTop = 0;
-  const long = [...$("rows").querySelectorAll("pre")].filter((text) => text.scrollHeight > text.clientHeight + 1);
-  for (const text of long) text.closest("li").classList.add("long");
+  $("exchange").replaceChildren(...drawExchange(run));
+  $("earlier").replaceChildren(...drawEarlier(run, actions));
+  $("rows").replaceChildren(...blocks.map((block) => drawBlock(block, actions)));
+  for (const id of ["reading", "steps"]) $(id).scrollTop = 0;
+  markLong($("reading"));
 }
 
-function drawSuggestion({ answer, suggestion }) {
+function drawEarlier({ session, earlier_messages: messages }, actions) {
+  const turns = session?.earlier ?? [];
+  const missing = session ? session.turn - 1 - turns.length : 0;
+  return [
+    missing && element("p", "", `${counted(missing, "earlier turn")} left out; 'otel-handoff sessions' lists them all.`),
+    ...turns.map(({ turn, id, status, question }) => disclosure(
+      [element("b", "", `Turn ${turn}`), status && element("span", `tag ${status}`, status), question || id],
+      async () => drawTurn(await actions.turn(turn)),
+    )),
+    messages.length && disclosure(
+      [element("b", "", "Earlier in this chat"), `${counted(messages.length, "message")}, as the model was given them`],
+      () => [drawEntries(messages)],
+    ),
+  ].filter(Boolean);
+}
+
+export function drawSuggestion({ answer, suggestion, disagreeing }) {
   $("suggestion").hidden = !answer && !suggestion;
-  if (answer) {
+  if (disagreeing.length) {
+    $("suggestion").replaceChildren(element("b", "problem", "Labelled twice: "), `${disagreeing.join(", and ")}. Save one.`);
+  } else if (answer) {
     $("suggestion").replaceChildren(element("b", "", "Labelled: "), describe(answer));
   } else if (suggestion) {
     const unplaced = suggestion.result === "failed" && !suggestion.first_failure;
@@ -81,46 +109,20 @@ function drawSuggestion({ answer, suggestion }) {
   }
 }
 
-function drawRow(row, number, actions) {
-  const isStep = "step" in row;
-  const button = (side, text) => {
-    if (row.only && row.only !== side) return null;
-    const node = element("button", side, text);
-    node.tabIndex = -1;
-    node.onclick = () => actions.pick(side, number);
-    return node;
-  };
-  const payload = (side) => row[side] != null
-    && element("div", "payload", element("span", "", side), element("pre", "", row[side]));
-  const more = element("button", "more");
-  more.tabIndex = -1;
-  more.onclick = () => actions.toggle(number);
-  const item = element("li", isStep ? "step" : "pseudo",
-    element("div", "head",
-      element("span", "number", isStep && String(number)),
-      element("strong", "", row.state),
-      isStep && row.ending !== "well" && element("span", `tag ${row.ending}`, row.error || row.ending),
-      element("span", "description", row.description),
-      isStep && element("span", "time", duration(row.milliseconds)),
-      button("last", "last success"),
-      button("first", "first failure")),
-    element("div", "payloads", payload("input"), payload("output")),
-    more);
-  item.style.setProperty("--depth", Math.min(row.depth ?? 0, 8));
-  item.onclick = () => actions.move(number);
-  return item;
-}
-
-export function drawDraft(run, draft, savesAsFine) {
+// `marks` has the number of the cursor's block, the last success's and the first failure's.
+export function drawDraft(draft, marks, status, savesAsFine) {
   [...$("rows").children].forEach((item, number) => {
-    item.classList.toggle("cursor", number === draft.cursor);
+    item.classList.toggle("cursor", number === marks.cursor);
     for (const side of ["last", "first"]) {
-      item.classList.toggle(`is-${side}`, number === draft[side]);
-      item.querySelector(`button.${side}`)?.setAttribute("aria-pressed", number === draft[side]);
+      item.classList.toggle(`is-${side}`, number === marks[side]);
+      item.querySelector(`button.${side}`)?.setAttribute("aria-pressed", number === marks[side]);
     }
   });
-  for (const side of ["last", "first"]) $(side).textContent = run.rows[draft[side]]?.state ?? "";
+  for (const side of ["last", "first"]) $(side).textContent = draft[side]?.state ?? "";
   $("save-text").textContent = savesAsFine ? "Agree: not a failure" : "Save";
+  const words = { saved: "Saved", unsaved: "Unsaved changes", suggested: "Suggested, not saved", open: "No label yet" };
+  document.body.dataset.status = status;
+  $("status").textContent = words[status];
 }
 
 export function reveal(number) {

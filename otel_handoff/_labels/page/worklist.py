@@ -1,244 +1,299 @@
-"""The runs on the page, what it is told of each, and the answers that it sends back."""
+"""The runs on the page with their labels, kept in step with the label file."""
 
-import heapq
+import hashlib
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterable
-from itertools import count
-from typing import Any, Literal
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from otel_handoff._config.schema import Config
 from otel_handoff._engine.runs import NO_STEP, Run
 from otel_handoff._errors import UserError
 from otel_handoff._labels import evidence
-from otel_handoff._labels.apply import failed_pair, standing
-from otel_handoff._labels.evidence import Selection
-from otel_handoff._labels.label import Label
-from otel_handoff._labels.store import LabelFile, one_line
+from otel_handoff._labels.apply import match_labels, standing
+from otel_handoff._labels.label import Label, describe
+from otel_handoff._labels.page import detail
+from otel_handoff._labels.page.selection import Item
+from otel_handoff._labels.step_order import (
+    Spot,
+    is_backwards,
+    is_backwards_inside,
+    spot_cell,
+    state_extents,
+    step_extents,
+)
+from otel_handoff._labels.store import LabelFile, one_line, stamped
+from otel_handoff._labels.vocabulary import fold, usual_spellings
 from otel_handoff._names import START, WORKFLOW_STATE
 
-MAX_STEPS_SHOWN = 300
-MAX_PAYLOAD_CHARS = 10_000
-_MAX_NOTES = 20
-_MAX_OUTLINE_DEPTH = 8
-
-Matches = Iterable[tuple[Run, list[Label]]]
-
-
-class Item(Struct):
-    run: Run
-    answer: Label | None
-    """A person's."""
-    judged: Label | None
+_MAX_MODES = 50
 
 
 class Reply(Struct, forbid_unknown_fields=True):
-    """What the page sends. `unlabelled` takes an answer back."""
+    """What the page sends. `unlabelled` takes an answer back, and `undo` this sitting's last change to the run."""
 
-    result: Literal["failed", "ok", "unlabelled"]
+    result: Literal["failed", "ok", "unlabelled", "undo"]
     last_success: str = ""
     first_failure: str = ""
     failure_mode: str = ""
     reason: str = ""
+    last_step: int | None = None
+    last_part: int = 0
+    first_step: int | None = None
+    first_part: int = 0
+    revision: str | None = None
+    """Of the run's label, as its sender last saw it. Without one, it is the last that anybody was sent."""
 
 
-def most_urgent(runs: Matches, select: Selection, limit: int) -> tuple[list[Item], int]:
-    """Runs that wait for a label, then other failures, then the rest; newest first, and answered ones last."""
-
-    def rank(item: Item) -> tuple[bool, int, bool, int, str]:
-        urgency = evidence.urgency(item.run)
-        if item.judged and item.judged.pair:
-            urgency = min(urgency, 1)
-        return item.answer is not None, urgency, item.judged is not None, -item.run.start, item.run.run_id
-
-    return _best((_item(*match) for match in runs if evidence.selected(match[0], select)), limit, rank)
+class _Change(NamedTuple):
+    before: list[Label]
+    after: list[Label]
 
 
-def blind_sample(runs: Matches, select: Selection, judged_only: bool, limit: int, seed: int) -> tuple[list[Item], int]:
-    """Answered runs stay in the draw, so a second sitting carries on with the same sample."""
-    items = (_item(*match) for match in runs if evidence.selected(match[0], select))
-    pool = (item for item in items if item.judged or not judged_only)
-    return _best(pool, limit, lambda item: evidence.lot(item.run, seed))
+class Conflict(UserError):
+    """The run's label has changed since the sender saw it."""
 
-
-def _item(run: Run, labels: list[Label]) -> Item:
-    answer, judged = (standing([label for label in labels if label.source == who]) for who in ("human", "judge"))
-    return Item(run, answer, judged)
-
-
-def _best(items: Iterable[Item], limit: int, rank: Callable[[Item], Any]) -> tuple[list[Item], int]:
-    """The first `limit` by rank, without holding the others, and how many there were."""
-    seen = count()
-    best = heapq.nsmallest(limit, (item for item, _ in zip(items, seen, strict=False)), key=rank)
-    return best, next(seen)
+    def __init__(self, message: str, summary: dict[str, Any]) -> None:
+        super().__init__(message)
+        self.summary = summary
 
 
 class Worklist:
-    def __init__(self, items: list[Item], config: Config, file: LabelFile, *, blind: bool) -> None:
-        self._items = items
-        self._config = config
-        self._file = file
-        self._blind = blind
+    def __init__(
+        self, items: list[Item], config: Config, file: LabelFile, *, blind: bool, rivals: Sequence[Run] = ()
+    ) -> None:
+        """`rivals` are runs that are not on the page, but that the id of a row may fit."""
+        self._items, self._config, self._file, self._blind, self._rivals = items, config, file, blind, rivals
         self._lock = threading.Lock()
+        self._questions = [detail.question_of(item.run) for item in items]
+        self._foreign = [[x for x in item.labels if not x.place.startswith(f"{file.path}, ")] for item in items]
+        """Each run's labels in the other files, which are read only once."""
+        self._rows: list[list[Label]] = [[] for _ in items]
+        """Each run's rows by people in the label file."""
+        self._changes: dict[int, list[_Change]] = defaultdict(list)
+        """Those of this sitting."""
+        self._lost: dict[int, list[Label]] = {}
+        """Rows that another program has taken out of the file, as a spreadsheet does that saves an older copy."""
+        self._sent: dict[int, str] = {}
+        self._matched = -1
+        self._problem = ""
+        self._sync()
+        self._sent = {index: self._revision(index) for index in range(len(items))}
 
     def __len__(self) -> int:
         return len(self._items)
 
-    @property
-    def answered(self) -> int:
-        return sum(item.answer is not None for item in self._items)
+    def close(self) -> tuple[int, list[Label]]:
+        """How many runs have a label, and the answers of this sitting that the file has lost."""
+        with self._lock:
+            self._sync()
+            lost = [label for index, rows in self._lost.items() if self._changes[index] for label in rows]
+            return sum(self._answer(index) is not None for index in range(len(self))), lost
 
-    def overview(self) -> dict[str, Any]:
-        modes = Counter(label.failure_mode for label in self._file.labels if label.source == "human")
+    def overview(self, known: str = "") -> dict[str, Any]:
+        """Only the `version`, if that is the `known` one."""
+        with self._lock:
+            self._sync()
+            version = _digest((self._matched, self._problem, len(self._lost)))
+            if version == known:
+                return {"version": version}
+            return {
+                "version": version,
+                "blind": self._blind,
+                "file": str(self._file.path),
+                "problem": self._problem,
+                "lost": sorted(self._lost),
+                "modes": list(self._modes().values())[:_MAX_MODES],
+                "runs": [self._summary(index) for index in range(len(self))],
+            }
+
+    def detail(self, index: int, full: bool = False) -> dict[str, Any]:
+        item, blind = self._items[index], self._blind
+        with self._lock:
+            self._sync()
+            summary, states = self._summary(index), self._states(index)
+            suggestion = None if blind else detail.suggestion_detail(item.run, item.by("judge"))
+        given = filter(None, (summary["answer"], suggestion))
+        marked = [each[side] for each in given for side in ("last_step", "first_step") if each[side] is not None]
         return {
-            "blind": self._blind,
-            "file": str(self._file.path),
-            "modes": [mode for mode, _ in modes.most_common(50) if mode],
-            "runs": [self._summary(item) for item in self._items],
+            **summary,
+            **detail.run_detail(item.run, self._config, states, marked, blind=blind, full=full),
+            "session": detail.session_detail(item.run, item.turn, blind),
+            "suggestion": suggestion,
+            "notes": [] if blind else detail.notes_on(item.run),
         }
 
-    def detail(self, index: int) -> dict[str, Any]:
-        item = self._items[index]
-        run = item.run
-        return {
-            **self._summary(item),
-            "workflow": run.workflow,
-            "started": run.start // 10**6,
-            "rows": self._rows(item),
-            "steps_left_out": max(0, len(run.steps) - MAX_STEPS_SHOWN),
-            "suggestion": None if self._blind else _suggestion(item),
-            "notes": [] if self._blind else _notes(run),
-        }
+    def earlier_turn(self, index: int, number: int, full: bool) -> dict[str, Any] | None:
+        run = dict(self._items[index].turn.numbered()).get(number)
+        return detail.run_detail(run, self._config, blind=True, full=full) if run else None
 
     def answer(self, index: int, reply: Reply) -> dict[str, Any]:
-        """Save the reply, and give the run's new summary. Raises UserError or OSError."""
-        item = self._items[index]
+        """Saves the reply, and gives the run's new summary. Raises UserError or OSError."""
         with self._lock:
-            self._refuse_foreign(item.answer)
-            if reply.result != "unlabelled":
-                item.answer = self._file.save(self._label(item, reply), instead_of=item.answer)
-            elif item.answer:
-                self._file.remove(item.answer)
-                item.answer = None
-        return self._summary(item)
+            self._sync()
+            self._refuse_unseen(index, reply.revision)
+            rows, changes = self._rows[index], self._changes[index]
+            if reply.result == "undo":
+                if not changes or _said(changes[-1].after) != _said(rows):
+                    raise UserError("The last change to this run was not made here, so it cannot be undone.")
+                self._write(index, changes[-1].before)
+                changes.pop()
+            elif reply.result != "unlabelled" or self._answer(index):
+                self._refuse_foreign(index)
+                self._write(index, [] if reply.result == "unlabelled" else [stamped(self._label(index, reply))])
+                changes.append(_Change(rows, self._rows[index]))
+            return self._summary(index)
 
-    def _refuse_foreign(self, answer: Label | None) -> None:
-        if answer and answer.place and not answer.place.startswith(f"{self._file.path}, "):
-            raise UserError(f"This run's label is in {answer.place}. To change it, give that file as --out.")
+    def settle_lost(self, restore: bool) -> None:
+        """Puts the lost answers back, or forgets them. Raises UserError or OSError."""
+        with self._lock:
+            self._sync()
+            for index, rows in list(self._lost.items()) if restore else ():
+                self._write(index, rows)
+            self._lost.clear()
 
-    def _label(self, item: Item, reply: Reply) -> Label:
-        failed = reply.result == "failed"
-        last, first = evidence.choices(_states(item))
-        if failed and not (reply.last_success in last and reply.first_failure in first):
+    def _write(self, index: int, rows: list[Label]) -> None:
+        self._file.exchange(self._rows[index], rows, self._matched)
+        self._rows[index] = rows
+        self._lost.pop(index, None)
+        self._sync()
+
+    def _sync(self) -> None:
+        try:
+            self._file.refresh()
+            self._problem = ""
+        except UserError as error:
+            self._problem = str(error)
+        if self._matched == self._file.version:
+            return
+        self._matched = self._file.version
+        runs = [*(item.run for item in self._items), *self._rivals]
+        own = {id(run): labels for run, labels in match_labels(runs, self._file.labels, strict=False)}
+        for index, item in enumerate(self._items):
+            item.labels = [*self._foreign[index], *own[id(item.run)]]
+            was, now = self._rows[index], [label for label in own[id(item.run)] if label.source == "human"]
+            self._rows[index] = now
+            if _said(now) != _said(was):
+                self._lost.pop(index, None)
+                is_older = not _said(now) or _said(now) in (_said(each.before) for each in self._changes[index])
+                if _said(was) and is_older:
+                    self._lost[index] = was
+
+    def _answers(self, index: int) -> list[Label]:
+        """People's. A blind sample neither shows nor counts one that was made with a suggestion in view."""
+        answers = (x for x in (*self._foreign[index], *self._rows[index]) if x.source == "human")
+        return [x for x in answers if x.result != "unlabelled" and not (self._blind and x.saw_suggestion)]
+
+    def _answer(self, index: int) -> Label | None:
+        return standing(self._answers(index))
+
+    def _revision(self, index: int) -> str:
+        return _digest(_said(self._answers(index)))
+
+    def _refuse_unseen(self, index: int, revision: str | None) -> None:
+        if self._problem:
+            raise UserError(self._problem)
+        if (revision or self._sent[index]) != self._revision(index):
+            answer = self._answer(index)
+            now = f"now says {describe(answer.pair)}" if answer else "now has no label for it"
+            raise Conflict(f"This run was changed elsewhere: {self._file.path} {now}.", self._summary(index))
+
+    def _refuse_foreign(self, index: int) -> None:
+        for label in self._answers(index):
+            if label in self._foreign[index]:
+                raise UserError(f"This run's label is in {label.place}. To change it, give that file as --out.")
+
+    def _label(self, index: int, reply: Reply) -> Label:
+        run = self._items[index].run
+        label = Label(trace=run.run_id, result="ok", reason=one_line(reply.reason, evidence.MAX_REASON_CHARS))
+        if reply.result == "failed":
+            last, first = self._checked_spots(index, reply)
+            mode = one_line(reply.failure_mode, evidence.MAX_MODE_CHARS)
+            label = replace(
+                label,
+                result="failed",
+                last_success=reply.last_success,
+                first_failure=reply.first_failure,
+                failure_mode=self._modes(but=index).get(fold(mode), mode),
+                last_span=spot_cell(run, last),
+                first_span=spot_cell(run, first),
+            )
+        blind, suggested_by = self._in_view(index, label)
+        return replace(label, blind=blind, suggested_by=suggested_by)
+
+    def _checked_spots(self, index: int, reply: Reply) -> tuple[Spot, Spot]:
+        run, pair = self._items[index].run, (reply.last_success, reply.first_failure)
+        if not all(
+            state in allowed for state, allowed in zip(pair, evidence.choices(self._states(index)), strict=True)
+        ):
             raise UserError("Both states must be among this run's.")
-        return Label(
-            trace=item.run.run_id,
-            result=reply.result,
-            last_success=reply.last_success if failed else "",
-            first_failure=reply.first_failure if failed else "",
-            failure_mode=one_line(reply.failure_mode, evidence.MAX_MODE_CHARS) if failed else "",
-            reason=one_line(reply.reason, evidence.MAX_REASON_CHARS),
-            blind=self._blind and (item.answer is None or item.answer.blind),
-        )
+        picked = (reply.last_step, reply.last_part), (reply.first_step, reply.first_part)
+        last, first = (Spot() if step is None else Spot(step, max(part, 0)) for step, part in picked)
+        of_steps, of_states = step_extents(run), state_extents(run)
+        extents = []
+        for spot, state in zip((last, first), pair, strict=True):
+            if spot != Spot() and not (0 <= spot.step < len(run.steps) and run.steps[spot.step].state == state):
+                raise UserError(f"Step {spot.step + 1} of this run is not {state}.")
+            extents.append(of_states.get(state) if spot.step == NO_STEP else of_steps[spot.step])
+        if is_backwards(*extents) or is_backwards_inside(run, last, first):
+            raise UserError(f"{pair[0]} ran after {pair[1]}, so it cannot be the last success before it.")
+        return last, first
 
-    def _summary(self, item: Item) -> dict[str, Any]:
-        status = "waiting" if evidence.waits(item.run) else item.run.result
+    def _in_view(self, index: int, label: Label) -> tuple[bool, str]:
+        """Whether an answer is blind, and whose suggestion its author saw. Saving a pair again changes neither."""
+        item, earlier = self._items[index], self._answer(index)
+        if earlier and (earlier.pair == label.pair or earlier.suggested_by == "judge" or self._blind):
+            return earlier.blind, earlier.suggested_by or ("" if earlier.saw_suggestion else "nobody")
+        if self._blind:
+            return True, "nobody"
+        return False, "judge" if item.by("judge") else "nobody" if evidence.waits(item.run) else "derived"
+
+    def _states(self, index: int) -> list[str]:
+        """The run's states, and any other that a label in view names, so that it can be kept."""
+        item = self._items[index]
+        labels = (self._answer(index), None if self._blind else item.by("judge"))
+        named = (state for label in labels if label for state in label.pair or ())
+        extra = (state for state in named if state not in (START, WORKFLOW_STATE))
+        return list(dict.fromkeys([*evidence.real_states(item.run), *extra]))
+
+    def _modes(self, but: int | None = None) -> dict[str, str]:
+        """People's failure modes by their folded form, the commonest first."""
+        modes = Counter(label.failure_mode for label in self._file.labels if label.source == "human")
+        modes -= Counter(label.failure_mode for label in (() if but is None else self._rows[but]))
+        return {key: mode for key, mode in usual_spellings(modes).items() if mode}
+
+    def _summary(self, index: int) -> dict[str, Any]:
+        item, answer = self._items[index], self._answer(index)
+        run = item.run
+        pairs = dict.fromkeys(describe(label.pair) for label in self._answers(index))
+        self._sent[index] = self._revision(index)
         return {
-            "id": item.run.run_id,
-            "status": "" if self._blind else "judged" if item.judged else status,
-            "answer": _view(item.answer) if item.answer else None,
+            "id": run.run_id,
+            "short_id": item.short_id or run.run_id,
+            "workflow": run.workflow,
+            "question": self._questions[index],
+            "session_id": run.session,
+            "status": ""
+            if self._blind
+            else "judged"
+            if item.by("judge")
+            else "waiting"
+            if evidence.waits(run)
+            else run.result,
+            "answer": answer and detail.label_detail(run, answer),
+            "disagreeing": list(pairs) if len(pairs) > 1 else [],
+            "revision": self._sent[index],
         }
 
-    def _rows(self, item: Item) -> list[dict[str, Any]]:
-        """All that can be picked: the start, the steps, states with no step to show, and the workflow."""
-        run = item.run
-        depths: list[int] = []
-        for step in run.steps:
-            depths.append(0 if step.scope == NO_STEP else depths[step.scope] + 1)
-        rows: list[dict[str, Any]] = []
-        for index in sorted(evidence.telling_steps(run)[:MAX_STEPS_SHOWN]):
-            step = run.steps[index]
-            declared = self._config.states.get(step.state)
-            rows.append(
-                {
-                    "state": step.state,
-                    "step": index,
-                    "depth": depths[index],
-                    "description": declared.description if declared else "",
-                    "milliseconds": max(0, step.end - step.start) / 1e6,
-                    "ending": step.ending,
-                    "error": step.error_type,
-                    "input": _payload(step.input),
-                    "output": _payload(step.output),
-                    "after": None if self._blind else step.predecessor,
-                }
-            )
-        shown = {row["state"] for row in rows}
-        states = evidence.real_states(run) if self._blind and not item.answer else _states(item)
-        return [
-            {"state": START, "only": "last", "description": "Nothing had succeeded."},
-            *rows,
-            *({"state": state, "description": "No step of it is shown."} for state in states if state not in shown),
-            {"state": WORKFLOW_STATE, "only": "first", "description": "The fault lies in no step."},
-        ]
+
+def _said(labels: Sequence[Label]) -> list[tuple[object, ...]]:
+    """What these rows answer, however their file is laid out."""
+    answers = (label for label in labels if label.result != "unlabelled")
+    return [(describe(x.pair).casefold(), x.failure_mode, x.reason, x.last_span, x.first_span) for x in answers]
 
 
-def _states(item: Item) -> list[str]:
-    """The run's states, and any other that an earlier label names, so that it can be kept."""
-    named = [state for label in (item.answer, item.judged) if label for state in label.pair or ()]
-    extra = [state for state in named if state not in (START, WORKFLOW_STATE)]
-    return list(dict.fromkeys([*evidence.real_states(item.run), *extra]))
-
-
-def _payload(value: Any) -> str | None:
-    return None if value is None else evidence.clip(_outline(value), MAX_PAYLOAD_CHARS)
-
-
-def _outline(value: Any, depth: int = 0) -> str:
-    """Keys and items on lines of their own, and prose with its real line breaks, which reads faster than JSON."""
-    if not (value and isinstance(value, dict | list)) or depth >= _MAX_OUTLINE_DEPTH:
-        return evidence.as_text(value) or '""'
-    if isinstance(value, list):
-        return "\n".join("- " + _outline(item, depth + 1).replace("\n", "\n  ") for item in value)
-    lines = []
-    for key, item in value.items():
-        text = _outline(item, depth + 1)
-        apart = "\n" in text or (item and isinstance(item, dict | list))
-        lines.append(f"{key}:\n{text}".replace("\n", "\n  ") if apart else f"{key}: {text}")
-    return "\n".join(lines)
-
-
-def _view(label: Label) -> dict[str, Any]:
-    return {
-        "result": label.result,
-        "last_success": label.last_success,
-        "first_failure": label.first_failure,
-        "failure_mode": label.failure_mode,
-        "reason": label.reason,
-    }
-
-
-def _suggestion(item: Item) -> dict[str, Any]:
-    run = item.run
-    if item.judged:
-        return {**_view(item.judged), "by": f"The judge {item.judged.model}".strip()}
-    pair = None if evidence.waits(run) else failed_pair(run)
-    last, first = pair or ("", "")
-    return {
-        "result": "failed" if run.result == "failed" else "ok",
-        "last_success": last,
-        "first_failure": first,
-        "failure_mode": run.failure_mode or "",
-        "reason": run.why,
-        "by": "The spans",
-        "last_step": run.fault.source_step if pair and run.fault else None,
-        "first_step": run.fault.target_step if pair and run.fault else None,
-    }
-
-
-def _notes(run: Run) -> list[str]:
-    checks = [f"Check failed: {outcome.name}" for outcome in run.outcomes if outcome.result == "failed"]
-    findings = [f"{finding.rule} in {finding.state}: {finding.detail}".removesuffix(": ") for finding in run.findings]
-    return [*checks, *findings][:_MAX_NOTES]
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
