@@ -12,6 +12,7 @@ from otel_handoff._analysis.ties import TieBook
 from otel_handoff._analysis.workers import Workers, can_fork
 from otel_handoff._config import Config, load_config
 from otel_handoff._engine.late_outcomes import KnownRuns, target_in_words
+from otel_handoff._engine.records import Outcome
 from otel_handoff._engine.runs import Run
 from otel_handoff._readers.file_blocks import BLOCK_BYTES, Block
 from otel_handoff._readers.reading import Progress, Read, Reading
@@ -24,6 +25,9 @@ FORKING_BYTES = 2 * 2**20
 
 _READING_SHARE = 0.7
 """Of the whole time. Judging takes the rest, and a bar that stood at 100% through it would look hung."""
+
+_TASK_BYTES = 2**16
+"""Of packed records. Less is judged sooner than it is handed to a worker."""
 
 _PROCESS_KEY = os.urandom(32)
 
@@ -139,8 +143,18 @@ def _met(packed: bytes, book: TieBook) -> Iterator[Run]:
 def _with_ties(
     buckets: Buckets, ties: dict[int, Ties], only_sessions: frozenset[str] | None = None
 ) -> Iterator[tuple[bytes, Ties]]:
+    """The buckets, small ones several at a time."""
+    batch, groups, late = b"", dict[str, str](), dict[str, list[Outcome]]()
     for bucket, packed in buckets.drain(keep=only_sessions is not None):
-        yield packed, ties.get(bucket, Ties({}, {}))._replace(only_sessions=only_sessions)
+        batch += packed
+        if bucket in ties:
+            groups.update(ties[bucket].groups)
+            late.update(ties[bucket].late)
+        if len(batch) >= _TASK_BYTES:
+            yield batch, Ties(groups, late, only_sessions)
+            batch, groups, late = b"", {}, {}
+    if batch:
+        yield batch, Ties(groups, late, only_sessions)
 
 
 def _sort_into(buckets: Buckets, packed: dict[int, bytes]) -> None:

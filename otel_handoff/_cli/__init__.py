@@ -5,8 +5,10 @@ One that reads traces takes `arguments.reading`, and gets a `source.Input` that 
 applied. It prints through `output`, and raises `UserError` for a mistake, which becomes one line and an exit code here.
 """
 
+import atexit
 import contextlib
 import difflib
+import gc
 import importlib
 import io
 import os
@@ -99,6 +101,7 @@ class Commands(click.Group):
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
+        atexit.register(gc.freeze)  # The collections at exit would add a fifth to a quick command's time.
         try:
             sys.exit(super().main(*args, **{**kwargs, "standalone_mode": False}) or 0)
         except UserError as error:

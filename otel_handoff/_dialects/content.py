@@ -6,9 +6,9 @@ Unlisted keys, such as the app's own, stay unless the policy is an allow-list. `
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase, translate
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from msgspec import structs
@@ -30,6 +30,7 @@ _FREE_FORM = tuple(key for keys in KEYS.values() for key in keys.free_form)
 _EVENT_NAME = re.compile(r"[\w.:/-]{1,100}", re.ASCII)
 """Anything else is a log message."""
 _STACK_TRACE = "exception.stacktrace"
+_as_json = json.JSONEncoder(default=str).encode
 
 
 class StripPolicy(NamedTuple):
@@ -57,9 +58,17 @@ def is_content(key: str) -> bool:
     return not keeps(_DEFAULT, key)
 
 
-@lru_cache(maxsize=8192)
 def keeps(policy: StripPolicy, key: str) -> bool:
     """Whether the attribute stays as it is."""
+    return _keeper(policy)(key)
+
+
+@lru_cache(maxsize=16)
+def _keeper(policy: StripPolicy) -> Callable[[str], bool]:
+    return lru_cache(maxsize=8192)(partial(_decide, policy))
+
+
+def _decide(policy: StripPolicy, key: str) -> bool:
     spellings = [key]
     if (name := short_name(key)) != key:
         if _listed().safe_metadata.fullmatch(name):
@@ -100,8 +109,8 @@ def _listed() -> _Listed:
 
 def strip_content(span: Span, policy: StripPolicy = _DEFAULT) -> Span:
     """A copy with no prompt, argument, result or exception message. The resource is left to `strip_resource`."""
-    strict = StripPolicy(True, policy.keep)
-    free_form = any(key in span.attributes for key in _FREE_FORM)
+    strict = _strict(policy.keep)
+    free_form = not span.attributes.keys().isdisjoint(_FREE_FORM)
     attributes = strip_attributes(span.attributes, strict if free_form else policy)
     if span.status_message and "error.type" not in attributes and not any(e.name == "exception" for e in span.events):
         attributes |= _kind_of_error(span)
@@ -117,23 +126,28 @@ def strip_content(span: Span, policy: StripPolicy = _DEFAULT) -> Span:
     )
 
 
+@lru_cache(maxsize=16)
+def _strict(keep: tuple[str, ...]) -> StripPolicy:
+    return StripPolicy(True, keep)
+
+
 def strip_resource(resource: Attributes, policy: StripPolicy) -> Attributes:
     """Only an allow-list touches it: it may hold the command line."""
     return strip_attributes(resource, policy) if policy.allow_list else resource
 
 
 def strip_attributes(attributes: Attributes, policy: StripPolicy) -> dict[str, Any]:
-    kept = {key: value for key, value in attributes.items() if keeps(policy, key)}
-    for key in _listed().metadata:
-        if key in attributes and key not in kept and (entries := _kept_entries(key, _object(attributes[key]), policy)):
-            kept[key] = json.dumps(entries, default=str)
+    kept = {key: attributes[key] for key in filter(_keeper(policy), attributes)}
+    for key in filter(attributes.__contains__, _listed().metadata):
+        if key not in kept and (entries := _kept_entries(key, _object(attributes[key]), policy)):
+            kept[key] = _as_json(entries)
     return kept
 
 
 def _kept_entries(path: str, entries: Attributes, policy: StripPolicy, depth: int = 1) -> dict[str, Any]:
-    kept = {}
+    kept, stays = {}, _keeper(policy)
     for name, value in entries.items():
-        if keeps(policy, f"{path}.{name}"):
+        if stays(f"{path}.{name}"):
             kept[name] = value
         elif policy.keep and isinstance(value, dict) and depth < MAX_METADATA_DEPTH:
             kept |= {name: inner} if (inner := _kept_entries(f"{path}.{name}", value, policy, depth + 1)) else {}

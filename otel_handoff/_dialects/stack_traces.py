@@ -28,9 +28,9 @@ def frames_of(stack_trace: str, message: str = "") -> str:
     if "\n" in message:  # It may quote another program's stack trace.
         stack_trace = stack_trace.replace(message, "")
     kept: list[str] = []
-    in_traceback = False
+    in_traceback, has_margins = False, " | " in stack_trace or " + " in stack_trace
     for whole in stack_trace.splitlines():
-        line = _GROUP_MARGIN.sub("", whole[:_MAX_LINE_LENGTH])
+        line = _GROUP_MARGIN.sub("", whole[:_MAX_LINE_LENGTH]) if has_margins else whole[:_MAX_LINE_LENGTH]
         if in_traceback and line.startswith(" "):
             if _PYTHON_FRAME.fullmatch(line):
                 kept.append(line)

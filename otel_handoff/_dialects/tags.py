@@ -50,6 +50,7 @@ _FROM_CONTENT = {
 }
 """The keys of `handoff.hints`, each with the record's field that it keeps."""
 _SIGNS = msgspec.json.Decoder(tuple[Sign, ...])
+_as_json = json.JSONEncoder(separators=(",", ":")).encode
 MAX_SIGNS = 64
 """Of one span."""
 _ENDINGS, _BASES = get_args(Ending), get_args(Basis)
@@ -249,7 +250,7 @@ def write_evidence(record: Record, attributes: dict[str, Any], events: list[TagE
     if record.resumed:
         attributes[names.RUN_RESUMED] = True
     if record.dialect and (hints := _hints(record)):
-        attributes[names.HINTS] = json.dumps(hints, separators=(",", ":"))
+        attributes[names.HINTS] = _as_json(hints)
 
     if record.role != "step" and not (record.has_input or record.has_output or record.violations or record.marks):
         return

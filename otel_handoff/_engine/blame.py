@@ -21,11 +21,11 @@ def payload_of(node: StepNode, side: Side) -> Record:
     return node.calls[0 if side == "input" else -1]
 
 
-def _holders(node: StepNode) -> Iterator[tuple[Side, Record]]:
-    yield "input", payload_of(node, "input")
-    yield "output", payload_of(node, "output")
+def _holders(node: StepNode) -> list[tuple[Side, Record]]:
+    own: list[tuple[Side, Record]] = [("input", payload_of(node, "input")), ("output", payload_of(node, "output"))]
     if node.announced is not None and node.announced.handoff is not None:
-        yield "input", node.announced.handoff
+        own.append(("input", node.announced.handoff))
+    return own
 
 
 def holds_for(violation: Violation, state: str, source: str) -> bool:
@@ -55,7 +55,7 @@ def pass_around(record: Record, objects: set[int]) -> None:
 
 def confirm_marks(records: list[Record]) -> None:
     """`pass_around` for spans that no live process has seen."""
-    if any(mark.object for record in records if record.marks for mark in record.marks):
+    if [mark for record in records if record.marks for mark in record.marks if mark.object]:
         objects: set[int] = set()
         for record in sorted(records, key=attrgetter("end")):
             pass_around(record, objects)

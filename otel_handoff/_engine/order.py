@@ -178,12 +178,8 @@ def _opening(top: Record) -> str:
 def _join_batch(node: StepNode) -> None:
     scope = node.scope
     assert scope is not None
-    if not node.batch and (scope.calls or node.record.requests) and scope.scope is not None:
-        count = bisect_right(scope.calls, node.start, key=_START)
-        recent = scope.calls[max(count - LOOK_BACK, 0) : count]
-        last_call = max((call for call in reversed(recent) if call.end <= node.start), key=_END, default=None)
-        if _was_requested(node.record, scope.record, last_call):
-            node.batch = f"call {last_call.span_id if last_call else ''}"
+    if not node.batch and scope.scope is not None:
+        node.batch = _request_for(node, scope)
     if node.batch:
         scope.batches = scope.batches or {}
         first = scope.batches.setdefault(node.batch, node)
@@ -192,13 +188,17 @@ def _join_batch(node: StepNode) -> None:
         node.begun = first.start
 
 
-def _was_requested(tool: Record, scope: Record, last_call: Record | None) -> bool:
-    """Whether a model call of the scope asked for this tool, and not the app's code."""
-    if tool.requests:
-        return True
-    if last_call is None or tool.kind != "tool" or not tool.dialect or not scope.dialect:
-        return False
-    return scope.kind == "agent" and last_call.requests is not False
+def _request_for(node: StepNode, scope: StepNode) -> str:
+    """The batch of the model call that asked for this tool; empty if the app's code called it."""
+    tool, agent = node.record, scope.record
+    if not (tool.requests or (tool.kind == "tool" and agent.kind == "agent" and tool.dialect and agent.dialect)):
+        return ""
+    count = bisect_right(scope.calls, node.start, key=_START)
+    ended = [call for call in scope.calls[max(count - LOOK_BACK, 0) : count] if call.end <= node.start]
+    if not ended:
+        return "call " if tool.requests else ""
+    last_call = max(reversed(ended), key=_END)
+    return f"call {last_call.span_id}" if tool.requests or last_call.requests is not False else ""
 
 
 def _place_in_scope(node: StepNode) -> None:

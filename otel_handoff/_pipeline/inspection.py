@@ -123,11 +123,13 @@ class Inspector:
             if comparable:
                 record.digest = self._digester.of_plain(value)
         else:
-            seen = survey(value, limit)
-            written = seen if payload.text is ABSENT else payload.text
+            # Of a prompt only the text is searched, and its last message need not be walked for that.
+            is_prompt = record.role == "model" and payload.text is not ABSENT and not comparable
+            seen = survey(payload.text if is_prompt else value, limit)
+            written = seen if is_prompt or payload.text is ABSENT else payload.text
             by_name = record.kind == "tool" if foreign else payload.by_name
             found = scan(written, "input", foreign=foreign, by_name=by_name, max_bytes=limit)
-            record.marks, record.objects, value = found.marks, found.objects, seen.value
+            record.marks, record.objects, value = found.marks, found.objects, value if is_prompt else seen.value
             record.input_size = _size(len(seen.text), seen.cut, limit)
             record.checked &= found.complete
             if foreign and isinstance(value, str) and value.startswith(_REPR_OPENINGS):

@@ -39,7 +39,7 @@ def add_evidence(
 def with_evidence(trace: list[Span], pipeline: Pipeline) -> list[Span]:
     """Copies of the spans of one whole trace, or of several that are joined, each with its evidence."""
     records = [pipeline.reduce(span) for span in trace]
-    runs = pipeline.judge(copy.deepcopy(records)).runs  # judging changes the records
+    runs = pipeline.judge(map(copy.copy, records)).runs  # judging changes the records
     steps = {span_id: tags for run in runs for span_id, tags in step_tags(run).items()}
     confirm_marks(records)
     copies = []

@@ -92,7 +92,9 @@ def encode_request(spans: Iterable[Span]) -> bytes:
 
 def span_head(span: Span) -> SpanMessage:
     """All of a span but its attributes and events."""
-    written = _safe(otlp_writer.span_head(span))
+    written = otlp_writer.span_head(span)
+    if not (span.name + span.status_message + span.trace_state).isascii():
+        written = _safe(written)
     message = SpanMessage(
         trace_id=bytes.fromhex(span.trace_id),
         span_id=bytes.fromhex(span.span_id),
@@ -112,7 +114,9 @@ def span_head(span: Span) -> SpanMessage:
 
 def put_events(message: SpanMessage, events: Iterable[Event]) -> None:
     for event in events:
-        added = message.events.add(name=_safe(event.name), time_unix_nano=event.time)
+        added = message.events.add(
+            name=event.name if event.name.isascii() else _safe(event.name), time_unix_nano=event.time
+        )
         put_attributes(added.attributes, event.attributes)
 
 

@@ -31,12 +31,12 @@ class Stream:
 
     def peek(self, size: int) -> bytes:
         """The first bytes, which stay in the stream."""
-        head = bytearray()
-        while len(head) < size and (chunk := next(self.chunks, None)) is not None:
-            head += chunk
-        start = bytes(head)
-        self.chunks = itertools.chain([start], self.chunks)
-        return start[:size]
+        taken, length = [], 0
+        while length < size and (chunk := next(self.chunks, None)) is not None:
+            taken.append(chunk)
+            length += len(chunk)
+        self.chunks = itertools.chain(taken, self.chunks)
+        return b"".join(taken)[:size]
 
     def inflate(self) -> None:
         if self.peek(2) == _GZIP:

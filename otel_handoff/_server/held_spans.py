@@ -29,6 +29,8 @@ _TAGS = frozenset(names.ATTRIBUTES)
 _HELD_BYTES = 400
 _REMEMBERED_ATTRIBUTES = 8192
 _LONGEST_REMEMBERED = 400
+_BATCH, _GROUP, _SPAN, _ATTRIBUTE, _KEY, _VALUE, _STRING = 1, 2, 2, 9, 1, 2, 1
+"""The numbers of OTLP's fields, from a request down to an attribute's text."""
 _IN_A_SPAN = (
     "trace_id span_id parent_span_id name kind start_time_unix_nano end_time_unix_nano attributes events status"
 )
@@ -132,6 +134,8 @@ class _Protobuf(Format):
     """The body of an export request."""
 
     def attribute(self, key: str, value: Any) -> bytes:
+        if type(value) is str and value.isascii() and key.isascii():
+            return _field(_ATTRIBUTE, _field(_KEY, key.encode()) + _field(_VALUE, _field(_STRING, value.encode())))
         message = trace_pb2.Span()
         otlp_protobuf.put_attributes(message.attributes, {key: value})
         return message.SerializeToString()
@@ -165,15 +169,28 @@ class _Protobuf(Format):
         return message.SerializeToString()  # type: ignore[no-any-return]
 
     def request(self, batches: Mapping[bytes, Mapping[bytes, list[Pieces]]]) -> bytes:
-        request = TracesData()
-        for resource, groups in batches.items():
-            (batch := request.resource_spans.add()).MergeFromString(resource)
-            for scope, spans in groups.items():
-                (group := batch.scope_spans.add()).MergeFromString(scope)
-                add = group.spans.add
-                for span in spans:
-                    add().MergeFromString(span.head + span.attributes + span.events)
-        return request.SerializeToString()
+        def group(scope: bytes, spans: list[Pieces]) -> bytes:
+            return _field(_GROUP, scope + b"".join([_field(_SPAN, s.head + s.attributes + s.events) for s in spans]))
+
+        return b"".join(
+            _field(_BATCH, resource + b"".join(group(*each) for each in groups.items()))
+            for resource, groups in batches.items()
+        )
+
+
+def _field(number: int, data: bytes) -> bytes:
+    """A protobuf field that holds text or a message."""
+    return _opening(number, len(data)) + data
+
+
+@lru_cache(_REMEMBERED_ATTRIBUTES)
+def _opening(number: int, size: int) -> bytes:
+    """The field's tag, and then its size in groups of seven bits."""
+    written = bytearray([number << 3 | 2])
+    while size > 127:
+        written.append(size & 127 | 128)
+        size >>= 7
+    return bytes([*written, size])
 
 
 JSON, PROTOBUF = _Json(), _Protobuf()
@@ -215,7 +232,7 @@ class Holder:
 
         attributes, events = span.attributes, span.events
         tags = {}
-        if not _TAGS.isdisjoint(attributes):
+        if not attributes.keys().isdisjoint(_TAGS):
             attributes = dict(attributes)
             tags = {key: attributes.pop(key) for key in span.attributes if key in _TAGS}
         if findings := [event for event in events if event.name == names.FINDING_EVENT] if events else []:

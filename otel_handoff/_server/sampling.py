@@ -57,7 +57,7 @@ def kept_share(span: Span) -> float:
 
 
 def share_by_attributes(attributes: Attributes) -> float:
-    if _SIGNS.isdisjoint(attributes):
+    if attributes.keys().isdisjoint(_SIGNS):
         return 1
     kind = attributes.get("sampler.type")
     if kind in ("ratelimiting", "lowerbound") or any(key in attributes for key in _TAIL_POLICIES):

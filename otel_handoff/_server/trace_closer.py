@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Container
 from copy import copy
+from operator import attrgetter
 
 from msgspec import structs
 
@@ -20,6 +21,7 @@ from otel_handoff._server.session_turns import Sessions
 from otel_handoff._server.trace_groups import Group, tops_of
 
 _RUN_BYTES = 400
+_END = attrgetter("end")
 
 
 class Closer:
@@ -51,16 +53,17 @@ class Closer:
         held = group.release(taken)
         runs: list[Run] = []
         announce: list[Run] = []
+        records = group.unpack(wait)
+        unjudged = list(map(structs.replace, records)) if held else []
         if group.matters:
-            records = group.unpack(wait)
-            group.horizon = max(group.horizon, *(record.end for record in records))
+            group.horizon = max(group.horizon, *map(_END, records))
             with self._verdicts.counting(bool(taken)):
                 runs, announce = self._take_in(group, records, before, taken)
                 self._show(group, runs, wait, before.runs)
         else:
-            self._count_left_out(group, group.unpack(wait), Judged([], 0))
+            self._count_left_out(group, records, Judged([], 0))
         if held:
-            self._outgoing.emit(held, group.unpack(wait), runs, announce)
+            self._outgoing.emit(held, unjudged, runs, announce)
 
     def _count_left_out(self, group: Group, records: list[Record], judged: Judged) -> None:
         if (left := left_out(records, judged)) is not group.left_out:
