@@ -73,6 +73,8 @@ def _section(kind: type[S], data: Any, at: Keys, folder: Path) -> S:
             values[key] = _levels(value, (*at, key), folder)
         else:
             values[key] = _value(hints[key], value, (*at, key), folder)
+        if key == "keep_attributes" and (joined := [name for name in values[key] if "," in name]):
+            raise ValueError(f'{key} holds {quoted(joined[0][:40])} as one name; write several as ["a", "b"]')
     try:
         return kind(**values)
     except TypeError:
@@ -96,6 +98,8 @@ def _levels(data: Any, at: Keys, folder: Path) -> dict[str, Level]:
     for rule, level in _table(data, at).items():
         if isinstance(level, Mapping):
             raise ValueError(f"{key_path(*at, rule[:100])}: one state's levels belong under [states.NAME.rules]")
+        if rule not in RULES and (home := _home_of(rule)):
+            raise ValueError(f"{key_path(*at, rule)} is no rule; it belongs {home}")
         if rule not in RULES:
             raise ValueError(
                 f"unknown rule {key_path(*at, rule[:100])}; the nearest known one is {nearest(rule, RULES)}"
@@ -105,7 +109,7 @@ def _levels(data: Any, at: Keys, folder: Path) -> dict[str, Level]:
 
 def _table(data: Any, at: Keys) -> Mapping[str, Any]:
     if not isinstance(data, Mapping):
-        example = key_path(*at, "NAME") if at == ("states",) else key_path(*at)
+        example = key_path(*at, "NAME") if at in (("states",), ("spans",)) else key_path(*at)
         raise ValueError(f"{key_path(*at)} must be a table, as in [{example}], not {_described(data)}")
     for key in data:
         if not isinstance(key, str) or not key.strip():
@@ -113,10 +117,13 @@ def _table(data: Any, at: Keys) -> Mapping[str, Any]:
     return data
 
 
+def _home_of(key: str) -> str | None:
+    return next((place for section, place in _PLACES.items() if key in section.__struct_fields__), None)
+
+
 def _unknown_key(kind: type[Section], at: Keys, key: str, value: Any) -> str:
     message = f"unknown key {key_path(*at, key[:100])}"
-    home = next((place for section, place in _PLACES.items() if key in section.__struct_fields__), None)
-    if home:
+    if home := _home_of(key):
         return f"{message}; it belongs {home}"
     message += f"; the nearest known one is {nearest(key, kind.__struct_fields__)}"
     if kind is State and isinstance(value, Mapping):
