@@ -70,6 +70,8 @@ class Outgoing:
             if span.stored is not None:
                 self._to_store.append(_completed(JSON, span.stored, own, findings))
             if span.sent is not None:
+                if step and names.CAUSE in step and not self._strips:  # A cause with no evidence reads as a stated one.
+                    findings = add_evidence(own, findings, record, step, span.end)
                 resources[record.service] = span.sent.resource
                 sent = _completed(PROTOBUF, span.sent, _tagged(own, record, step), findings)
                 if span.is_verdict and runs:

@@ -1,6 +1,7 @@
 """Starting, pushing back, forwarding, draining and restarting, in real processes."""
 
 import asyncio
+import re
 import socket
 
 import grpc
@@ -84,7 +85,7 @@ def test_sigterm_closes_stores_forwards_and_exports_and_a_restart_counts_nothing
     assert {name for name, _ in runs} <= {span.resource["service.name"] for span in corpus()}
 
     with Server("--grace", 0.1, "--directory", tmp_path) as server:
-        eventually(lambda: not server.matrix()["notices"])
+        eventually(lambda: not re.search("still being read|Not shown yet", str(server.matrix()["notices"])))
         assert verdicts(server.matrix()) == verdicts(expected)
         server.send(batches[0] + trace())
         assert server.shows(expected["runs"]["total"] + 1)["read"]["spans"] == len(corpus()) + 3

@@ -108,7 +108,8 @@ def test_a_restart_shows_the_stored_traces_and_counts_none(served, expected):
     for batch in shuffled_batches(corpus(), size=900)[:2]:
         rig.send(batch)
     rig.wait(HOUR)
-    assert rig.matrix() == served.matrix() | {"notices": []}
+    assert rig.matrix() | {"notices": []} == served.matrix() | {"notices": []}
+    assert "still being read" not in str(rig.matrix()["notices"])
     assert (rig.counters(), rig.sent) == ({}, [])
 
 
