@@ -10,7 +10,7 @@ from otel_handoff._analysis import analyze
 from otel_handoff._cli import main
 from otel_handoff._readers.otlp_writer import encode_line
 from otel_handoff._span import Event, Link
-from tests.dialects.corpus import LABELS, spans_of
+from tests.dialects.corpus import CORPUS, LABELS, spans_of
 
 HOUR = 3600 * 10**9
 
@@ -48,6 +48,14 @@ def recordings(named=None):
     named = named or {name: spans_of(name) for name in LABELS}
     start = time.time_ns() - 24 * HOUR
     return {name: moved(spans, name, start + n * 60 * 10**9) for n, (name, spans) in enumerate(named.items())}
+
+
+def every_recording():
+    """Those of the prebuilt agents and of the quiet failures too."""
+    data = CORPUS.parent
+    paths = (path for folder in ("recordings", "quiet") for path in sorted((data / folder).glob("*/*.jsonl.gz")))
+    names = [*LABELS, *(f"../{path.relative_to(data).as_posix().removesuffix('.jsonl.gz')}" for path in paths)]
+    return recordings({name.removeprefix("../"): spans_of(name) for name in names})
 
 
 def changed(sent, pulled, scratch):

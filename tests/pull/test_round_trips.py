@@ -5,18 +5,22 @@ import time
 import pytest
 
 from tests.pull import real_servers, stand_ins
-from tests.pull.round_trip import HOUR, changed, moved, pull, recordings
+from tests.pull.round_trip import HOUR, changed, every_recording, moved, pull
 from tests.readers.helpers import failed_run
 
 pytestmark = [pytest.mark.pull, pytest.mark.timeout(3600)]
 
-_LINKED = ("autogen-native", "agent_framework-native/parallel_fanout")
+_LINKED = ("autogen-native", "quiet/autogen", "agent_framework-native/parallel_fanout", "recordings/semantic_kernel")
 _TOLD_BY_EVENTS = (
     *("strands-native", "crewai-openinference/flow_human_feedback"),
     *("langgraph-openinference/interrupt", "langgraph-openinference/stream_closed"),
     *("langgraph-traceloop/caller_timeout", "langgraph-traceloop/stream_closed"),
+    *("quiet/strands", "recordings/deepagents-openinference/approval"),
+    "recordings/langchain_middleware-openinference/hitl",
 )
-LOST = {"phoenix": _LINKED, "langfuse": _LINKED + _TOLD_BY_EVENTS}
+_EMPTY_OUTPUT = ("quiet/smolagents/team_clerk_says_nothing",)
+_LONG_VALUES = ("quiet/langchain/out_of_turns",)
+LOST = {"phoenix": _LINKED, "langfuse": _LINKED + _TOLD_BY_EVENTS + _EMPTY_OUTPUT, "tempo": _LONG_VALUES}
 """Recordings, or folders of them, whose verdict needs something that the backend does not keep."""
 
 
@@ -29,7 +33,7 @@ def assert_verdicts_stay(backend, sent, folder):
 
 @pytest.mark.parametrize("kind", ["JaegerV3", "JaegerV1", "Tempo", "Langfuse", "LangSmith"])
 def test_through_a_stand_in(kind, tmp_path):
-    sent = recordings()
+    sent = every_recording()
     if kind == "LangSmith":  # its runs come from LangChain's callbacks, as these spans do
         sent = {name: spans for name, spans in sent.items() if name.startswith("langgraph-openinference")}
     with getattr(stand_ins, kind)(span for spans in sent.values() for span in spans) as server:
@@ -39,7 +43,7 @@ def test_through_a_stand_in(kind, tmp_path):
 
 @pytest.mark.parametrize("backend", ["phoenix", "mlflow"])
 def test_through_a_real_server(backend, tmp_path):
-    sent = recordings()
+    sent = every_recording()
     start = time.time_ns() - 30 * HOUR
     sent["many"] = [span for n in range(300) for span in moved(failed_run()[:2], n, start + n * 10**9)]
     spans = [span for each in sent.values() for span in each]
