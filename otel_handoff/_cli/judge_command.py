@@ -24,8 +24,8 @@ from otel_handoff._labels.judge.prompt import DEFAULT_PROMPT, load_prompt
 from otel_handoff._labels.judge.question import DEFAULT_BUDGET, MIN_BUDGET, Question, ask_about
 from otel_handoff._labels.label import Label, id_key
 from otel_handoff._labels.store import LabelFile
+from otel_handoff._reports.earlier_turns import SessionTurns
 from otel_handoff._reports.plain import counted, plain
-from otel_handoff._reports.session_turns import SessionTurns
 
 if TYPE_CHECKING:
     from otel_handoff._labels.judge.endpoint import Endpoint

@@ -10,10 +10,10 @@ from otel_handoff._cli.output import note, print_json, stdout
 from otel_handoff._cli.source import Input
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
+from otel_handoff._reports.earlier_turns import SessionTurns
 from otel_handoff._reports.plain import counted
 from otel_handoff._reports.run_tree import print_run, run_json
 from otel_handoff._reports.run_view import view_of
-from otel_handoff._reports.session_turns import SessionTurns
 
 
 @click.command("show", options_metavar="[OPTIONS] [RUN_ID]")

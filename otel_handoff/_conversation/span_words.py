@@ -8,13 +8,13 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from otel_handoff._conversation.chat_messages import Message, read_message, read_reply
+from otel_handoff._conversation.chat_messages import Message, ToolResult, read_message, read_reply
 from otel_handoff._conversation.history import History
 from otel_handoff._conversation.model_calls import Conversation
 from otel_handoff._conversation.printed import read_printed
 from otel_handoff._conversation.recorded import read_recorded
 from otel_handoff._engine.records import FAILED, Line, Record, Words
-from otel_handoff._payloads import ABSENT
+from otel_handoff._payloads import ABSENT, parse_json
 from otel_handoff._span import Span
 
 MAX_VALUE_CHARS = 16 * 2**20
@@ -41,16 +41,30 @@ def as_text(value: Any) -> str:
 
 
 def lines_of(messages: Iterable[Message]) -> Iterator[Line]:
-    """A line for each tool result, and one for the rest of a message."""
+    """A line for each text, tool call and tool result, since frameworks group these anew from one call to the next."""
     asked: dict[str, str] = {}
     for message in messages:
         asked.update((call.id, call.name) for call in message.calls if call.id)
-        for result in message.results:
+        for result in filter(_is_a_result, message.results):
             name, call_id = as_text(result.name or asked.get(result.call_id, "")), as_text(result.call_id)
-            yield Line("tool", as_text(result.value), name=name, is_error=result.is_error, call_id=call_id)
-        if message.text or message.calls or message.has_more:
-            calls = tuple((as_text(call.name), as_text(call.arguments)) for call in message.calls)
-            yield Line(message.role, as_text(message.text), calls, as_text(message.name), has_more=message.has_more)
+            yield Line("tool", _result_text(result.value), name=name, is_error=result.is_error, call_id=call_id)
+        if message.text or (message.has_more and message.role != "tool"):
+            yield Line(message.role, as_text(message.text), name=as_text(message.name), has_more=message.has_more)
+        for call in message.calls:
+            yield Line("call", as_text(call.arguments), name=as_text(call.name))
+
+
+def _is_a_result(result: ToolResult) -> bool:
+    """Langfuse lists the tools on offer among the messages."""
+    is_offer = isinstance(result.value, dict) and result.value.get("type") == "function"
+    return bool(result.call_id) or not (is_offer or result.value is ABSENT)
+
+
+def _result_text(value: Any) -> str:
+    if isinstance(value, str) and value.startswith('[{"type"') and isinstance(blocks := parse_json(value), list):
+        texts = read_message({"content": blocks})
+        value = value if texts.has_more or not texts.text else texts.text
+    return as_text(value)
 
 
 def words_of(span: Span, record: Record, limit: int) -> Words | None:

@@ -108,14 +108,12 @@ class Finding(Struct, frozen=True, gc=False):
 
 
 class Line(Struct, frozen=True, array_like=True, gc=False):
-    """One chat message, or one tool result, as text."""
+    """A message's text, a call of a tool with its arguments as the text, or a tool's result."""
 
-    role: Literal["system", "user", "assistant", "tool"]
+    role: Literal["system", "user", "assistant", "call", "tool"]
     text: str
-    calls: tuple[tuple[str, str], ...] = ()
-    """The tools that it asks for, each with its arguments."""
     name: str = ""
-    """The agent that spoke, or the tool whose result it is."""
+    """The agent that spoke, or the tool."""
     is_error: bool = False
     has_more: bool = False
     """It also holds what is not text, such as an image."""

@@ -4,7 +4,7 @@
 `matrix_csv` and `html` show it; they share the rows and columns of `grid` and the words of `phrases`.
 
 One run is read through `run_view`, which puts in order what `run_story` finds that each step said, with `payload_text`
-for payloads and `session_turns` for the turns before it. `run_tree` prints it.
+for payloads and `earlier_turns` for the turns before it. `run_tree` prints it.
 
 The other reports stand alone: `session_timeline`, `comparison`, `gate_rules` with `gate_output`, and `inference` with
 its two helpers. Users' text goes out through `plain`, and into CSV through `spreadsheet`.

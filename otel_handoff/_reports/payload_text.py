@@ -11,6 +11,8 @@ from otel_handoff._payloads.reprs import ReprReader
 _MAX_OUTLINE_DEPTH = 8
 _MAX_MESSAGE_DEPTH = 4
 _MAX_LINE_CHARS = 110
+_SHORTHAND = ("user", "human", "assistant", "ai", "system")
+"""LangChain takes a message as a pair of one of these and a text."""
 
 
 class Split(NamedTuple):
@@ -24,18 +26,20 @@ def split_messages(value: Any, *, of_tool: bool = False) -> Split:
     lines: list[Line] = []
     taken = 0
 
-    def without_messages(part: Any, depth: int) -> Any:
+    def without_messages(part: Any, depth: int, in_list: bool = False) -> Any:
         nonlocal taken
-        if found := _lines_in(part, depth):
+        if found := _lines_in(part, depth, in_list):
             taken += 1
-            if tuple(lines[-len(found) :]) != found:  # A result may have its last message again, under another key.
+            if (
+                in_list or tuple(lines[-len(found) :]) != found
+            ):  # A result may have its last message again, under another key.
                 lines.extend(found)
             return None
         if depth >= _MAX_MESSAGE_DEPTH or not isinstance(part, dict | list):
             return part
         count = taken
         if isinstance(part, list):
-            items = [item for item in (without_messages(item, depth + 1) for item in part) if _is_filled(item)]
+            items = [item for item in (without_messages(item, depth + 1, True) for item in part) if _is_filled(item)]
             return items if taken > count else part
         fields = {key: kept for key, item in part.items() if _is_filled(kept := without_messages(item, depth + 1))}
         return fields if taken > count else part
@@ -46,9 +50,11 @@ def split_messages(value: Any, *, of_tool: bool = False) -> Split:
     return Split(tuple(lines), rest or None)
 
 
-def _lines_in(part: Any, depth: int) -> tuple[Line, ...]:
+def _lines_in(part: Any, depth: int, in_list: bool) -> tuple[Line, ...]:
     if depth and (printed := read_printed(part)) is not ABSENT:  # A whole payload that is a repr is a fault to be seen.
         part = printed
+    if in_list and isinstance(part, list) and len(part) == 2 and part[0] in _SHORTHAND and isinstance(part[1], str):
+        part = {"role": part[0], "content": part[1]}
     if not is_message(part):
         return ()
     message = read_message(part)

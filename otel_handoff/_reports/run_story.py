@@ -5,6 +5,7 @@ input and its output. `Story` goes through the run in order of time, and counts 
 list of messages it then tells only those beyond that count, so a user who says "yes" twice is still heard twice.
 """
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
@@ -23,6 +24,10 @@ Role = Literal["task", "input", "system", "user", "assistant", "call", "tool", "
 
 _REQUEST_KEYS = ("question", "query", "request", "user_input", "user_message", "prompt", "task", "message", "input")
 _ANSWER_KEYS = ("final_answer", "answer", "response", "reply", "final_output", "output", "result")
+_PRINTED_RESULT = re.compile(r"\w{0,40}(?:Event|Result|Output)\(\w{1,64}=")
+"""A framework's object around the answer."""
+_MAX_REQUEST_DATA = 1000
+"""Characters. An input with more, and with no text that stands out, is taken for a framework's state."""
 _UNREAD = "[and a part that is not text]"
 
 
@@ -78,8 +83,9 @@ class Story:
     def answer(self) -> tuple[str, str]:
         """The final answer, and the state that gave it unless the run itself records one."""
         run = self._run
-        outputs = [words.output for words in self._own[NO_STEP] if words.output is not None]
-        if found := next(filter(None, (_prose(each, "assistant", _ANSWER_KEYS) for each in outputs)), ""):
+        outputs = [words.output for words in self._own[NO_STEP] if words.output is not None and not words.error]
+        found = next(filter(None, (_prose(each, "assistant", _ANSWER_KEYS) for each in outputs)), "")
+        if found and not (self._answers and (found == self.request or _PRINTED_RESULT.match(found))):
             return found, ""
         if not self._answers or run.unfinished:
             return (outline(outputs[0]) if outputs else ""), ""
@@ -94,13 +100,18 @@ class Story:
     def _find_request(self) -> str:
         """From the run's own input, else from that of the first step or model call that has one."""
         run = self._run
+        prompts = [(w.start, line.text) for w in run.words for line in w.given[::-1] if line.role == "user"]
         given = [(words.start, words.input) for words in self._own[NO_STEP] if words.input not in (None, {})]
         if not given:
             given = [(step.start, self._payload(n, "input")) for n, step in enumerate(run.steps) if step.kind != "tool"]
             given += [(w.start, self._tasks.get(w.task_id)) for w in run.words if w.role == "step" and w.task_id]
-            given += [(w.start, next((x.text for x in w.given[::-1] if x.role == "user"), None)) for w in run.words]
+            given += prompts[:1]
         first = min((each for each in given if each[1] not in (None, {}, "")), key=lambda each: each[0], default=None)
-        return "" if first is None else _prose(first[1], "user", _REQUEST_KEYS) or outline(first[1])
+        if first is None or (prose := _prose(first[1], "user", _REQUEST_KEYS)):
+            return "" if first is None else prose
+        # In a framework's own state, the request is what then went to a model as the user's words.
+        whole = outline(first[1])
+        return prompts[0][1] if prompts and (prompts[0][1] in whole or len(whole) > _MAX_REQUEST_DATA) else whole
 
     def _payload(self, index: int, side: str) -> Any:
         """A step's own. One that has none borrows its model call's, but the call tells that better."""
@@ -144,11 +155,12 @@ class Story:
         self._last_call[index] = given + words.gave
         self._tell_given(index, words.start, given, is_first=before is None or bool(words.given))
         # Some frameworks run the tools inside the call that asked for them.
-        time = words.start if any(line.calls for line in words.gave) else words.end
+        asks = any(line.role == "call" for line in words.gave)
+        time = words.start if asks else words.end
         for line in words.gave:
             self._told[self._key(line)] += 1
             self._tell_line(index, time, line)
-            if line.role == "assistant" and line.text and not line.calls:
+            if line.role == "assistant" and line.text and not asks:
                 self._answers.append((words.end, index, line.text))
         for note in words.notes:
             self._say(index, time, Entry("note", note))
@@ -175,7 +187,7 @@ class Story:
             return
         before = [line for line in lines[: (same or asked)[-1]] if line.role != "system"]
         if any(line.role == "assistant" for line in before):
-            self.earlier += [entry for n in self._new(before) for entry in _entries(before[n])]
+            self.earlier += [_entry(before[n]) for n in self._new(before)]
             self._count(before)
 
     def _end(self, index: int, time: int) -> None:
@@ -194,7 +206,8 @@ class Story:
             self._results[gist(value)] += 1
         elif step.ending == "well" and value is not None:
             text = _prose(value, "assistant", _ANSWER_KEYS) or ("" if lines else outline(value))
-            self._answers += [(time, index, text)] if text else []
+            if text and not (self._told_in[index] and _PRINTED_RESULT.match(text)):
+                self._answers.append((time, index, text))
         self._tell_errors(index, time, outline(rest) if is_error else "")
         self._errors[step.scope] |= self._errors.pop(index, set())
 
@@ -211,11 +224,12 @@ class Story:
             inner[step.state].append(step)
         if not is_own:
             self._tell_history(lines)
-        time = steps[index].start if inner and any(line.calls for line in lines) else end
+        time = steps[index].start if inner and any(line.role == "call" for line in lines) else end
         time = max(time, said[-1].time) if said else time
         for position in range(len(lines)) if is_own else self._new(lines):
-            self._tell_line(index, time, lines[position])
-            for step in (inner[name].pop() for name, _ in lines[position].calls if inner[name]):
+            self._tell_line(index, time, line := lines[position])
+            if line.role == "call" and inner[line.name]:
+                step = inner[line.name].pop()
                 time = max(time, step.end, step.start + 1)
         self._count(lines)
 
@@ -246,8 +260,7 @@ class Story:
         self._errors[index] |= {message, brief}
 
     def _key(self, line: Line) -> object:
-        calls = tuple((name, self._gist(given)) for name, given in line.calls)
-        return line.role, self._gist(line.text), calls, line.call_id
+        return line.role, self._gist(line.text), line.name if line.role == "call" else line.call_id
 
     def _new(self, lines: Sequence[Line]) -> list[int]:
         counts: Counter[object] = Counter()
@@ -266,9 +279,9 @@ class Story:
         if line.role == "tool" and self._results[self._gist(line.text)]:
             self._results[self._gist(line.text)] -= 1
             return
-        self._arguments.update(self._gist(given) for _, given in line.calls)
-        for entry in _entries(line):
-            self._say(index, time, entry)
+        if line.role == "call":
+            self._arguments.add(self._gist(line.text))
+        self._say(index, time, _entry(line))
 
     def _say(self, index: int, time: int, entry: Entry) -> None:
         self.said[index].append(Said(time, entry))
@@ -284,13 +297,9 @@ def _without_stack(message: str) -> str:
     return f"{head.rstrip()} [... its stack is left out]"
 
 
-def _entries(line: Line) -> Iterator[Entry]:
-    if line.role == "tool":
-        yield Entry("tool", line.text, f"{line.name} (an error)".strip() if line.is_error else line.name)
-    elif line.text or line.has_more or not line.calls:
-        yield Entry(line.role, f"{line.text}\n{_UNREAD}".strip() if line.has_more else line.text, line.name)
-    for name, given in line.calls:
-        yield Entry("call", given, name)
+def _entry(line: Line) -> Entry:
+    text = f"{line.text}\n{_UNREAD}".strip() if line.has_more else line.text
+    return Entry(line.role, text, f"{line.name} (an error)".strip() if line.is_error else line.name)
 
 
 def _prose(value: Any, role: str, keys: tuple[str, ...]) -> str:

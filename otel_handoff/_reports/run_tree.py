@@ -10,11 +10,11 @@ from rich.text import Text
 
 from otel_handoff._engine.runs import NO_STEP, Fault, Run, Step
 from otel_handoff._reports import run_text
+from otel_handoff._reports.earlier_turns import Turn
 from otel_handoff._reports.phrases import duration
 from otel_handoff._reports.plain import counted, plain
 from otel_handoff._reports.run_story import Entry
 from otel_handoff._reports.run_view import Part, RunView, shortened, view_of
-from otel_handoff._reports.session_turns import Turn
 
 MAX_INDENT_LEVELS = 30
 MAX_CONTENT_CHARACTERS = 2000

@@ -17,10 +17,10 @@ from otel_handoff._labels.step_order import Extent, is_backwards, state_extents
 from otel_handoff._labels.store import one_line
 from otel_handoff._labels.vocabulary import Vocabulary
 from otel_handoff._names import UNKNOWN
+from otel_handoff._reports.earlier_turns import Turn
 from otel_handoff._reports.payload_text import clip
 from otel_handoff._reports.run_story import Entry
 from otel_handoff._reports.run_view import Gap, Part, RunView, shortened, telling_order, view_of
-from otel_handoff._reports.session_turns import Turn
 
 DEFAULT_BUDGET = 12_000
 MIN_BUDGET = 1000

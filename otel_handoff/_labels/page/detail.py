@@ -12,10 +12,10 @@ from otel_handoff._labels.apply import failed_pair
 from otel_handoff._labels.label import Label
 from otel_handoff._labels.step_order import Spot, find_spot
 from otel_handoff._names import START, WORKFLOW_STATE
+from otel_handoff._reports.earlier_turns import Turn
 from otel_handoff._reports.payload_text import clip, outline
 from otel_handoff._reports.run_text import in_brief
 from otel_handoff._reports.run_view import Gap, Part, shortened, telling_order, view_of
-from otel_handoff._reports.session_turns import Turn
 
 MAX_STEPS_SHOWN = 300
 MAX_PAYLOAD_CHARS = 10_000

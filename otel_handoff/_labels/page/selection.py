@@ -15,7 +15,7 @@ from otel_handoff._labels import evidence
 from otel_handoff._labels.apply import MIN_PREFIX_CHARS, standing
 from otel_handoff._labels.evidence import Selection
 from otel_handoff._labels.label import Label, id_key
-from otel_handoff._reports.session_turns import SessionTurns, Turn
+from otel_handoff._reports.earlier_turns import SessionTurns, Turn
 
 Matches = Iterable[tuple[Run, list[Label]]]
 
