@@ -11,11 +11,13 @@ from opentelemetry.propagators.textmap import CarrierT
 
 from otel_handoff._dialects import a2a
 from otel_handoff._guard import guarded
+from otel_handoff._live import setup
 from otel_handoff._live.losses import failed, lose
 from otel_handoff._live.open_runs import CALLER_KEY, open_span_of
 from otel_handoff._live.sdk_internals import attributes_of
 from otel_handoff._live.tagger import calling_state
 from otel_handoff._live.zero_code.framework_parents import beneath_framework, name_open_call
+from otel_handoff._live.zero_code.vendors import langsmiths_tool
 
 HEADER = "handoff-from"
 MAX_CALLER_LENGTH = 128
@@ -112,10 +114,18 @@ def _calling_state(context: Context) -> str:
     around = open_span_of(span)
     if around is not None and span is _client_span(context) and a2a.METHOD in attributes_of(span):
         around = around.parent  # An A2A client's span has the name of the agent that it calls.
+    outside = around.parent if around is not None and around.span is _client_span(context) else around
+    if state := _state_without_span(getattr(outside and outside.span, "start_time", None) or 0):
+        return state
     if around is None:
         return ""
     name_open_call()
     return calling_state(around)
+
+
+def _state_without_span(since: int) -> str:
+    tool, installation = langsmiths_tool(since), setup.installed()
+    return (installation.processor.pipeline.state(tool) or "") if tool and installation else ""
 
 
 def _decoded(value: object) -> str:

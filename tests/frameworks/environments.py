@@ -72,13 +72,17 @@ def call(name, folder, *command, **variables):
 
 
 def drive(name, folder, replies, app, *arguments, launcher=(), **variables):
-    """Runs one of apps/ against a scripted server. The result has the `spans` that it got, and the `runs` on disk."""
+    """Runs one of apps/ against a scripted server.
+
+    The result has the `spans` that the server got, and the `runs` and the text `on_disk` of the trace files.
+    """
     with servers.serving(replies) as server:
         command = [*launcher, "python", Path(__file__).with_name("apps") / app, *arguments]
         done = call(name, folder, *command, **servers.variables(server.url), **variables)
     assert server.replies == [], done.stderr
     done.spans, files = server.spans, list(folder.glob(".otel-handoff/*.jsonl"))
     done.runs = oh.analyze(files, config={}) if files else []
+    done.on_disk = "".join(path.read_text() for path in files)
     return done
 
 

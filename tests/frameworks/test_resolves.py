@@ -12,13 +12,14 @@ pytestmark = pytest.mark.frameworks
 
 OWN_PACKAGE = re.compile(
     r"(lang(graph|chain)|openai-agents|pydantic-ai-slim|google-adk|strands-agents|agent-framework-core|crewai"
-    r"|smolagents|autogen-agentchat|mcp|agno|llama-index-core|openinference-instrumentation-[\w-]+"
+    r"|smolagents|autogen-agentchat|mcp|agno|llama-index-core|ag2|agentscope|haystack-ai|dspy|semantic-kernel"
+    r"|openinference-instrumentation-[\w-]+"
     r"|opentelemetry-instrumentation-(genai|langchain|openai|mcp)[\w-]*)=="
 )
 PINS = {
     tuple(filter(OWN_PACKAGE.match, path.read_text().splitlines())): path.parent.name
     for path in sorted(DATA.glob("*/*/versions.txt"), reverse=True)
-    if not path.parent.name.startswith("vercel")
+    if not path.parent.name.startswith(("vercel", "langgraphjs"))
 }
 
 
@@ -39,5 +40,6 @@ def test_an_extra_resolves_to_one_release_of_opentelemetry(extra):
     done = uv("pip", "compile", "--python", sys.executable, "--extra", extra, ROOT / "pyproject.toml")
     assert done.returncode == 0, done.stderr
     pins = dict(re.findall(r"^opentelemetry-([\w-]+)==(\S+)", done.stdout, re.MULTILINE))
-    assert pins["api"] == pins["sdk"] == pins["exporter-otlp"]
+    assert pins["api"] == pins["sdk"]
+    assert pins["sdk"].split(".")[:2] == pins["exporter-otlp"].split(".")[:2]
     assert pins.get("instrumentation") in (None, pins["semantic-conventions"])

@@ -8,6 +8,7 @@ import pytest
 
 from tests.frameworks.environments import ROOT, drive, verdicts
 from tests.frameworks.servers import OVERLOADED, call
+from tests.frameworks.test_clients import LOOP
 
 IN_CI, OUTSIDE_CI = pytest.mark.frameworks, pytest.mark.more_frameworks
 ENVIRONMENTS = {
@@ -38,8 +39,12 @@ def beside(environment, folder, *steps):
     return done
 
 
+def content_in(text):
+    return frozenset(words for words in ("Refund A-17", "B-4", "euros", "gateway refused", "Done.") if words in text)
+
+
 def received(spans):
-    """Each span's name, its parent's, its service and its attributes' keys, but for the package's tags.
+    """Each span's name, its parent's, its service, its attributes' keys but for our tags, and the content in it.
 
     How many spans Logfire sends ahead, and which status LangSmith gives, depends on timing.
     """
@@ -51,6 +56,7 @@ def received(spans):
             names.get(span.parent_id, span.parent_id),
             span.resource.get("service.name"),
             frozenset(key for key in span.attributes if not key.startswith("handoff.")),
+            content_in(repr([span.attributes, span.events, span.status_message])),
         )
         for span in spans
     )
@@ -67,6 +73,7 @@ def check_runs(done):
     assert {step.payload for step in done.runs[0].steps} == {"passed"}
     assert [run.findings for run in done.runs] == [[], [], []]
     assert sum(step.tokens for step in done.runs[1].steps) == 3 * 25
+    assert not content_in(done.on_disk)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +89,23 @@ def test_the_vendor_gets_what_it_did_and_each_run_is_seen_once(vendor, way, with
     done = beside(ENVIRONMENTS[vendor], tmp_path, *steps)
     assert "otel-handoff:" not in done.stderr and "Warning:" not in done.stderr
     assert received(done.spans) == without_us(vendor)
+    assert {"Refund A-17", "euros", "Done."} <= content_in(repr(done.spans))
     check_runs(done)
+
+
+@OUTSIDE_CI
+@pytest.mark.parametrize("vendor", ENVIRONMENTS)
+def test_a_plain_tool_loop_that_the_vendor_traces(vendor, tmp_path_factory):
+    alone, *with_us = (
+        drive(ENVIRONMENTS[vendor], tmp_path_factory.mktemp("loop"), LOOP, "loop_beside_vendor.py", *steps)
+        for steps in ([vendor], ["instrument", vendor], [vendor, "instrument"])
+    )
+    assert len(received(alone.spans)) > 1
+    for done in with_us:
+        assert received(done.spans) == received(alone.spans)
+        assert verdicts(done.runs) == VERDICTS[:2]
+        assert not content_in(done.on_disk)
+        assert "handoff.switched_on" not in done.on_disk
 
 
 @IN_CI

@@ -5,6 +5,7 @@ A decorated function, another framework or a call to another service that runs b
 
 import json
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from opentelemetry import trace
@@ -30,14 +31,31 @@ def beneath_framework(context: Context) -> Context:
         with ignoring():  # MLflow keeps a context of its own, as it does a provider.
             span = sys.modules["mlflow.tracing.provider"].get_current_otel_span()
             context = _inside(span, context) if open_span_of(span) else context
+    if "langfuse.langchain" in sys.modules or "mlflow.langchain.langchain_tracer" in sys.modules:
+        with ignoring():
+            for span in filter(open_span_of, _spans_of_callbacks()):
+                context = _inside(span, context)
     return context
+
+
+def _spans_of_callbacks() -> Iterator[trace.Span]:
+    """The spans that vendors' callbacks hold for LangChain's innermost call. In async code, they are never current."""
+    manager = _callback_manager()
+    for handler in getattr(manager, "handlers", ()):
+        with ignoring(AttributeError, KeyError):
+            yield handler._runs[manager.parent_run_id]._otel_span  # Langfuse.
+        with ignoring(AttributeError, KeyError):
+            yield handler._run_span_mapping[str(manager.parent_run_id)].span._span  # MLflow.
+
+
+def _callback_manager() -> Any:
+    module = sys.modules.get("langchain_core.runnables.config")
+    return ((module and module.var_child_runnable_config.get()) or {}).get("callbacks")
 
 
 def name_open_call() -> None:
     """Says now what OpenInference says of LangChain's innermost tool or node only at its end: that it is one."""
-    module = sys.modules.get("langchain_core.runnables.config")
-    config = (module and module.var_child_runnable_config.get()) or {}
-    manager: Any = config.get("callbacks")
+    manager = _callback_manager()
     tracer = next((each for each in getattr(manager, "handlers", ()) if type(each).__module__.startswith(_ASKED)), None)
     run = tracer and tracer.run_map.get(str(manager.parent_run_id))
     while tracer and run:

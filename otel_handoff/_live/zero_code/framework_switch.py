@@ -223,7 +223,8 @@ class _Switch:
         current = trace.get_current_span()
         if isinstance(current, ReadableSpan) and span_gate.is_model_call(current):
             return True
-        return _is_called_from(self._agent_packages + vendors.model_wrappers())
+        wrappers = self._agent_packages + vendors.model_wrappers()
+        return vendors.logfire_instruments(framework.module) or _is_called_from(wrappers)
 
 
 def _is_inside_a_run() -> bool:

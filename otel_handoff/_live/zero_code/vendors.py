@@ -25,6 +25,7 @@ _PACKAGES = frozenset(
         *("opik", "phoenix", "traceloop", "weave"),
     }
 )
+_CLIENTS = {"openai": ("OpenAI", "AsyncOpenAI"), "anthropic": ("Anthropic", "AsyncAnthropic")}
 
 
 def vendor_of(processor: object, resource: Resource) -> str:
@@ -71,6 +72,20 @@ def mlflow_autologs(flavor: str) -> bool:
 def model_wrappers() -> tuple[str, ...]:
     """The modules that have made a span for a model call by the time it reaches the provider's SDK."""
     return ("langfuse.openai", "langsmith") if LANGSMITH_SPANS in sys.modules else ("langfuse.openai",)
+
+
+def logfire_instruments(sdk: str) -> bool:
+    """Whether Logfire, as the global provider, traces both of a provider's clients."""
+    clients = (getattr(sys.modules.get(sdk), name, None) for name in _CLIENTS[sdk])
+    is_global = type(trace.get_tracer_provider()).__module__.startswith("logfire.")
+    return is_global and all(getattr(each, "_is_instrumented_by_logfire", False) for each in clients)
+
+
+def langsmiths_tool(since: int) -> str:
+    """The name of the tool that LangSmith is tracing, if it began at or after `since`. It has no span yet."""
+    helpers = sys.modules.get("langsmith.run_helpers") if LANGSMITH_SPANS in sys.modules else None
+    run = helpers and helpers.get_current_run_tree()
+    return str(run.name) if run and run.run_type == "tool" and run.start_time.timestamp() * 1e9 >= since else ""
 
 
 def wait_for_langsmith(undo: ExitStack) -> None:

@@ -44,7 +44,7 @@ def phoenix():
     from phoenix.otel import register
 
     endpoint = os.environ["PHOENIX_COLLECTOR_ENDPOINT"]  # Left to read that itself, it changes the port.
-    register(endpoint=endpoint, protocol="http/protobuf", auto_instrument=True, batch=True, verbose=False)
+    return register(endpoint=endpoint, protocol="http/protobuf", auto_instrument=True, batch=True, verbose=False)
 
 
 def traceloop():
@@ -127,11 +127,16 @@ async def end_in_other_ways():
         await anext(steps)
 
 
-for step in sys.argv[1:]:
-    if step not in ("request", "declared", "endings"):
-        globals()[step]()
-asyncio.run(end_in_other_ways()) if "endings" in sys.argv else serve()
-if os.environ.get("LANGSMITH_TRACING") == "true":
-    from langchain_core.tracers.langchain import wait_for_all_tracers
+def wait_for_langsmith():
+    if os.environ.get("LANGSMITH_TRACING") == "true":
+        from langchain_core.tracers.langchain import wait_for_all_tracers
 
-    wait_for_all_tracers()
+        wait_for_all_tracers()
+
+
+if __name__ == "__main__":
+    for step in sys.argv[1:]:
+        if step not in ("request", "declared", "endings"):
+            globals()[step]()
+    asyncio.run(end_in_other_ways()) if "endings" in sys.argv else serve()
+    wait_for_langsmith()

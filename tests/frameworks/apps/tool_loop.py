@@ -1,6 +1,6 @@
 """A hand-written tool loop on a provider's SDK, with no tracing code but a request's span.
 
-Usage: tool_loop.py openai|anthropic. It serves two requests.
+Usage: tool_loop.py openai|anthropic [bare]. It serves two requests, which have no span with `bare`.
 """
 
 import json
@@ -23,12 +23,17 @@ def issue_refund(order):
 TOOLS = {"lookup_order": lookup_order, "issue_refund": issue_refund}
 
 
+def wrap_client(client):
+    return client
+
+
 def with_openai(messages):
     import openai
 
     offers = [{"type": "function", "function": {"name": name, "parameters": {"type": "object"}}} for name in TOOLS]
+    client = wrap_client(openai.OpenAI())
     while True:
-        reply = openai.OpenAI().chat.completions.create(model="gpt-4o-mini", messages=messages, tools=offers)
+        reply = client.chat.completions.create(model="gpt-4o-mini", messages=messages, tools=offers)
         message = reply.choices[0].message
         if not message.tool_calls:
             return message.content
@@ -51,10 +56,15 @@ def with_anthropic(messages):
         messages += [{"role": "assistant", "content": reply.content}, {"role": "user", "content": [result]}]
 
 
-loop = globals()[f"with_{sys.argv[1]}"]
-for order in ("A-17", "B-4"):
-    try:
-        with trace.get_tracer("web").start_as_current_span("POST /chat", kind=trace.SpanKind.SERVER):
+def serve(loop):
+    for order in ("A-17", "B-4"):
+        try:
             print(loop([{"role": "user", "content": f"Refund {order}"}]))
-    except PermissionError as error:
-        print(type(error).__name__)
+        except PermissionError as error:
+            print(type(error).__name__)
+
+
+if __name__ == "__main__":
+    loop = globals()[f"with_{sys.argv[1]}"]
+    request = trace.get_tracer("web").start_as_current_span("POST /chat", kind=trace.SpanKind.SERVER)
+    serve(loop if "bare" in sys.argv else request(loop))
