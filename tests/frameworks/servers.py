@@ -46,6 +46,32 @@ def _anthropic_message(reply, number):
     }
 
 
+def _response(reply, number):
+    item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": reply}]}
+    if isinstance(reply, tuple):
+        item = {"type": "function_call", "call_id": f"call_{number}", "name": reply[0]}
+        item["arguments"] = json.dumps(reply[1])
+    return {
+        "id": f"resp_{number}",
+        "object": "response",
+        "model": "gpt-4o-mini",
+        "status": "completed",
+        "output": [{"id": f"item_{number}", "status": "completed", **item}],
+    }
+
+
+def _completion_stream(reply, number):
+    chunk = _completion(reply, number) | {"object": "chat.completion.chunk"}
+    (choice,) = chunk["choices"]
+    choice["delta"] = choice.pop("message")
+    for asked in choice["delta"].get("tool_calls", ()):
+        asked["index"] = 0
+    return f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode()
+
+
+_MODELS = {"/v1/chat/completions": _completion, "/v1/responses": _response, "/v1/messages": _anthropic_message}
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self._answer(b"3.18.2" if self.path == "/version" else {"project_name": "shop", "project_url": "/shop"})
@@ -53,8 +79,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         body = gzip.decompress(body) if self.headers.get("content-encoding") == "gzip" else body
-        if self.path.endswith(("/chat/completions", "/messages")):
-            self._model(_anthropic_message if self.path.endswith("/messages") else _completion)
+        if self.path in _MODELS:
+            self._model(_completion_stream if json.loads(body).get("stream") else _MODELS[self.path])
         elif self.path.endswith("/v1/traces"):
             self.server.spans += decode_request(body)
             self._answer(b"")
@@ -111,6 +137,7 @@ def variables(url):
         "LOGFIRE_BASE_URL": url,
         "LOGFIRE_TOKEN": "none",
         "LOGFIRE_CONSOLE": "false",
+        "LOGFIRE_SEND_TO_LOGFIRE": "true",  # It sends nothing under pytest otherwise.
         "PHOENIX_COLLECTOR_ENDPOINT": f"{url}/v1/traces",
         "TRACELOOP_BASE_URL": url,
         "TRACELOOP_API_KEY": "none",

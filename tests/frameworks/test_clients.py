@@ -13,8 +13,13 @@ LOOP = [
 ]
 
 
-@IN_CI
-@pytest.mark.parametrize("sdk", ["openai", "anthropic"])
+@pytest.mark.parametrize(
+    "sdk",
+    [
+        *(pytest.param(sdk, marks=IN_CI) for sdk in ("openai", "anthropic")),
+        *(pytest.param(sdk, marks=OUTSIDE_CI) for sdk in ("stream", "responses")),
+    ],
+)
 def test_a_plain_tool_loop(sdk, tmp_path):
     done = drive("clients", tmp_path, LOOP, "tool_loop.py", sdk, launcher=RUN)
     assert done.stdout == "Done.\nPermissionError\n", done.stderr

@@ -1,8 +1,9 @@
 """A hand-written tool loop on a provider's SDK, with no tracing code but a request's span.
 
-Usage: tool_loop.py openai|anthropic [bare]. It serves two requests, which have no span with `bare`.
+Usage: tool_loop.py openai|stream|responses|anthropic [bare]. It serves two requests, with no span if `bare`.
 """
 
+import asyncio
 import json
 import sys
 
@@ -41,6 +42,38 @@ def with_openai(messages):
         for call in message.tool_calls:
             result = TOOLS[call.function.name](**json.loads(call.function.arguments))
             messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+
+
+def with_stream(messages):
+    import openai
+
+    async def loop(client):
+        while True:
+            chunks = await client.chat.completions.create(model="gpt-4o-mini", messages=messages, stream=True)
+            (delta,) = [chunk.choices[0].delta async for chunk in chunks]
+            if not delta.tool_calls:
+                return delta.content
+            (call,) = delta.tool_calls
+            result = TOOLS[call.function.name](**json.loads(call.function.arguments))
+            messages.append(delta.model_dump(exclude_none=True))
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+
+    return asyncio.run(loop(openai.AsyncOpenAI()))
+
+
+def with_responses(messages):
+    """The provider keeps the history, so a call is sent only what is new."""
+    import openai
+
+    client, earlier = openai.OpenAI(), {}
+    while True:
+        reply = client.responses.create(model="gpt-4o-mini", input=messages, **earlier)
+        (item,) = reply.output
+        if item.type == "message":
+            return reply.output_text
+        result = TOOLS[item.name](**json.loads(item.arguments))
+        messages = [{"type": "function_call_output", "call_id": item.call_id, "output": result}]
+        earlier = {"previous_response_id": reply.id}
 
 
 def with_anthropic(messages):
