@@ -93,7 +93,7 @@ ROWS = {
         ("runs listed for a cell", "_reports.html.run_lists:MAX_RUNS_PER_CELL", "", "The rest are only counted."),
         ("runs on the page", "_reports.html.run_lists:MAX_RUNS", "", "The longest lists give way."),
         ("the same, with content", "_reports.html.run_lists:MAX_RUNS_WITH_CONTENT", "", "The same."),
-        ("steps shown of a run", "_reports.html.run_lists:MAX_STEPS", "", "Those around its fault are shown."),
+        ("steps shown of a run", "_reports.html.run_data:MAX_STEPS", "", "Those around its fault are shown."),
         ("states for `infer`", "_reports.inference:MAX_STATES", "", "Refused, with exit code 2."),
         ("values of `compare --by`", "_cli.compare_command:MAX_GROUPS", "", "Refused, with exit code 2."),
     ],

@@ -176,7 +176,7 @@ def _report(traces: Path, runs: int, html: Path) -> None:
 
     source = Input([str(traces)], config=str(files.CONFIG))
     report = Report(source.config)
-    for run in source.runs(attributes=(EVERY,)):
+    for run in source.runs(attributes=(EVERY,), each=report.note_turn):
         report.add(run)
     if report.matrix.total != runs:
         warn(f"The traces hold {report.matrix.total:,} of the {runs:,} runs. Is OTEL_TRACES_SAMPLER set?")

@@ -65,7 +65,7 @@ def command(
 
         report = Report(source.config, view, trace_url=trace_url, content=content)
     matrix = report.matrix if report else Matrix(source.config, view)
-    runs = source.runs(keep_content=content, attributes=(EVERY,) if report else ())
+    runs = source.runs(content, attributes=(EVERY,), each=report.note_turn) if report else source.runs()
     for run in checking_inside(runs, view, source):
         (report or matrix).add(run)
     warnings = notices_for(source, view)

@@ -6,6 +6,8 @@
 One run is read through `run_view`, which puts in order what `run_story` finds that each step said, with `payload_text`
 for payloads and `earlier_turns` for the turns before it. `run_tree` prints it.
 
+`cell_samples` keeps what `explanation` needs to say why a cell fails, and `explanation_text` words that.
+
 The other reports stand alone: `session_timeline`, `comparison`, `gate_rules` with `gate_output`, and `inference` with
 its two helpers. Users' text goes out through `plain`, and into CSV through `spreadsheet`.
 """

@@ -13,7 +13,7 @@ MAX_GRID_STATES = 60
 """Rows of a grid, and as many columns; those of the coldest cells are left out."""
 
 HOTTEST = 10
-"""The rows and columns of so many cells come first, where a small screen shows them."""
+"""The rows and columns of so many cells come first, in the matrix's order. The others follow by their heat."""
 
 SHADES = 6
 
@@ -49,7 +49,7 @@ class Grid:
     def _hot_first(self, states: Sequence[str], by_heat: list[str], totals: Counter[str], calm: bool) -> list[str]:
         hot = list(dict.fromkeys(by_heat))[:MAX_GRID_STATES]
         first = set(hot if len(hot) <= HOTTEST else by_heat[:HOTTEST])
-        drawn = sorted(filter(set(hot).__contains__, states), key=lambda state: state not in first)
+        drawn = [*(state for state in states if state in first), *(state for state in hot if state not in first)]
         others = [state for state in states if not totals[state]]
         room = MAX_GRID_STATES - len(drawn) if calm else 0
         self.calm_left_out |= len(others) > room

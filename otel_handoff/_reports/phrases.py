@@ -8,7 +8,7 @@ from otel_handoff._reports.cells import OTHER_ERRORS, Cell, ErrorKind, Pair, ran
 from otel_handoff._reports.matrix import Matrix, Reading
 from otel_handoff._reports.plain import counted
 from otel_handoff._reports.run_filters import Filters
-from otel_handoff._reports.short_names import shorten_apart
+from otel_handoff._reports.short_names import shorten, shorten_apart
 from otel_handoff._reports.workstreams import Workstream, suggest
 
 SOURCES = {"derived": "from spans", "judge": "by a judge", "human": "by a person"}
@@ -62,10 +62,10 @@ def arrow(pair: Pair) -> str:
     return " -> ".join(pair)
 
 
-def tally(counts: Mapping[str, int], most: int = 5) -> str:
+def tally(counts: Mapping[str, int], most: int = 5, times: str = "") -> str:
     """`error 3, timeout 1`."""
     names = shorten_apart(list(counts)[:most], 80)
-    parts = [f"{names[name]} {count:,}" for name, count in list(counts.items())[:most]]
+    parts = [f"{names[name]} {times}{count:,}" for name, count in list(counts.items())[:most]]
     return ", ".join([*parts, f"and {len(counts) - most} more"] if len(counts) > most else parts)
 
 
@@ -74,8 +74,16 @@ def error_name(kind: ErrorKind) -> str:
 
 
 def errors(counts: Counter[ErrorKind], most: int = 3) -> str:
-    """`RateLimitError (model) 24, KeyError (tool) 1`."""
-    return tally({error_name(kind): count for kind, count in ranked(counts).items()}, most)
+    """`429 (model) x24, KeyError (tool) x1`. A type may itself be a number."""
+    return tally({error_name(kind): count for kind, count in ranked(counts).items()}, most, "x")
+
+
+def chief_error(cell: Cell) -> str:
+    """A clause for the error of half the cell's failures or more, if one has a name and none ties with it."""
+    (kind, runs), (_, second) = [*cell.errors.most_common(2), (OTHER_ERRORS, 0), (OTHER_ERRORS, 0)][:2]
+    if runs == second or 2 * runs < cell.failures or kind == OTHER_ERRORS or kind.error_type in CAUSES:
+        return ""
+    return f", {'always' if runs == cell.failures else 'most often'} with {shorten(error_name(kind), 80)}"
 
 
 def fates(cell: Cell) -> str:

@@ -14,7 +14,7 @@ from otel_handoff._errors import UserError
 from otel_handoff._reports.html import Report, heat_map_svg, palette, run_lists
 from otel_handoff._reports.html.flow import MAX_FLOW_EDGES, draw_flow
 from otel_handoff._reports.workstreams import as_toml
-from tests.reports.helpers import HOSTILE, failed, matrix_of, page_of, run_of, wandering
+from tests.reports.helpers import EPOCH, HOSTILE, MS, cli, failed, matrix_of, page_of, run_of, trace_line, wandering
 
 
 def data_of(page):
@@ -52,14 +52,23 @@ def test_hostile_text_makes_no_markup():
     assert len(data_of(page)["cells"]) == len(HOSTILE) + 1
 
 
-def test_payloads_are_left_out_unless_asked_for():
-    run = failed("a", "b")
-    run.steps[1].input, run.steps[1].output = {"card": "4111-secret"}, "y" * 5000
-    assert "secret" not in page_of([run])
-    page = page_of([run], content=True)
-    step = listed(page, "a", "b")[0]["steps"][1]
-    assert (step["input"], len(step["output"])) == ('{"card": "4111-secret"}', run_lists.MAX_TEXT + 1)
+def test_payloads_and_messages_are_left_out_unless_asked_for():
+    line = trace_line("a", "b", error=True, content="4111-secret " + "y" * 5000)
+    bare, page = (cli("matrix", "-", "--html", "-", *more, input=line).stdout for more in ((), ("--content",)))
+    assert "secret" not in bare and "boom" not in bare
+    (run,) = listed(page, "a", "b")
+    assert run["chat"][0].startswith("4111-secret") and "characters left out" in run["chat"][0]
+    assert (run["message"], run["isCut"], listed(bare, "a", "b")[0]["message"]) == ("boom", True, "")
     assert "This page holds payloads" in page
+
+
+def test_a_failure_that_may_count_twice_is_named_on_the_page_and_in_json_and_warned_of_once():
+    outer = trace_line("a", "b", error=True, start=EPOCH)
+    inner = trace_line("c", error=True, start=EPOCH + MS).replace('"shop"', '"bank"')
+    page, printed = (cli("matrix", "-", *more, input=outer + inner) for more in (("--html", "-"), ("--json",)))
+    (notice,) = json.loads(printed.stdout)["notices"]
+    assert "(bank within shop)" in notice and "(bank within shop)" in page.stdout
+    assert printed.stderr.count("(bank within shop)") == 1
 
 
 def test_long_lists_give_way_first_whatever_the_order(monkeypatch):
@@ -77,8 +86,8 @@ def test_long_lists_give_way_first_whatever_the_order(monkeypatch):
 
 def test_a_long_run_keeps_the_steps_around_its_fault():
     (run,) = listed(page_of([failed(*["a"] * 499, "b")]), "a", "b")
-    assert (run["stepCount"], run["marks"]) == (500, [498, 499])
-    assert [step["n"] for step in run["steps"]] == [0, *range(501 - run_lists.MAX_STEPS, 500)]
+    assert run["marks"] == [498, 499]
+    assert [step.get("gap") or step["n"] for step in run["steps"]] == [0, "450 steps left out", *range(451, 500)]
 
 
 def test_a_page_with_no_runs_or_no_failures_says_so():

@@ -115,3 +115,29 @@ def test_a_link_opens_its_run_or_says_how_to_get_it(tab, server):
     tab.reload()
     expect(panel).to_contain_text("A failed run")
     expect(panel).to_contain_text(f"{1:032x}")
+
+
+def test_an_open_cell_is_explained_for_the_runs_that_the_address_picks(tab, server):
+    send(server, *(trace(n, failed=n % 3 == 0, service="bank" if n % 3 else "shop") for n in range(1, 61)))
+    tab.goto(server.url)
+    cell(tab, "research", "writer").click()
+    explained = tab.locator(".explained")
+    expect(explained).to_contain_text("service.name = shop: 100% of failing runs, 0% of passing")
+    update(tab, server, trace(61, service="shop"))
+    expect(explained).to_contain_text("21 runs: ")
+    tab.get_by_role("button", name="example").click()
+    expect(tab.get_by_role("dialog")).to_contain_text("A failed run")
+    tab.goto(f"{server.url}/?service=shop#from=research&to=writer")
+    expect(explained).to_contain_text("There is no passing run here")
+
+
+@pytest.mark.parametrize("width", [1366, 390])
+def test_an_open_trace_is_named_and_moves_nothing(tab, server, width):
+    tab.set_viewport_size({"width": width, "height": 800})
+    send(server, trace(1))
+    tab.goto(server.url)
+    place = cell(tab, "research", "writer").bounding_box()
+    server.send(trace(2)[:1])
+    update(tab, server, trace(3))
+    expect(tab.locator("#filters")).to_contain_text("Not shown yet: 1 open trace.")
+    assert cell(tab, "research", "writer").bounding_box() == place

@@ -161,3 +161,31 @@ def test_labels_change_the_page_and_follow_their_file(tmp_path, monkeypatch):
     rig.wait()
     assert (failures(rig.matrix()), rig.count("transition_failures")) == ({PAIR: 2}, 1)
     assert "labels.csv" in rig.matrix()["notices"][0]
+
+
+def explained(rig, **query):
+    answer = json.loads(Answers(rig.receiver).cell(Query.of(query.items()), PAIR).body)
+    return [text for _, lines in answer["explained"] for text, _ in lines], answer["explainedNote"]
+
+
+def test_a_cell_is_explained_by_its_model_and_the_attributes_that_the_config_keeps():
+    def run(n):
+        bad = n % 3 == 0
+        metadata = json.dumps({"tenant": "acme" if bad else "globex", "diagnosis": "secret" if bad else "none"})
+        call = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "large" if bad else "small"}
+        return [*trace(n, bad, attributes={"metadata": metadata}), span(n, 4, 2, "chat", 11, 12, None, attributes=call)]
+
+    rig = Rig({"keep_attributes": ["metadata.ten*"]})
+    rig.send([each for n in range(1, 61) for each in run(n)])
+    rig.wait()
+    lines, note = explained(rig)
+    assert [line.partition(":")[0] for line in lines[2:]] == ["gen_ai.request.model = large", "tenant = acme"]
+    assert (lines[0][:8], note, explained(rig, service="bank")) == ("20 runs:", "", ([], ""))
+
+
+def test_an_explanation_says_when_older_runs_are_only_sums(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_RECENT_BYTES", 0)
+    rig = Rig()
+    rig.send(trace())
+    rig.wait()
+    assert explained(rig) == ([], "Explained from the latest 0 runs: older ones are kept only as sums.")

@@ -8,7 +8,7 @@ from otel_handoff._reports.cell_samples import CellSamples
 from otel_handoff._reports.cells import Cell, Pair, ranked
 from otel_handoff._reports.explanation import explain
 from otel_handoff._reports.explanation_text import sections
-from otel_handoff._reports.html.run_lists import clip
+from otel_handoff._reports.html.run_data import clip
 from otel_handoff._reports.plain import counted, plain
 
 

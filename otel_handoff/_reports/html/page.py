@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 from markupsafe import Markup
+from msgspec import structs
 
 from otel_handoff._config.schema import Config
 from otel_handoff._engine.runs import Run
@@ -18,11 +19,13 @@ from otel_handoff._names import UNKNOWN
 from otel_handoff._reports import phrases
 from otel_handoff._reports.cell_samples import CellSamples
 from otel_handoff._reports.cells import Cell, Pair, ranked
+from otel_handoff._reports.earlier_turns import SessionTurns
 from otel_handoff._reports.grid import HOTTEST, Grid, Measure
 from otel_handoff._reports.html import palette
 from otel_handoff._reports.html.cell_data import cell_data, explanation_data
 from otel_handoff._reports.html.flow import draw_flow
-from otel_handoff._reports.html.run_lists import RunLists, clip
+from otel_handoff._reports.html.run_data import clip, turn_data
+from otel_handoff._reports.html.run_lists import RunLists
 from otel_handoff._reports.html.templates import environment
 from otel_handoff._reports.matrix import MAX_CELLS, Listing, Matrix, Reading
 from otel_handoff._reports.plain import plain
@@ -40,7 +43,7 @@ MAX_WORKFLOW_BYTES = 3 * 2**20
 """The reports of single workflows, together. Those with the most failures are taken first."""
 
 _PAIRS_SHOWN = 2
-_MISSING_RUN = "The page holds only the newest runs of each cell. To see it, run: otel-handoff show {run_id} TRACES"
+_MISSING_RUN = "The page holds only the newest runs with a fault. To see it, run: otel-handoff show {run_id} TRACES"
 
 
 class LiveParts(NamedTuple):
@@ -79,6 +82,7 @@ class Report:
         self._content = content
         self._runs = RunLists(content)
         self._samples = None if live else CellSamples(view, messages=content)
+        self._turns: SessionTurns | None = None
         self._workflows: dict[str, Matrix] = {}
         self._workflow_room = 0 if live else MAX_CELLS
         """Cells that the matrices of single workflows may yet take. If they run out, the page has no menu."""
@@ -101,9 +105,11 @@ class Report:
         """Lists a run that the matrix has already counted."""
         self._runs.add(listing, run)
 
-    def listed(self, run: Run) -> bytes:
-        """A run as the page's data has it."""
-        return self._runs.encode(run)
+    def note_turn(self, run: Run) -> None:
+        """For every run that was read, counted or not. The next `render` then says which turn each listed run is."""
+        if run.session:
+            self._turns = self._turns or SessionTurns()
+            self._turns.add(run if self._content else structs.replace(run, steps=[], transitions=[], attributes={}))
 
     def render(
         self,
@@ -115,7 +121,8 @@ class Report:
         measure: Measure = "failures",
     ) -> str:
         """The page. `filters` are those that chose its runs, and `measure` is what the heat map shows at first."""
-        notices = [*filter(None, [filters and phrases.filter_note(filters)]), *notices, *self.matrix.notices()]
+        chosen = [phrases.filter_note(filters)] if filters and filters.given() else []
+        notices = [*chosen, *notices, *self.matrix.notices()]
         shared = {"live": live, "content": self._content, "notices": notices, "measure": measure}
         workflows, pairs = self._workflow_reports(read, shared)
         whole = _Contents(self.matrix, read, filters, also=pairs)
@@ -123,6 +130,7 @@ class Report:
             "traceUrl": self._trace_url and plain(self._trace_url),
             "missingRun": plain(live.missing_run if live else _MISSING_RUN),
             "quota": self._runs.quota,
+            "turns": self._turn_data(),
             "cells": [self._cell_with_runs(cell) for cell in whole.clickable],
         }
         style, script = _assets()
@@ -140,6 +148,11 @@ class Report:
             more_workflows=len(self.matrix.workflows) - len(workflows),
         )
         return str(page)
+
+    def _turn_data(self) -> list[Any]:
+        turns = self._turns.of(self._runs.in_sessions()) if self._turns else {}
+        self._turns = None
+        return [[clip(run_id), turn_data(turn, self._content)] for run_id, turn in sorted(turns.items())]
 
     def _cell_with_runs(self, cell: Cell) -> dict[str, Any]:
         return cell_data(cell) | {

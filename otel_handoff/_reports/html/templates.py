@@ -1,5 +1,6 @@
 """The templates' environment, in which every value is escaped."""
 
+import re
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -32,7 +33,7 @@ def environment() -> Environment:
         located=phrases.located,
         shorten=shorten,
         errors=phrases.errors,
-        error_name=phrases.error_name,
+        chief_error=phrases.chief_error,
         fates=phrases.fates,
         workstream_errors=phrases.workstream_errors,
         rate_note=phrases.rate_note,
@@ -42,8 +43,14 @@ def environment() -> Environment:
         shade=shade,
         rate_shade=rate_shade,
         plain=plain,
+        breakable=_breakable,
     )
     return env
+
+
+def _breakable(name: str) -> Markup:
+    """A narrow column may break the name between its words."""
+    return Markup("<wbr>").join(re.split(r"(?<=[/_])(?=.)", name))
 
 
 def _finish(value: object) -> object:

@@ -16,6 +16,7 @@ from otel_handoff._reports.cell_samples import CellSamples
 from otel_handoff._reports.cells import Pair
 from otel_handoff._reports.html import LiveParts, Report
 from otel_handoff._reports.html.cell_data import explanation_data
+from otel_handoff._reports.html.run_data import run_data
 from otel_handoff._reports.html.templates import environment
 from otel_handoff._reports.plain import counted, plain
 from otel_handoff._reports.run_filters import Filters
@@ -41,6 +42,7 @@ RANGES = {
 
 _MAX_KEPT_ANSWERS = 12
 _MAX_CHOICES = 200
+_WAITING = "Not shown yet:"
 
 
 class Answer(NamedTuple):
@@ -83,7 +85,7 @@ class Answers:
     def run(self, run_id: str) -> Answer | None:
         """One run, as the page lists it."""
         run = self._receiver.board.find(run_id)
-        return Answer(self._new_report().listed(run)) if run else None
+        return Answer(json.dumps(run_data(run, content=False)).encode()) if run else None
 
     def cell(self, query: Query, pair: Pair) -> Answer:
         """The explanation of a cell that is named as the page names it."""
@@ -131,10 +133,13 @@ class Answers:
     def _page(self, query: Query, notices: list[str]) -> str:
         chosen = self._select(query.filters(), for_page=True)
         parts = _macros()
+        # This one comes and goes with the traffic, and among the others it would move the whole page each time.
+        waiting = next((notice for notice in notices if notice.startswith(_WAITING)), "")
+        notices = [notice for notice in notices if notice != waiting]
         live = LiveParts(
             *_assets(),
             status=parts.status(REFRESH_SECONDS),
-            controls=parts.controls(_menus(query, chosen)),
+            controls=parts.controls(_menus(query, chosen), waiting),
             trend=lambda cell: parts.trend(cell, chosen.trends) if chosen.trends else "",
             no_runs="No run matches." if chosen.workflows else "Runs will appear here as they close.",
             missing_run=self._how_to_get_a_run(),
@@ -197,7 +202,7 @@ class Answers:
         if receiver.schedule.restoring_until:
             notices.append("Stored traces are still being read, so the counts are too low.")
         elif waiting := sum(1 for group in receiver.memory.open if group.matters and not group.shown):
-            notices.append(f"Not shown yet: {counted(waiting, 'open trace')}.")
+            notices.append(f"{_WAITING} {counted(waiting, 'open trace')}.")
         if unmatched := receiver.feedback.unmatched():
             notices.append(
                 f"No run so far for {counted(len(unmatched), 'outcome')}, such as {target_in_words(unmatched[0])}."

@@ -15,6 +15,7 @@ function readData() {
   const dataOf = (main) => JSON.parse(main.querySelector("#data").textContent);
   data = dataOf(wholeReport);
   data.allRuns = data.cells.flatMap((cell) => cell.runs);
+  data.turns = new Map(data.turns);
   const key = (cell) => JSON.stringify([cell.from, cell.to]);
   const listed = new Map(data.cells.map((cell) => [key(cell), cell]));
   const newest = (runs) => runs.filter((run) => !shownWorkflow || run.workflow === shownWorkflow).slice(0, data.quota);
@@ -47,7 +48,8 @@ function openPanel(changes) {
   if (Object.entries(changes).some(([key, value]) => place.get(key) !== value)) {
     if (!history.state) remember({});
     const toReport = panel.hidden ? 1 : history.state?.toReport && history.state.toReport + 1;
-    remember(changes, { toReport, toList: changes.run ? 1 : 0 });
+    const toList = place.has("run") ? history.state?.toList && history.state.toList + 1 : 1;
+    remember(changes, { toReport, toList: changes.run ? toList : 0 });
   }
   showPanel();
 }
@@ -140,7 +142,7 @@ function panelContents() {
   const run = id && [data.linked, ...data.allRuns].find((each) => each?.id === id);
   const openRun = (run) => openPanel({ run });
   let view = [title(pairOf(place.get("from"), place.get("to"))), muted("No run on this page took that transition.")];
-  if (id) view = run ? runView(run, data) : missingRunView(id, data);
+  if (id) view = run ? runView(run, data, openRun) : missingRunView(id, data);
   else if (cell) view = cellView(cell, openRun);
   return [el("nav", {}, id && cell && quietButton("← All runs", backToRuns), quietButton("Close", closePanel)), ...view];
 }

@@ -51,7 +51,7 @@ function cellView(cell, openRun) {
 }
 
 function explanationView(cell, openRun) {
-  const example = (id) => el("button", { type: "button", className: "example", onclick: () => openRun(id) }, "example");
+  const example = (id) => el("button", { type: "button", className: "to-run", onclick: () => openRun(id) }, "example");
   const line = ([text, id]) => el("li", {}, el("bdi", {}, text), id && [" ", example(id)]);
   const parts = cell.explained.flatMap(([heading, lines]) => [el("h3", {}, heading), el("ul", {}, lines.map(line))]);
   return el("section", { className: "explained" }, parts, cell.explainedNote && muted(cell.explainedNote));
@@ -74,7 +74,8 @@ function runItem(run, withResult, openRun) {
   return el("li", {}, button);
 }
 
-function runView(run, data) {
+function runView(run, data, openRun) {
+  const [turn, earlierTurns = []] = data.turns.get(run.id) ?? [];
   const section = (heading, items, total, noun) =>
     total ? [el("h3", {}, heading), el("ul", { className: "findings" }, items), total > items.length && muted(`${counted(total - items.length, noun)} not shown`)] : [];
   const finding = ([rule, state, path, detail]) =>
@@ -83,12 +84,41 @@ function runView(run, data) {
     title(run.pair[1] ? pairOf(...run.pair) : run.workflow),
     muted(`${/^[aeiou]/.test(run.result) ? "An" : "A"} ${run.result} run`),
     run.why && el("p", { className: "why" }, run.why),
-    factList({ Run: run.id, Began: moment(run.start), ...run.facts }),
+    run.message && el("pre", { className: "message" }, run.message),
+    run.message === "" && muted("The traces hold the error’s message. A report made with --content shows it."),
+    factList({ Run: run.id, Began: moment(run.start), ...run.facts, ...(turn && { Session: `${run.facts.Session}, ${turn}` }) }),
     traceLink(run.trace, data),
-    ...(run.stepCount || run.outside.length ? [el("h3", {}, "Steps"), stepList(run)] : []),
+    ...section("Earlier turns", earlierTurns.map((each) => turnItem(each, openRun)), earlierTurns.length),
+    ...(run.chat ? chatView(...run.chat) : []),
+    ...(run.steps.length || run.outside.length ? [el("h3", {}, "Steps"), stepList(run)] : []),
+    run.isCut && muted("Long content is cut. otel-handoff show --full prints all of it."),
     ...section("Findings", run.findings.map(finding), run.findingCount, "more finding"),
     ...section("Outcomes", run.outcomes.map((text) => el("li", {}, text)), run.outcomeCount, "more outcome"),
   ].filter(Boolean);
+}
+
+function turnItem([number, id, result, request], openRun) {
+  const link = el("button", { type: "button", className: "to-run", onclick: () => openRun(id) }, `Turn ${number}`);
+  return el("li", {}, link, " ", chip(result), " ", el("bdi", {}, request));
+}
+
+function chatView(request, answer, answeredBy, earlier) {
+  const text = (words) => (words ? el("p", { className: "words" }, words) : muted("None was recorded."));
+  return [
+    earlier.length && el("details", {}, el("summary", {}, "Earlier in this chat"), saidList(earlier)),
+    el("h3", {}, "Request"),
+    text(request),
+    el("h3", {}, "Answer", answeredBy && [", from ", el("bdi", {}, answeredBy)]),
+    text(answer),
+  ];
+}
+
+const ROLE_WORDS = { input: "in", output: "out", call: "calls", tool: "result" };
+
+function saidList(entries) {
+  const words = (role, name, text) => (role === "call" ? `${name}(${text})` : [name, text].filter(Boolean).join(": ") || "(nothing)");
+  const entry = ([role, name, text]) => [el("dt", {}, ROLE_WORDS[role] ?? role), el("dd", { className: `words ${role}` }, words(role, name, text))];
+  return el("dl", { className: "said" }, entries.flatMap(entry));
 }
 
 function traceLink(trace, data) {
@@ -108,44 +138,42 @@ const faultNote = (text) => el("p", { className: "fault" }, text);
 
 function stepList(run) {
   const list = el("ol", { className: "steps" });
-  const gap = (count) => count > 0 && list.append(muted(`… ${counted(count, "step")} not shown`, "li"));
-  let next = 0;
-  for (const step of run.steps) {
-    gap(step.n - next);
-    list.append(stepItem(step, run));
-    next = step.n + 1;
+  for (const part of run.steps) {
+    const said = part.said && indented(saidList(part.said), part);
+    if (part.gap) list.append(muted(`… ${part.gap}`, "li"));
+    else if ("n" in part) list.append(stepItem(part, said, run));
+    else list.append(el("li", {}, part.resumes && indented(muted(`${part.resumes} goes on`), part), said));
   }
-  gap(run.stepCount - next);
   for (const [state, fault] of run.outside) list.append(el("li", {}, el("bdi", {}, state), muted("outside any step"), faultNote(fault)));
   return list;
 }
 
-function stepItem(step, run) {
+function indented(node, part) {
+  node.style.paddingLeft = `${Math.min(part.depth ?? 0, 6) * 14}px`;
+  return node;
+}
+
+function stepItem(step, said, run) {
   const first = run.result === "failed" ? "first failure" : "first fault";
   const mark = step.n === run.marks[1] ? first : step.n === run.marks[0] ? "last success" : "";
   const name = el(
     "div",
     {},
     el("bdi", {}, step.state),
-    mark && el("span", { className: "mark" }, mark),
-    step.notes && muted(step.notes),
-    step.faults?.map(faultNote),
-    step.rules?.map(chip),
+    mark && [" ", el("span", { className: "mark" }, mark)],
+    step.notes && [" ", muted(step.notes, "span")],
   );
-  name.style.paddingLeft = `${Math.min(step.depth ?? 0, 8) * 16}px`;
 
   const share = (microseconds = 0) => Math.max(0, Math.min(100, (100 * microseconds) / (run.for || 1)));
   const span = el("span", { className: "span" });
   span.style.marginLeft = `${share(step.at)}%`;
   span.style.width = `${Math.min(share(step.for), 100 - share(step.at))}%`;
 
-  const payload = (side) =>
-    step[side] && el("details", { open: Boolean(mark) }, el("summary", {}, side), el("pre", {}, step[side]));
   return el(
     "li",
     { className: `${mark.replace(" ", "-")} ${step.faults ? "faulty" : ""}` },
-    el("div", { className: "step" }, name, el("div", {}, span), muted(duration(step.for), "span")),
-    payload("input"),
-    payload("output"),
+    el("div", { className: "step" }, indented(name, step), el("div", {}, span), muted(duration(step.for), "span")),
+    indented(el("div", {}, step.faults?.map(faultNote), step.rules?.map(chip)), step),
+    said,
   );
 }
