@@ -200,16 +200,22 @@ class Story:
         own = next((words.gave for words in self._own[index] if words.gave), ())
         self._tell_transcript(index, time, own or lines, is_own=bool(own) and not self._calls[index])
         is_error = step.ending in FAILED and step.message and as_text(str(rest)).startswith(step.message)
-        if rest is not None and gist(rest) not in self._told_in[index] and not is_error:
+        if rest is not None and not (is_error or self._is_its_reply(index, rest)):
             self._say(index, time, Entry("output", outline(rest)))
         if step.kind == "tool" and value is not None:
             self._results[gist(value)] += 1
         elif step.ending == "well" and value is not None:
             text = _prose(value, "assistant", _ANSWER_KEYS) or ("" if lines else outline(value))
-            if text and not (self._told_in[index] and _PRINTED_RESULT.match(text)):
+            if text and not (_PRINTED_RESULT.match(text) and self._is_its_reply(index, text)):
                 self._answers.append((time, index, text))
         self._tell_errors(index, time, outline(rest) if is_error else "")
         self._errors[step.scope] |= self._errors.pop(index, set())
+
+    def _is_its_reply(self, index: int, output: Any) -> bool:
+        replies = self._told_in[index]
+        if isinstance(output, str) and _PRINTED_RESULT.match(output):
+            return any(reply and repr(reply[:40])[1:-1] in output for reply in replies)
+        return gist(output) in replies
 
     def _tell_transcript(self, index: int, end: int, lines: Sequence[Line], *, is_own: bool) -> None:
         """Messages with no times of their own: a tool's call goes before that tool's step, and the rest after it.

@@ -71,7 +71,7 @@ def test_every_recorded_error_has_its_message_and_no_step_is_lost():
         ]
         errors = [entry.text for part in view.parts for entry in part.entries if entry.role == "error"]
         if run.execution == "error":
-            assert (view.answer, bool(errors)) == ("", True), run.why
+            assert errors and not view.answered_by, run.why  # No earlier step's words pass for the answer.
 
 
 def test_a_crews_tasks_are_shown_also_where_one_failed():
