@@ -104,6 +104,7 @@ ROWS = {
         ("labels for one command", "_labels.label_reader:MAX_LABELS", "", UNUSABLE),
         ("lines above the header", "_labels.tables:MAX_TITLE_LINES", "", "Refused, as having no header."),
         ("steps on the labelling page", "_labels.page.detail:MAX_STEPS_SHOWN", "", "The rest open with a key."),
+        ("earlier turns shown", "_reports.earlier_turns:MAX_EARLIER_TURNS", "", "The rest are counted."),
     ],
     "Judge": [
         ("a prompt", "_labels.judge.prompt:MAX_PROMPT_CHARS", "characters", "Refused, with exit code 2."),

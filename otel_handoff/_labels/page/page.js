@@ -129,7 +129,7 @@ async function open(wanted, whole = false) {
   overview.runs[index] = run;
   document.activeElement.blur();
   view.drawRun(run, blocks, index, overview.runs.length, {
-    pick: (side, block) => enqueue(() => pick(side, blocks.indexOf(block))),
+    pick: (side, block) => enqueue(() => pick(side, blocks.indexOf(block), false)),
     move: (block) => enqueue(() => blocks.includes(block) && move(blocks.indexOf(block), false)),
     whole: () => enqueue(ACTIONS.w),
     turn: (number) => call(`/${wanted}/turns/${number}?full=1`).catch((error) => {
@@ -160,7 +160,7 @@ function matching() {
 
 const drawMatches = () => view.drawMatches(new Set(matching()), overview.runs.length);
 
-function pick(side, number) {
+function pick(side, number, scroll = true) {
   const block = blocks[number];
   if (!block?.row) return;
   const { row } = block;
@@ -178,7 +178,7 @@ function pick(side, number) {
   }
   draft[side] = spotOf(block);
   arrived = -Infinity;
-  move(number);
+  move(number, scroll);
 }
 
 // The label file
