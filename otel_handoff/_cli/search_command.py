@@ -164,5 +164,9 @@ def command(source: Input, pairs: tuple[str, ...], limit: int | None, as_json: b
         note(f"No match in {counted(total, 'run')}.")
         return
     shares = ", ".join(f"{results[result]:,} {result}" for result in RESULTS if results[result])
-    cut = f" The newest {limit:,} are listed; --limit 0 lists all." if 0 < limit < len(runs) else ""
+    cut = (
+        f" The newest {limit:,} {'is' if limit == 1 else 'are'} listed; --limit 0 lists all."
+        if 0 < limit < len(runs)
+        else ""
+    )
     note(f"{results.total():,} of {counted(total, 'run')}: {shares}.{cut}")

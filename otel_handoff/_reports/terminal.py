@@ -53,7 +53,7 @@ def print_matrix(
     if matrix.view:
         console.print(Text(plain(phrases.view_note(matrix))))
     layout = _Layout(Grid(matrix, measure, whole_up_to=_WHOLE_GRID_STATES), console.width)
-    if layout.grid.is_whole and len(layout.bands) > 1:
+    if layout.grid.is_whole and layout.bands != [layout.grid.columns]:
         layout = _Layout(Grid(matrix, measure, whole_up_to=0), console.width)
     if layout.grid.is_whole:
         _print_grid(console, layout)
