@@ -4,7 +4,6 @@ Where the tool has a span that failed, that span's error is the fault already, a
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -140,10 +139,11 @@ def of_answer(answer: Answer, record: Record, tools: Tools) -> tuple[Sign, ...]:
     return (Sign(RULE, "pending"),) if answer.calls else ()
 
 
-def of_span(span: Span, record: Record, content: Content, tools: Tools) -> Iterator[Sign]:
+def of_span(span: Span, record: Record, content: Content, tools: Tools) -> tuple[Sign, ...]:
     """What a framework says of a call in the status of a turn's span."""
-    if span.status_message.startswith(_NOT_FOUND):
-        yield Sign(RULE, "no such tool", (safe_name(span.status_message.removeprefix(_NOT_FOUND).partition("'")[0]),))
+    if not span.status_message.startswith(_NOT_FOUND):
+        return ()
+    return (Sign(RULE, "no such tool", (safe_name(span.status_message.removeprefix(_NOT_FOUND).partition("'")[0]),)),)
 
 
 def of_transcript(agent: Conversation, record: Record, tools: Tools) -> Iterator[Sign]:
@@ -208,9 +208,12 @@ def _seems_answered(sign: Sign, call: Record, following: Record | None, began: B
 def _never_ran(
     evidence: Evidence, node: StepNode, call: Record, following: Record | None, began: Began, skip: set[str]
 ) -> Iterator[Problem]:
-    asked = Counter(name for name in asked_by(call) if not _GIVES_ANSWER.fullmatch(name))
-    if any(map(is_handoff, asked)) or len(asked) < len(set(asked_by(call))):
+    names = asked_by(call)
+    if skip.issuperset(names):
+        return
+    if any(map(is_handoff, names)) or any(map(_GIVES_ANSWER.fullmatch, names)):
         return  # A handoff or a final answer ends the turn, and its neighbours may be dropped by design.
+    asked = {name: names.count(name) for name in names}
     ran = {name: began.count(name, call.start, None if following is None else following.start) for name in asked}
     missing = [name for name, count in asked.items() if ran[name] < count and name not in skip]
     if not missing or sign_in(node.record, "step_limit") or sign_in(call, RULE, "cut"):

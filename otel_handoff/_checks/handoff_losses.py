@@ -60,8 +60,9 @@ def of_call(call: Conversation, record: Record, tools: Tools) -> Iterator[Sign]:
 
 def of_span(span: Span, record: Record, content: Content, tools: Tools) -> tuple[Sign, ...]:
     """The OpenAI Agents SDK says so in the status of the handoff that it kept, even with content off."""
-    found = _SEVERAL_REQUESTED.match(span.status_message) if span.status_message else None
-    names = re.findall(r"'([^']{1,200})'", found[1])[:MAX_CALLS] if found else ()
+    if not (span.status_message and (found := _SEVERAL_REQUESTED.match(span.status_message))):
+        return ()
+    names = re.findall(r"'([^']{1,200})'", found[1])[:MAX_CALLS]
     return (Sign(DROPPED, "", tuple(names)),) if names else ()
 
 

@@ -11,9 +11,8 @@ from otel_handoff._cli.source import Input
 from otel_handoff._cli.zoom_options import checking_inside, notices_for, viewing
 from otel_handoff._errors import UserError
 from otel_handoff._reports.grid import Measure
-from otel_handoff._reports.matrix import Matrix
+from otel_handoff._reports.matrix import HOTSPOTS_SHOWN, Matrix
 from otel_handoff._reports.matrix_csv import matrix_csv
-from otel_handoff._reports.terminal import HOTSPOTS_SHOWN, print_matrix
 from otel_handoff._reports.zoom import View
 
 
@@ -84,6 +83,8 @@ def command(
     elif as_csv:
         _write("-", matrix_csv(matrix))
     elif not printing:
+        from otel_handoff._reports.terminal import print_matrix
+
         print_matrix(stdout(), matrix, source.read, top, measure, source.filters)
     for notice in [*warnings, *matrix.notices()]:
         warn(notice)

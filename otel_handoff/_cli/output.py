@@ -6,30 +6,39 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import click
-from rich.console import Console
 
 from otel_handoff._names import SCOPE
 from otel_handoff._reports.plain import plain
 
+if TYPE_CHECKING:
+    from rich.console import Console
+
 PROGRESS_DELAY_SECONDS = 0.3
 
 
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        raise BrokenPipeError  # Left to itself, rich exits with 1, which means that a gate failed.
+@cache
+def _console_class() -> "type[Console]":
+    from rich.console import Console  # Slow to import, and a command that prints JSON has no use for it.
+
+    class Piped(Console):
+        def on_broken_pipe(self) -> None:
+            raise BrokenPipeError  # Left to itself, rich exits with 1, which means that a gate failed.
+
+    return Piped
 
 
-def stdout() -> Console:
+def stdout() -> "Console":
     """A console for results. Markup is off, so that users' text stays text: style with `rich.text.Text`."""
-    return _Console(markup=False, emoji=False, highlight=False)
+    return _console_class()(markup=False, emoji=False, highlight=False)
 
 
-def stderr() -> Console:
+def stderr() -> "Console":
     """A console for progress and warnings, with markup off."""
-    return _Console(stderr=True, markup=False, emoji=False, highlight=False)
+    return _console_class()(stderr=True, markup=False, emoji=False, highlight=False)
 
 
 def warn(message: str) -> None:

@@ -134,9 +134,9 @@ class Conversation:
         if raw is ABSENT and flat is None and self._span.events:
             return self._history_in_events()
         whole = History.of(raw, self._limit)
-        if not whole and richer:
+        if richer and not whole:
             flat = self._flat("llm.input_messages", "gen_ai.prompt")
-        return whole if whole or flat is None else flat
+        return whole if flat is None or whole else flat
 
     @_once
     def instructions(self) -> str:
@@ -148,8 +148,6 @@ class Conversation:
             apart = history.field("system", "instructions", "system_instruction")
             if apart is ABSENT and isinstance(config := history.field("config"), dict):
                 apart = config.get("system_instruction", ABSENT)
-        if apart is ABSENT and not history:
-            return ""
         texts = [] if apart is ABSENT else [read_message(apart, "system").text]
         for message in history:
             if message.role != "system":

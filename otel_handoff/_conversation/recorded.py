@@ -17,12 +17,14 @@ def read_recorded(raw: Any, limit: int, *, is_json: bool = False) -> tuple[Any, 
         return raw, "absent" if raw is ABSENT else "whole"
     if len(raw) > limit:
         return ABSENT, "cut"
-    if (len(raw) < 13 and raw.lower() in _REDACTED) or raw.startswith("[Scrubbed due to"):
+    if len(raw) < 13 and raw.lower() in _REDACTED:
         return ABSENT, "redacted"
     if is_json or raw.startswith(("{", "[")):
         value = parse_json(raw, limit)
         if value is not ABSENT:
             return value, "whole"
+        if raw.startswith("[Scrubbed due to"):
+            return ABSENT, "redacted"
         if raw.startswith(('{"', '[{"', '["', "{\n", "[\n")) or (is_json and raw.startswith('"')):
             return ABSENT, "cut"  # The SDK's length limit cuts JSON with no marker.
     return raw, "whole"

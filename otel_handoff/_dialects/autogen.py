@@ -43,9 +43,10 @@ def content(span: Span, record: Record, limit: int) -> Content:
 def repair(records: list[Record]) -> None:
     """Gives each agent the answer that the runtime carried for it, and the first one the team's task."""
     by_id = {record.span_id: record for record in records}
-    first_agent = next((record for record in records if hinted(record, "agent")), None)
+    noted = [record for record in records if record.hints]
+    first_agent = next((record for record in noted if hinted(record, "agent")), None)
     # Without the runtime's links each turn is a run of its own, and a handoff's target is in the next one.
-    whole_team = any(hinted(record, "opening") for record in records)
+    whole_team = any(hinted(record, "opening") for record in noted)
     for record in records:
         if record.dialect == DIALECT.name and record.role == "handoff":
             record.target_required = whole_team

@@ -109,6 +109,8 @@ def _readable_id(span: Span) -> str:
 def read_handoff(span: Span, record: Record) -> bool:
     """Whether the span passes control on, by any of the conventions that are proposed for that."""
     attributes = span.attributes
+    if attributes.keys().isdisjoint(_HANDOFF_TARGETS):
+        return False
     target, mode = text(attributes, *_HANDOFF_TARGETS), text(attributes, "gen_ai.transfer.mode")
     if not target or mode == "return_to_caller":
         return False
@@ -154,7 +156,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
         given = decoded(first(attributes, "traceloop.entity.output"), limit, is_json=True)
         return Content(call_arguments(taken), payload(given))
     if record.kind == "tool" or record.role == "handoff":
-        taken, given = (decoded(first(attributes, key), limit) for key in (ARGUMENTS, RESULT))
+        taken, given = decoded(first(attributes, ARGUMENTS), limit), decoded(first(attributes, RESULT), limit)
         note_arguments(record, taken)
         return Content(payload(taken), payload(given))
     return messages.of_conversation(span, record, limit)

@@ -262,7 +262,7 @@ def _find_prebuilt_agents(family: Family) -> None:
     graphs: dict[str, None] = {}
     for node in _lone_model_nodes(family):
         node.role, graphs[node.parent_id] = "turn", None
-    for record in family.records:
+    for record in [record for record in family.records if record.hints or record.evidence]:
         if hinted(record, "inner") in _PREBUILT_PARTS:
             holder = next((above for above in family.ancestors(record) if above.batch), None)
             if holder is not None and (holder.alias or holder.name) == "agent":

@@ -59,13 +59,14 @@ def _said(message: Message | None, record: Record, limit: int) -> Payload | None
 def of_conversation(span: Span, record: Record, limit: int) -> Content:
     """The prompt and the reply of a model call, or of an agent whose span records them in the same way."""
     call = Conversation(span, limit)
-    said, history = call.reply, call.history
+    said, history, latest = call.reply, call.history, call.latest
+    count = len(history)
     # A reply may only repeat what an old message held, and a step's first prompt may hold garbling anywhere.
     reads_all = (said is not None and _may_be_garbled(said.text)) or (
-        len(call.latest) < len(history) <= _SHORT_HISTORY and _may_be_garbled(call.written_history())
+        len(latest) < count <= _SHORT_HISTORY and _may_be_garbled(call.written_history())
     )
-    texts = _texts([message for message in (history if reads_all else call.latest) if message.role != "system"])
+    texts = _texts([message for message in (history if reads_all else latest) if message.role != "system"])
     instructions = [call.instructions] if call.instructions else []
-    if texts and not (reads_all or len(history) < 3 or _may_be_garbled(call.instructions)):
+    if texts and not (reads_all or count < 3 or _may_be_garbled(call.instructions)):
         instructions = []
     return Content(_payload(texts or instructions, instructions, limit), _said(said, record, limit), conversation=call)

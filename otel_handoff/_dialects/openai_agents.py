@@ -144,16 +144,16 @@ def repair(records: list[Record]) -> None:
 def _tell_roots_from_agents(records: list[Record]) -> None:
     """Under OpenInference the root is an agent with no name, and so are the agents of its older versions."""
     working = {record.parent_id for record in records if record.role in ("model", "turn") or record.kind == "tool"}
-    for record in records:
-        if hinted(record, "unnamed") and record.span_id in working:
+    for record in [record for record in records if record.hints and hinted(record, "unnamed")]:
+        if record.span_id in working:
             as_step(record, "agent", record.name)
-        elif hinted(record, "unnamed"):
+        else:
             as_container(record, record.alias or record.name)
 
 
 def _nest_agents_in_their_tools(records: list[Record]) -> None:
     """OpenLLMetry hangs an agent that is used as a tool on the root."""
-    agents = [record for record in records if hinted(record, "flat")]
+    agents = [record for record in records if record.hints and hinted(record, "flat")]
     tools = [record for record in records if record.kind == "tool"] if agents else []
     starts = [tool.start for tool in tools]
     for agent in agents:

@@ -32,7 +32,7 @@ _OWN_KEYS = frozenset({"graph.node.id", "graph.node.name", "metadata"})
 def kind_of(span: Span) -> str:
     """The span's kind, or "" where a backend only made one up from the span's GenAI attributes."""
     attributes = span.attributes
-    kind = text(attributes, KIND).upper()
+    kind = text(attributes, KIND).upper() if KIND in attributes else ""
     if not kind or attributes.keys().isdisjoint(_GENAI_KEYS) or span.scope.startswith(("openinference.", "@arizeai/")):
         return kind
     return "" if _OWN_KEYS.isdisjoint(attributes) else kind
@@ -51,7 +51,7 @@ def identify(span: Span, record: Record) -> None:
         kind = "" if is_read else text(attributes, KIND).upper()
     if kind in ("TOOL", "CHAIN") and genai.read_handoff(span, record):
         return
-    node = text(attributes, "graph.node.name", "graph.node.id")
+    node = "" if kind == "LLM" else text(attributes, "graph.node.name", "graph.node.id")
     if kind == "LLM":
         record.role = "model"
     elif kind == "TOOL":

@@ -3,10 +3,10 @@
 import base64
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._readers import fields
@@ -15,7 +15,7 @@ from otel_handoff._readers.read_limits import MAX_NESTING, TOO_DEEP
 from otel_handoff._span import Event, Link, Span
 
 _Id = str | int | None
-_Time = str | int | float | None
+_Time = Annotated[int, Meta(ge=0, le=2**63 - 1)]  # `_regular` brings the rarer spellings to this
 _Scalar = str | int | float | bool | None  # one mistyped attribute is no reason to lose a whole batch
 
 
@@ -102,8 +102,9 @@ class _Request(_Message, frozen=True):
     resource_spans: tuple[_ResourceSpans, ...]
 
 
-_REQUEST = msgspec.json.Decoder(_Request)
+_REQUEST = msgspec.json.Decoder(_Request, strict=False)  # OTLP writes its 64-bit numbers as text
 _SPAN_KEYS = frozenset({"resourceSpans", "resource_spans"})
+_TIME_KEYS = frozenset({"startTimeUnixNano", "endTimeUnixNano", "timeUnixNano"})
 _METRIC_KEYS = frozenset({"resourceMetrics", "resource_metrics"})
 _BARE_SPAN_KEYS = frozenset({"startTimeUnixNano", "start_time_unix_nano"})
 KEYS = (*_SPAN_KEYS, *_METRIC_KEYS, "spanId", "span_id")
@@ -163,11 +164,12 @@ def read_attributes(pairs: object) -> dict[str, Any]:
 
 
 def _regular(value: object) -> object:
-    """The same in camelCase and without nulls. Protobuf's JSON mapping allows both of the other forms."""
+    """The same in camelCase, without nulls, which protobuf's JSON mapping allows, and with times as integers."""
     if isinstance(value, list):
         return [_regular(item) for item in value if item is not None]
     if isinstance(value, dict):
-        return {fields.camel_case(key): _regular(item) for key, item in value.items() if item is not None}
+        named = ((fields.camel_case(key), item) for key, item in value.items() if item is not None)
+        return {key: fields.nanoseconds(item) if key in _TIME_KEYS else _regular(item) for key, item in named}
     return value
 
 
@@ -191,8 +193,8 @@ def _spans(request: _Request) -> list[Span]:
                         own if type(own) is str and _SPAN_ID(own) else fields.span_id(own),
                         parent if type(parent) is str and (not parent or _SPAN_ID(parent)) else fields.span_id(parent),
                         span.name,
-                        _time(span.start_time_unix_nano),
-                        _time(span.end_time_unix_nano),
+                        span.start_time_unix_nano,
+                        span.end_time_unix_nano,
                         _attributes(span.attributes),
                         resource,
                         scope,
@@ -213,14 +215,8 @@ def _trace_id(value: _Id) -> str:
     return value if type(value) is str and _TRACE_ID(value) else fields.trace_id(value)
 
 
-def _time(value: _Time) -> int:
-    if type(value) is str and len(value) == 19 and "0" < value < "9" and value.isdecimal():
-        return int(value)
-    return fields.nanoseconds(value)
-
-
 def _event(event: _Event) -> Event:
-    return Event(event.name, _time(event.time_unix_nano), _attributes(event.attributes))
+    return Event(event.name, event.time_unix_nano, _attributes(event.attributes))
 
 
 def _link(link: _Link) -> Link:

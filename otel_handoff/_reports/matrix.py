@@ -16,6 +16,8 @@ from otel_handoff._reports.workstreams import Workstream, fix_order, suggest
 from otel_handoff._reports.zoom import Lens, View
 from otel_handoff._rules import GAPS, Gap
 
+HOTSPOTS_SHOWN = 10
+
 MAX_CELLS = 20_000
 """Distinct pairs; later ones count as `(other) -> (other)`."""
 

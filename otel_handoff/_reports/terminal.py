@@ -11,12 +11,11 @@ from rich.text import Text
 from otel_handoff._reports import phrases
 from otel_handoff._reports.cells import ranked
 from otel_handoff._reports.grid import Grid, Measure, shade
-from otel_handoff._reports.matrix import Matrix, Reading
+from otel_handoff._reports.matrix import HOTSPOTS_SHOWN, Matrix, Reading
 from otel_handoff._reports.plain import counted, plain
 from otel_handoff._reports.run_filters import Filters
 from otel_handoff._reports.short_names import shorten_apart
 
-HOTSPOTS_SHOWN = 10
 SUGGESTIONS_SHOWN = 5
 
 _WHOLE_GRID_STATES = 16
