@@ -5,7 +5,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
-from otel_handoff._dialects.content import flat_attributes, is_content, short_name
+from otel_handoff._config import Config
+from otel_handoff._dialects.content import StripPolicy, flat_attributes, is_content, keeps, short_name
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Attributes, Span
 
@@ -23,7 +24,8 @@ Pairs = tuple[tuple[str, str], ...]
 
 
 class AttributePicker:
-    def __init__(self, keys: tuple[str, ...]) -> None:
+    def __init__(self, keys: tuple[str, ...], config: Config) -> None:
+        self._without_content = StripPolicy(drop=StripPolicy.of(config).drop)
         self._keys = [key for key in keys if key != EVERY]
         self._every = EVERY in keys
         self._last: tuple[Attributes | None, Pairs] = None, ()
@@ -41,8 +43,9 @@ class AttributePicker:
         for key in self._keys:
             spellings = (key, short_name(key), *(_MODEL_KEYS if key == MODEL else ()))
             yield from _pairs(key, next((flat[name] for name in spellings if name in flat), None))
-        for key in filter(_holds_no_content, flat) if self._every else ():
-            yield from _pairs(key, flat[key])
+        for key in flat if self._every else ():
+            if keeps(self._without_content, key):
+                yield from _pairs(key, flat[key])
 
 
 def few_attributes(span: Span, record: Record, kept: tuple[str, ...]) -> Pairs:
@@ -66,12 +69,7 @@ def _has_attributes(record: Record) -> bool:
 @lru_cache(maxsize=8192)
 def _is_kept(key: str, kept: tuple[str, ...]) -> bool:
     spellings = key, f"metadata.{key}"
-    return _holds_no_content(key) and any(fnmatchcase(each, short_name(name)) for name in kept for each in spellings)
-
-
-@lru_cache(maxsize=8192)
-def _holds_no_content(key: str) -> bool:
-    return not is_content(key)
+    return not is_content(key) and any(fnmatchcase(each, short_name(name)) for name in kept for each in spellings)
 
 
 def _pairs(key: str, value: Any) -> Iterator[tuple[str, str]]:

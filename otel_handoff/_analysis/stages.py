@@ -84,7 +84,7 @@ class Stages:
     def __init__(self, settings: Settings) -> None:
         self._keeps_payloads = settings.keep_content
         self._keeps_messages = settings.keep_content or EVERY in settings.attributes
-        self._picker = AttributePicker(settings.attributes) if settings.attributes else None
+        self._picker = AttributePicker(settings.attributes, settings.config) if settings.attributes else None
         self._pipeline = Pipeline(settings.config, keep_content=self._keeps_messages, digest_key=settings.digest_key)
         self._follow = settings.follow_sessions
 

@@ -202,3 +202,30 @@ def test_the_page_explains_folded_cells_and_caught_faults(cli):
 def test_a_page_names_the_filters_that_chose_its_runs(cli):
     page = cli(outage(), "matrix", "--html", "-", "--where=tenant=acme", "--where=tenant=globex", "--where=model=large")
     assert "Only some runs are counted: tenant = acme or globex, model = large." in page
+
+
+def test_what_the_config_calls_content_is_never_named_as_a_cause(cli, tmp_path):
+    config = tmp_path / "own.toml"
+    config.write_text('[spans.workers]\nkind = "agent"\nname = "acme.name"\ninput = "tenant"\n')
+    assert "acme" in cli(swallowed(), "matrix", "--html", "-")
+    assert "acme" not in cli(swallowed(), "matrix", "--html", "-", "--config", str(config))
+
+
+def test_search_and_the_matrix_name_the_error_until_a_label_moves_the_failure(cli, tmp_path):
+    def found(*options):
+        return cli(outage(), "search", "--json", *options)["runs"]
+
+    runs = found("--origin", "model", "--error-type", "ratelimit*")
+    assert runs == found("--result", "failed") and found("--origin", "tool") == []
+    assert "(error, RateLimitError from the model)" in cli(outage(), "search", "--result", "failed")
+    assert "Did you mean 'RateLimitError'" in cli(outage(), "search", "--error-type", "RateLimitEror")
+
+    labels = tmp_path / "labels.csv"
+    labels.write_text(f"run_id,last_success,first_failure\n{runs[0]['run_id']},(start),triage\n")
+    (moved,) = found("--to", "triage", "--labels", str(labels))
+    assert (moved["error_type"], moved["origin"]) == (None, None)
+    cells = cli(outage(), "matrix", "--json", "--labels", str(labels))["cells"]
+    assert [cell["errors"] for cell in cells] == [
+        [{"error_type": "RateLimitError", "origin": "model", "runs": len(runs) - 1}],
+        [],
+    ]

@@ -6,15 +6,18 @@ from msgspec import structs
 from rich.cells import cell_len
 from rich.console import Console
 
+from otel_handoff._config import load_config
+from otel_handoff._engine.records import Finding
 from otel_handoff._readers.reading import Read
 from otel_handoff._reports import phrases
 from otel_handoff._reports.terminal import print_matrix
+from otel_handoff._rules import GAPS
 from tests.reports.helpers import HOSTILE, failed, matrix_of, run_of, wandering
 
 
-def printed(matrix, read=None, width=80, colour=False):
+def printed(matrix, read=None, width=80, colour=False, **options):
     console = Console(file=io.StringIO(), width=width, force_terminal=colour, color_system="256" if colour else None)
-    print_matrix(console, matrix, read)
+    print_matrix(console, matrix, read, **options)
     return console.file.getvalue()
 
 
@@ -114,3 +117,32 @@ def test_figures_are_rounded_but_never_to_none_or_all():
 def test_a_cut_grid_keeps_both_ends_of_its_cells():
     runs = (structs.replace(failed(f"b{number}"), last_success=f"a{number}") for number in range(80))
     assert "Not drawn: 20 failures" in printed(matrix_of(runs))
+
+
+def test_no_failures_hides_no_fault_no_finding_and_no_check_that_could_not_run():
+    runs = [run_of("a", name, result="recovered") for name in "bbc"]
+    runs[2].fault.resolution, runs[2].fault.error_type, runs[2].fault.origin = "absorbed", "KeyError", "tool"
+    runs.append(run_of("a", findings=[Finding("loop", "a"), Finding("loop", "a")], gaps=("prompts",)))
+    matrix = matrix_of(runs)
+    text = " ".join(printed(matrix).split())
+    assert text.startswith("No failures in 4 runs, but 3 had a fault")
+    assert "1 a -> c 1 absorbed; KeyError (tool) x1 2 a -> b 2 healed" in text
+    assert "1 loop at a" in text and f"1 {GAPS['prompts'].checks}: {GAPS['prompts'].remedy}" in text
+    assert re.search(r"\na +\[ \] +2 +1 +3\n", printed(matrix, measure="faults"))
+    assert matrix.to_json()["findings"] == [{"rule": "loop", "state": "a", "runs": 1, "findings": 2}]
+
+
+def test_a_providers_outage_is_one_workstream_whichever_agents_met_it():
+    runs = [failed("plan", name, error_type="429", origin="model") for name in ("billing", "billing", "sales")]
+    runs.append(failed("plan", "billing", error_type="model_stopped", origin="model"))
+    suggested = [(each.name, each.failures) for each in matrix_of(runs).suggested_workstreams()]
+    assert suggested == [("Fix the model calls that end in 429", 3), ("Fix billing", 1)]
+    text = printed(matrix_of(runs, load_config({"workstreams": {"Billing": ["plan -> billing"]}})))
+    assert "429 (model) x2, model_stopped (model) x1" in text
+    assert "One fix may cover 3 failures in 2 cells: model calls that end in 429." in text
+
+
+def test_long_names_that_differ_stay_different():
+    names = [f"{'customer_support_' * 5}{region}{'_escalation_agent' * 5}" for region in ("emea", "apac", "amer")]
+    grid = printed(matrix_of(failed(name, "b") for name in names), width=60).partition("Hotspots")[0]
+    assert [region in grid for region in ("emea", "apac", "amer")] == [True] * 3
