@@ -67,6 +67,11 @@ def _is_agent(node: StepNode) -> bool:
 
 def of_run(evidence: Evidence) -> Iterator[Problem]:
     tree = evidence.tree
+    calls = tree.root.calls  # In a plain tool loop, the run itself is the agent.
+    if calls and not tree.steps and calls[-1].left_tools and all(sign_in(call, RULE, _SILENT.kind) for call in calls):
+        if not evidence.problems:
+            yield Problem(RULE, tree.root, "nothing was done and the answer is empty", call=calls[-1])
+        return
     handing_on = {scope for _, scope in tree.handoffs}
     empty = {
         node

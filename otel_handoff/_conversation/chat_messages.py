@@ -288,4 +288,7 @@ def read_reply(raw: Any) -> Message | None:
 
 
 def _is_choice(raw: Any) -> bool:
-    return isinstance(raw, dict) and "role" not in raw and ("message" in raw or "index" in raw or _finish_in(raw) != "")
+    """Also a whole response that stands in a list, as the OpenAI Agents SDK records a streamed one."""
+    if not isinstance(raw, dict) or "role" in raw:
+        return False
+    return "message" in raw or "index" in raw or raw.get("object") == "response" or _finish_in(raw) != ""

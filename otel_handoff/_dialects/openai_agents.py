@@ -64,6 +64,8 @@ def identify(span: Span, record: Record) -> None:
         record.ending = "cancelled"
     elif record.error_text and (inner := _INNER_MESSAGE.search(record.error_text)):
         record.error_text = inner[1]
+    elif record.error_text.startswith("Max turns exceeded") and not record.error_type:
+        record.error_type = "MaxTurnsExceeded"
 
 
 def _identify_by_name(span: Span, record: Record) -> None:

@@ -44,6 +44,7 @@ _ANY_TAG = _ANY_ATTEMPT_KEY | {*names.ATTRIBUTES, "handoffFrom", "handoffTo", "s
 _FROM_CONTENT = {
     "binding": "target_required",
     "no_result": "no_result",
+    "left_tools": "left_tools",
     "unseen": "error_without_status",
     "requests": "requests",
     "resumed": "resumed",

@@ -40,6 +40,8 @@ def note_tool_calls(conversation: Conversation, record: Record) -> tuple[Any, ..
     told = [[_plain(result.call_id), result.is_error] for message in conversation.latest for result in message.results]
     if asked:
         keep(record, "asked", asked)
+    elif conversation.tools:
+        record.left_tools = True
     if told:
         keep(record, "told", told[:MAX_CALLS])
     return tuple(map(_comparable, calls))

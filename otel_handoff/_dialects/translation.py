@@ -4,13 +4,10 @@ A vendor's tracer hooks the same callbacks as OpenInference's does, so once a sp
 framework reads it like any other.
 """
 
-from collections import defaultdict
 from typing import Any
 
 from msgspec import Struct, structs
 
-from otel_handoff._dialects.base import hinted
-from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT, parse_json
 from otel_handoff._span import Attributes, Span
 
@@ -21,7 +18,6 @@ _KIND = "openinference.span.kind"
 _NAME_KEYS = {"AGENT": "agent.name", "TOOL": "tool.name"}
 _LANGCHAIN = "openinference.instrumentation.langchain"
 _LANGCHAIN_KEYS = ("langgraph_node", "ls_integration", "is_langchain_root")
-_MAX_OPEN_TWINS = 64
 
 
 class Call(Struct, kw_only=True):
@@ -77,31 +73,3 @@ def as_object(value: Any) -> dict[str, Any]:
 
 def entries_under(attributes: Attributes, prefix: str) -> dict[str, Any]:
     return {key[len(prefix) :]: unquoted(value) for key, value in attributes.items() if key.startswith(prefix)}
-
-
-def drop_twins(records: list[Record]) -> None:
-    """Where a vendor and another tracer describe one call, leaves the vendor's record only its place in the tree.
-
-    Twins have one role and name, and overlap, since both hold the call itself. `records` are in order of start.
-    """
-    tracers = {(r.hints and r.hints.get(VENDOR)) or "" for r in records if r.dialect and r.role != "other"}
-    if len(tracers) < 2:
-        return
-    dropped: set[str] = set()
-    unpaired: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
-    for record in records:
-        if not record.dialect or record.role == "other":
-            continue
-        tracer, earlier = hinted(record, VENDOR) or "", unpaired[record.role, record.name]
-        earlier[:] = [each for each in earlier[-_MAX_OPEN_TWINS:] if each.end >= record.start]
-        twin = next((each for each in earlier if (hinted(each, VENDOR) or "") != tracer), None)
-        if twin is None:
-            earlier.append(record)
-        else:
-            earlier[:] = [each for each in earlier if each is not twin]
-            dropped.add(max(record, twin, key=lambda each: hinted(each, VENDOR) or "").span_id)
-    for record in records:
-        if record.span_id in dropped:
-            record.role, record.name, record.hints, record.tokens = "other", "", None, 0
-        elif record.after_span_id in dropped:  # A live tag, written before the twins were known.
-            record.after = record.after_span_id = ""

@@ -204,6 +204,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     """Within a batch, only steps that share a task can be retries of one another."""
     requests: bool | None = None
     """On a model call: whether it asked for tools. On a tool: True if a model call surely asked for it."""
+    left_tools: bool = False
+    """A model call was offered tools and asked for none: the last turn of a tool loop, and maybe its only one."""
     workflow: str = ""
     """As a tag gives it. A run's or a container's name goes first."""
     run_id: str = ""

@@ -46,7 +46,7 @@ def is_run(tree: Tree) -> bool:
     root, top = tree.root, tree.root.record
     if tree.containers or top.role == "run" or any(node.record.kind != "tool" for node in tree.steps):
         return True
-    if root.calls and (root.steps or top.ending in FAILED):
+    if root.calls and (root.steps or top.ending in FAILED or (root.calls[-1].left_tools and top.role != "model")):
         return True
     served = top.entry and bool(top.parent_id)
     return not (served or all(node.record.entry or not node.record.parent_id for node in root.steps))

@@ -81,6 +81,8 @@ def end_foreign(node: OpenSpan, end: int) -> None:
     if (ending := _truer_ending(record, node)) != record.ending:
         record.ending = ending
         span.set_attribute(names.ENDING, ending)
+    if record.ending == "error" and not record.error_type and (error := _raised_in(node)) is not None:
+        record.error_type = type(error).__name__
     if record.role == "step":
         if node.block is not None and record.attempt is None:
             _give_attempt(record, node, node.block)
@@ -248,10 +250,15 @@ def _inherit(record: Record, inherited: tuple[str, str]) -> None:
     record.workflow, record.session = inherited[0], record.session or inherited[1]
 
 
+def _raised_in(node: OpenSpan) -> BaseException | None:
+    """The exception in flight at a span's end, unless it was so at its start too."""
+    error = sys.exception()
+    return None if id(error) == node.handling else error
+
+
 def _truer_ending(record: Record, node: OpenSpan) -> Ending:
     """A span shows no cancellation, and names only an exception's own class. The exception in flight tells more."""
-    error = sys.exception()
-    if error is None or id(error) == node.handling:
+    if (error := _raised_in(node)) is None:
         return record.ending
     ending = ending_of(node.run.owner.pipeline, error)
     if record.ending == "error":

@@ -76,3 +76,35 @@ def test_nothing_is_derived_where_tools_have_spans():
     spans = agent("clerk", 0, 9, chat(1, asks=["find"]), tool("find", 2, 3), chat(4, told=["find"]))
     (run,) = judged(spans).runs
     assert [(step.state, step.derived) for step in run.steps] == [("clerk", False), ("find", False)]
+
+
+OFFER = {"gen_ai.tool.definitions": json.dumps([{"name": "find_order"}])}
+
+
+@pytest.mark.parametrize(
+    ("only_call", "expected"),
+    [
+        ({"gives": "It is renewed."}, "ok"),
+        ({"gives": " "}, "failed: (start) -> (workflow) (bad_output)"),
+        ({"gives": '{"name": "find_order", "arguments": {}}'}, "failed: (start) -> (workflow) (bad_output)"),
+        ({"error": "RateLimitError: slow down"}, "failed: (start) -> (workflow) (error)"),
+    ],
+    ids=["answers", "is silent", "writes its call as text", "is refused, and the handler catches that"],
+)
+def test_a_loop_that_ends_at_its_first_call_is_a_run(only_call, expected):
+    assert verdict(request(model(1, 2, takes="Renew my book", tags=OFFER, **only_call))) == expected
+
+
+def test_a_model_call_with_no_tools_or_no_parent_is_no_agent():
+    assert judged(request(model(1, 2, takes="Sum this up", gives=" "))).runs == []
+    assert judged(model(1, 2, takes="Renew my book", gives=" ", tags=OFFER)).runs == []
+
+
+def test_an_sdks_own_span_beside_the_instrumentors_hides_nothing():
+    cut_off = model(1, 8, takes="Renew my book", gives="It is", tags={"gen_ai.response.finish_reasons": ["length"]})
+    assert verdict(agent("clerk", 0, 9, cut_off, model(2, 7))) == "failed: (start) -> clerk (bad_output)"
+
+
+def test_calls_of_one_tracer_that_run_side_by_side_stay_two():
+    slow, quick = model(1, 8, takes="Sum up", gives="Done"), model(2, 3, takes="Translate", error="RateLimitError: no")
+    assert verdict(agent("clerk", 0, 9, slow, quick)) == "recovered: (start) -> clerk (error)"

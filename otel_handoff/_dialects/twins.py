@@ -1,0 +1,56 @@
+"""Where two tracers describe one call, it counts once. The records are one trace's, in order of start."""
+
+from collections import defaultdict
+
+from otel_handoff._dialects.base import encloses, hinted
+from otel_handoff._dialects.translation import VENDOR
+from otel_handoff._engine.records import Record
+
+_MAX_OPEN_TWINS = 64
+
+
+def drop_twins(records: list[Record]) -> None:
+    """Where a vendor and another tracer describe one call, leaves the vendor's record only its place in the tree.
+
+    Twins have one role and name, and overlap, since both hold the call itself.
+    """
+    tracers = {(r.hints and r.hints.get(VENDOR)) or "" for r in records if r.dialect and r.role != "other"}
+    if len(tracers) < 2:
+        return
+    dropped: set[str] = set()
+    unpaired: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
+    for record in records:
+        if not record.dialect or record.role == "other":
+            continue
+        tracer, earlier = hinted(record, VENDOR) or "", unpaired[record.role, record.name]
+        earlier[:] = [each for each in earlier[-_MAX_OPEN_TWINS:] if each.end >= record.start]
+        twin = next((each for each in earlier if (hinted(each, VENDOR) or "") != tracer), None)
+        if twin is None:
+            earlier.append(record)
+        else:
+            earlier[:] = [each for each in earlier if each is not twin]
+            dropped.add(max(record, twin, key=lambda each: hinted(each, VENDOR) or "").span_id)
+    for record in records:
+        if record.span_id in dropped:
+            record.role, record.name, record.hints, record.tokens = "other", "", None, 0
+        elif record.after_span_id in dropped:  # A live tag, written before the twins were known.
+            record.after = record.after_span_id = ""
+
+
+def nest_model_twins(records: list[Record]) -> None:
+    """Puts a model call inside the sibling that lasts all through it, if another tracer made that one.
+
+    A provider's SDK may trace itself beneath an instrumentor whose span is not the current one. Calls that really run
+    side by side come from one tracer, and so have one dialect, and content either both or neither.
+    """
+    running: defaultdict[str, list[Record]] = defaultdict(list)
+    for call in records:
+        if call.role == "model" and call.parent_id:
+            earlier = running[call.parent_id]
+            earlier[:] = [each for each in earlier[-_MAX_OPEN_TWINS:] if each.end >= call.start]
+            for outer in reversed(earlier):
+                if encloses(outer, call) and (outer.dialect != call.dialect or outer.has_input > call.has_input):
+                    call.parent_id = outer.span_id
+                    break
+            else:
+                earlier.append(call)
