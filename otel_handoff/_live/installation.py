@@ -27,8 +27,8 @@ from otel_handoff._live.sdk_internals import EndingProcessor, chain_of_provider,
 from otel_handoff._live.tail_buffer import TailBuffer
 from otel_handoff._live.trace_directory import TraceDirectory
 from otel_handoff._live.waiting import flush_within, within
-from otel_handoff._live.zero_code.span_gate import close_gate, overlooks_any
-from otel_handoff._live.zero_code.vendors import vendor_of
+from otel_handoff._live.zero_code.span_gate import close_gate, overlook, overlooks_any
+from otel_handoff._live.zero_code.vendors import MLFLOW_SCOPE, is_mlflows, is_mlflows_echo, vendor_of
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.metrics import MeterProvider
@@ -86,6 +86,8 @@ class Installation:
                 sdk_patches.set_sampler(provider, self._sampler)
             self.joined[provider] = _Attachment(self, provider)
             sdk_patches.add_processor(provider, self.joined[provider])
+            if is_mlflows(provider.resource):
+                overlook(provider, MLFLOW_SCOPE, is_mlflows_echo)
             self._configured()
 
     def export_from(self, provider: TracerProvider) -> None:

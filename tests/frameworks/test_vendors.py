@@ -121,12 +121,21 @@ def test_a_supervisor_with_no_vendor_has_each_model_call_once(tmp_path):
         pytest.param(("langfuse", "request"), marks=OUTSIDE_CI),
         pytest.param(("phoenix", "request"), marks=OUTSIDE_CI),
         pytest.param(("mlflow", "request"), marks=OUTSIDE_CI),
-        pytest.param(("mlflow", "declared"), marks=OUTSIDE_CI),
     ],
     ids="-".join,
 )
 def test_a_span_around_the_request_does_not_split_the_run(steps, tmp_path):
     check_runs(beside(ENVIRONMENTS[steps[0]], tmp_path, "instrument", *steps))
+
+
+@OUTSIDE_CI
+@pytest.mark.parametrize("around", ["declared", "under_mlflow"])
+def test_mlflows_own_trace_makes_no_second_run_of_a_declared_one(around, without_us, tmp_path):
+    done = beside("vendors", tmp_path, "instrument", "mlflow", around)
+    check_runs(done)
+    assert done.stderr.count("use @mlflow.trace in place of") == 1
+    if around == "declared":
+        assert received(done.spans) == without_us("mlflow")
 
 
 @OUTSIDE_CI

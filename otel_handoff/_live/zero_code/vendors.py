@@ -10,7 +10,8 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 
 from otel_handoff._guard import guarded, ignoring
-from otel_handoff._live.losses import failed
+from otel_handoff._live.convert import scope_name
+from otel_handoff._live.losses import failed, warn_once
 from otel_handoff._live.open_runs import open_span_of
 from otel_handoff._live.providers import is_ours
 from otel_handoff._live.sdk_internals import processors_in
@@ -18,6 +19,7 @@ from otel_handoff._live.zero_code.patching import replace
 
 LANGSMITH_SPANS = "langsmith._internal.otel._otel_exporter"
 """LangSmith imports this only in its OpenTelemetry mode."""
+MLFLOW_SCOPE = "mlflow.tracing"
 
 _PACKAGES = frozenset(
     {
@@ -59,8 +61,34 @@ def mlflow_provider(*, start: bool = False) -> TracerProvider | None:
 
 
 def mlflow_is_seen() -> bool:
+    """Whether the package gets the span that MLflow would make now."""
     provider = mlflow_provider(start=True)
-    return provider is not None and is_seen(provider.get_tracer(__name__))
+    return provider is not None and is_seen(provider.get_tracer(__name__)) and not _mlflow_stands_apart()
+
+
+def is_mlflows(resource: Resource) -> bool:
+    return resource.attributes.get("telemetry.sdk.name") == "mlflow"
+
+
+def is_mlflows_echo(_: object) -> bool:
+    """Whether the span that MLflow is starting would make a second run of one that the app has marked."""
+    if apart := _mlflow_stands_apart():
+        warn_once(
+            "MLflow's spans cannot join a run or step that otel_handoff began, so inside one they are left out, and "
+            "frameworks' instrumentors take their place. To keep them, use @mlflow.trace in place of otel_handoff.run()."
+        )
+    return apart
+
+
+def _mlflow_stands_apart() -> bool:
+    """Whether a run or step of the app's decorators is open, in a run that MLflow's own context knows nothing of."""
+    node = open_span_of(trace.get_current_span())
+    while node is not None and node.record is None:
+        node = node.parent
+    if node is None or scope_name(node.run.top).startswith(MLFLOW_SCOPE):
+        return False
+    parent = open_span_of(sys.modules["mlflow.tracing.provider"].get_current_otel_span())
+    return parent is None or parent.run is not node.run
 
 
 def mlflow_autologs(flavor: str) -> bool:

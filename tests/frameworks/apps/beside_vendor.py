@@ -2,6 +2,7 @@
 
 Usage: beside_vendor.py STEP... Each step is a vendor's set-up or `instrument`, and they run in the order given.
 With `request` or `declared` among them, each request has a web framework's span or an `oh.run` around it.
+With `under_mlflow`, it has MLflow's span around an `oh.run`.
 With `endings`, it runs another graph instead.
 """
 
@@ -86,7 +87,17 @@ def team():
     return create_supervisor([billing], model=model).compile(name="shop")
 
 
+@contextlib.contextmanager
+def run_under_mlflow():
+    import mlflow
+
+    with mlflow.start_span("chat"), oh.run("shop"):
+        yield
+
+
 def around_request():
+    if "under_mlflow" in sys.argv:
+        return run_under_mlflow()
     if "request" in sys.argv:
         return trace.get_tracer("web").start_as_current_span("POST /chat", kind=trace.SpanKind.SERVER)
     return oh.run("shop") if "declared" in sys.argv else contextlib.nullcontext()
@@ -136,7 +147,7 @@ def wait_for_langsmith():
 
 if __name__ == "__main__":
     for step in sys.argv[1:]:
-        if step not in ("request", "declared", "endings"):
+        if step not in ("request", "declared", "under_mlflow", "endings"):
             globals()[step]()
     asyncio.run(end_in_other_ways()) if "endings" in sys.argv else serve()
     wait_for_langsmith()
