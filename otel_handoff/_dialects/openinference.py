@@ -1,5 +1,6 @@
 """OpenInference's conventions, for any framework that has no dialect of its own."""
 
+from itertools import takewhile
 from typing import Any
 
 from otel_handoff._dialects import genai, messages
@@ -127,7 +128,8 @@ def find_containers(family: Family) -> None:
         if step.role != "step" or step.parent_id in seen:
             continue
         seen.add(step.parent_id)
-        chains = [above for above in family.ancestors(step) if hinted(above, "chain")]
+        in_its_run = takewhile(lambda above: above.role != "run", family.ancestors(step))
+        chains = [above for above in in_its_run if hinted(above, "chain")]
         if chains and chains[-1].role == "other":
             as_container(chains[-1], hinted(chains[-1], "chain"))
 

@@ -160,3 +160,12 @@ def test_an_a2a_tasks_state_is_its_ending(state, result, judge):
         "a2a.task.state": f"TASK_STATE_{state}",
     }
     assert [run.result for run in judge([one_span(1, "SendMessage", attributes)])] == [result]
+
+
+def test_a_decorated_function_around_a_declared_run_is_no_second_run(judge):
+    spans = [
+        one_span(1, "chat", {"langfuse.observation.type": "span"}, status="error"),
+        one_span(2, "invoke_workflow shop", {"handoff.kind": "run"}, 1, status="error", scope="otel_handoff"),
+        one_span(3, "billing", {"langfuse.observation.type": "agent"}, 2, status="error"),
+    ]
+    assert verdicts(judge(spans)) == [("failed", "(start)", "billing")]

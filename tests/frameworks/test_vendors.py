@@ -109,8 +109,10 @@ def test_a_plain_tool_loop_that_the_vendor_traces(vendor, tmp_path_factory):
 
 
 @IN_CI
-def test_a_supervisor_with_no_vendor_has_each_model_call_once(tmp_path):
-    check_runs(beside("clients", tmp_path, "run"))
+def test_a_supervisor_with_no_vendor_has_each_streamed_model_call_once(tmp_path):
+    done = beside("clients", tmp_path, "run", "stream")
+    check_runs(done)
+    assert "openinference.instrumentation.openai" not in done.on_disk
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,11 @@ def _spans_of_callbacks() -> Iterator[trace.Span]:
             yield handler._run_span_mapping[str(manager.parent_run_id)].span._span  # MLflow.
 
 
+def is_inside_langchain() -> bool:
+    """Unlike the stack, this holds in a new task too, which is where LangChain opens a model's stream."""
+    return _callback_manager() is not None
+
+
 def _callback_manager() -> Any:
     module = sys.modules.get("langchain_core.runnables.config")
     return ((module and module.var_child_runnable_config.get()) or {}).get("callbacks")

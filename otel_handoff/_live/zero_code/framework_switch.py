@@ -22,6 +22,7 @@ from otel_handoff._live.sdk_patches import mark_as_off, switch_off
 from otel_handoff._live.tagger import calling_state
 from otel_handoff._live.zero_code import langchain_tracers, span_gate, vendors
 from otel_handoff._live.zero_code.built_in_tracing import GENAI_CONTENT, NotInstalledError
+from otel_handoff._live.zero_code.framework_parents import is_inside_langchain
 from otel_handoff._live.zero_code.frameworks import FRAMEWORKS, Framework
 from otel_handoff._live.zero_code.gated_provider import GatedProvider, recording_provider
 from otel_handoff._live.zero_code.import_watch import ImportWatch
@@ -129,7 +130,9 @@ class _Switch:
         """
 
         def is_echo(span: ReadableSpan) -> bool:
-            return _is_called_from(_DETACHED_MODEL_CALLS if span.parent else self._agent_packages)
+            if span.parent:
+                return _is_called_from(_DETACHED_MODEL_CALLS)
+            return is_inside_langchain() or _is_called_from(self._agent_packages)
 
         for path in framework.instrumentors if framework.role == "models" else ():
             span_gate.overlook(recording_provider(), _module(path), is_echo)
@@ -224,7 +227,7 @@ class _Switch:
         if isinstance(current, ReadableSpan) and span_gate.is_model_call(current):
             return True
         wrappers = self._agent_packages + vendors.model_wrappers()
-        return vendors.logfire_instruments(framework.module) or _is_called_from(wrappers)
+        return is_inside_langchain() or vendors.logfire_instruments(framework.module) or _is_called_from(wrappers)
 
 
 def _is_inside_a_run() -> bool:

@@ -75,7 +75,7 @@ def is_mlflows_echo(_: object) -> bool:
     if apart := _mlflow_stands_apart():
         warn_once(
             "MLflow's spans cannot join a run or step that otel_handoff began, so inside one they are left out, and "
-            "frameworks' instrumentors take their place. To keep them, use @mlflow.trace in place of otel_handoff.run()."
+            "frameworks' instrumentors take their place. To keep them, use @mlflow.trace in place of the run."
         )
     return apart
 

@@ -3,7 +3,7 @@
 Usage: beside_vendor.py STEP... Each step is a vendor's set-up or `instrument`, and they run in the order given.
 With `request` or `declared` among them, each request has a web framework's span or an `oh.run` around it.
 With `under_mlflow`, it has MLflow's span around an `oh.run`.
-With `endings`, it runs another graph instead.
+With `stream`, the model's tokens are streamed. With `endings`, it runs another graph instead.
 """
 
 import asyncio
@@ -103,12 +103,19 @@ def around_request():
     return oh.run("shop") if "declared" in sys.argv else contextlib.nullcontext()
 
 
+async def streamed(graph, request):
+    parts = graph.astream(request, config, stream_mode=["messages", "values"])
+    return [part async for mode, part in parts if mode == "values"][-1]
+
+
 def serve():
-    shop = team()
+    shop, loop = team(), asyncio.Runner()
     for order in ("A-17", "B-4", "C-9"):
         try:
             with around_request():
-                print(shop.invoke({"messages": [("user", f"Refund {order}")]}, config)["messages"][-1].text)
+                request = {"messages": [("user", f"Refund {order}")]}
+                state = loop.run(streamed(shop, request)) if "stream" in sys.argv else shop.invoke(request, config)
+                print(state["messages"][-1].text)
         except Exception as error:
             print(type(error).__name__)
 
@@ -147,7 +154,7 @@ def wait_for_langsmith():
 
 if __name__ == "__main__":
     for step in sys.argv[1:]:
-        if step not in ("request", "declared", "under_mlflow", "endings"):
+        if step not in ("request", "declared", "under_mlflow", "stream", "endings"):
             globals()[step]()
     asyncio.run(end_in_other_ways()) if "endings" in sys.argv else serve()
     wait_for_langsmith()
