@@ -28,6 +28,7 @@ def _public(value: Any) -> Any:
     if "tool_name" in fields and "arguments" in fields:
         return {"tool_call": fields}
     if "result" in fields and "origin" in fields:
-        call = fields["origin"].get("tool_call", {}) if isinstance(fields["origin"], dict) else {}
-        return {"tool_call_result": {**call, "result": fields["result"], "is_error": fields.get("error")}}
+        call = fields["origin"].get("tool_call") if isinstance(fields["origin"], dict) else None
+        result = {"result": fields["result"], "is_error": fields.get("error")}
+        return {"tool_call_result": call | result if isinstance(call, dict) else result}
     return fields

@@ -32,7 +32,9 @@ _FINISHES = {"length": "The reply ran into its limit on tokens.", "content_filte
 
 def as_text(value: Any) -> str:
     """Text as it is, and any other value as JSON. Every encoding accepts the result."""
-    if not isinstance(value, str):
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    elif not isinstance(value, str):
         try:
             value = "" if value is ABSENT else json.dumps(value, ensure_ascii=False, default=str)
         except (RecursionError, ValueError, TypeError):

@@ -8,6 +8,7 @@ from msgspec import structs
 from rich.console import Console
 from rich.text import Text
 
+from otel_handoff._conversation import as_text
 from otel_handoff._engine.runs import NO_STEP, Fault, Run, Step
 from otel_handoff._reports import run_text
 from otel_handoff._reports.earlier_turns import Turn
@@ -72,6 +73,7 @@ def _view_json(view: RunView) -> dict[str, Any]:
 
 
 def _step_json(step: Step, content: bool) -> dict[str, Any]:
+    taken, given = (as_text(value) if isinstance(value, bytes) else value for value in (step.input, step.output))
     return {
         "state": step.state,
         "kind": step.kind,
@@ -88,7 +90,7 @@ def _step_json(step: Step, content: bool) -> dict[str, Any]:
         "side_effect": step.side_effect,
         "attempt_kind": step.attempt_kind or None,
         "attempt": step.attempt and {key: value or None for key, value in structs.asdict(step.attempt).items()},
-        **({"input": step.input, "output": step.output, "message": step.message or None} if content else {}),
+        **({"input": taken, "output": given, "message": step.message or None} if content else {}),
     }
 
 

@@ -180,6 +180,19 @@ def test_a_second_tab_is_shown_the_conflict(visit):
     assert answers()[1][2] == "answer"
 
 
+def test_a_change_to_the_file_does_not_interrupt_typing(visit):
+    page, _ = visit("waiting")
+    page.keyboard.type("2rit is ")
+    write_csv("labels.csv", f"{trace_id(1)},search,answer")
+    come_back(page)
+    expect(page.locator("#conflict")).to_be_visible()
+    page.keyboard.type("unsure")
+    expect(page.locator("#reason")).to_have_value("it is unsure")
+    page.get_by_role("button", name="Take the file's").click()
+    expect(page.locator("#first")).to_have_text("answer")
+    expect(page.locator("#status")).to_have_text("Saved")
+
+
 def test_a_double_click_or_a_double_key_labels_one_run(visit):
     page, _ = visit(*["broken"] * 5)
     page.locator("#save").dblclick(delay=120)

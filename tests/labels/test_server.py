@@ -124,6 +124,18 @@ def test_a_client_of_the_first_release_cannot_overwrite_what_it_has_not_seen(pag
     assert web.post("/api/runs/0", json=PAIR).json()["answer"]["first_failure"] == "search"
 
 
+def test_an_older_answer_that_comes_back_counts_as_a_loss(page):
+    web = page()
+    web.post("/api/runs/0", json=PAIR)
+    older = Path("labels.csv").read_bytes()
+    web.post("/api/runs/0", json={"result": "ok"})
+    for stage in (b"", older):  # A spreadsheet empties the file before it writes.
+        Path("labels.csv").write_bytes(stage)
+        assert web.get("/api/runs").json()["lost"] == [0]
+    assert web.post("/api/runs/lost", json={"restore": True}).json()["lost"] == []
+    assert [row["result"] for row in saved("labels.csv")] == ["ok"]
+
+
 def test_undo_does_not_take_back_a_correction_made_elsewhere(page):
     web = page()
     web.post("/api/runs/0", json=PAIR)

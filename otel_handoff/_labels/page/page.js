@@ -114,9 +114,8 @@ function drawDraft() {
   view.drawEntry(overview.runs[index], index, isUnsaved(draft));
   $("remove").hidden = !run.answer;
   $("undo").hidden = !changes.length;
-  const theirs = `This run was changed elsewhere: ${overview.file} now has ${describe(run.answer)}.`;
-  notice("conflict", draft.revision !== run.revision && theirs,
-    ["Take the file's", () => enqueue(() => takeUp(newDraft()))],
+  notice("conflict", draft.revision !== run.revision && changedElsewhere(),
+    ["Take the file's", () => enqueue(() => drafts.delete(index) && open(index))],
     ["Keep mine", () => enqueue(() => takeUp({ ...draft, revision: run.revision, began: newDraft().began }))]);
 }
 
@@ -196,10 +195,17 @@ async function follow(latest) {
     + `${overview.file}, as a spreadsheet does that saves an older copy.`,
   ["Put back", settleLost(true)], ["Leave out", settleLost(false)]);
   if (!run || overview.runs[index].revision === run.revision) return;
-  if (!isUnsaved(draft)) say(`This run was changed elsewhere: ${overview.file} now has ${describe(overview.runs[index].answer)}.`);
-  await open(index);
+  run = { ...run, ...overview.runs[index] };
+  if (isUnsaved(draft) || document.activeElement instanceof HTMLInputElement) {
+    // Drawing the run anew would take the focus, and the next letters typed would act as keys.
+    view.drawSuggestion(run);
+    return isUnsaved(draft) ? drawDraft() : takeUp(newDraft());
+  }
+  say(changedElsewhere());
+  return open(index);
 }
 
+const changedElsewhere = () => `This run was changed elsewhere: ${overview.file} now has ${describe(run.answer)}.`;
 const refresh = async () => follow(await call(`?known=${overview.version}`));
 
 // The question stays out of the queue, so that it neither delays a key nor drops one if it fails.

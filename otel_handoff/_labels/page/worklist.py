@@ -174,13 +174,11 @@ class Worklist:
         own = {id(run): labels for run, labels in match_labels(runs, self._file.labels, strict=False)}
         for index, item in enumerate(self._items):
             item.labels = [*self._foreign[index], *own[id(item.run)]]
-            was, now = self._rows[index], [label for label in own[id(item.run)] if label.source == "human"]
-            self._rows[index] = now
-            if _said(now) != _said(was):
-                self._lost.pop(index, None)
-                is_older = not _said(now) or _said(now) in (_said(each.before) for each in self._changes[index])
-                if _said(was) and is_older:
-                    self._lost[index] = was
+            was = self._lost.pop(index, self._rows[index])
+            self._rows[index] = [label for label in own[id(item.run)] if label.source == "human"]
+            now, older = _said(self._rows[index]), [[], *(_said(each.before) for each in self._changes[index])]
+            if _said(was) and now != _said(was) and now in older:
+                self._lost[index] = was
 
     def _answers(self, index: int) -> list[Label]:
         """People's. A blind sample neither shows nor counts one that was made with a suggestion in view."""
