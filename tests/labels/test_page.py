@@ -131,8 +131,10 @@ def test_the_page_follows_a_spreadsheet(visit):
     page.keyboard.type("2\n")
     read(page, 2)
     older = Path("labels.csv").read_text(encoding="utf-8-sig").replace(",", ";").splitlines()
-    page.keyboard.type("3\nb")
-    expect(page.locator("#suggestion")).to_have_text("Labelled: search → answer")
+    page.keyboard.type("3\n")
+    read(page, 3)
+    page.keyboard.type("b")
+    read(page, 2)
 
     # The spreadsheet saves the copy that it opened, with a correction and a new column.
     Path("labels.csv").write_text(f"{older[0]};owner\n{older[1].replace('route;search', '(start);route')};Ana\n")
