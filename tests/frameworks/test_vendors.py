@@ -43,10 +43,14 @@ def content_in(text):
     return frozenset(words for words in ("Refund A-17", "B-4", "euros", "gateway refused", "Done.") if words in text)
 
 
+def _from_status(span):
+    return ("logfire.level_num", "logfire.exception.fingerprint") if span.scope == "langsmith" else ()
+
+
 def received(spans):
     """Each span's name, its parent's, its service, its attributes' keys but for our tags, and the content in it.
 
-    How many spans Logfire sends ahead, and which status LangSmith gives, depends on timing.
+    How many spans Logfire sends ahead, and which status LangSmith gives, depends on timing, with or without us.
     """
     spans = [span for span in spans if span.attributes.get("logfire.span_type") != "pending_span"]
     names = {span.span_id: span.name for span in spans}
@@ -55,7 +59,7 @@ def received(spans):
             span.name,
             names.get(span.parent_id, span.parent_id),
             span.resource.get("service.name"),
-            frozenset(key for key in span.attributes if not key.startswith("handoff.")),
+            frozenset(key for key in span.attributes if not key.startswith(("handoff.", *_from_status(span)))),
             content_in(repr([span.attributes, span.events, span.status_message])),
         )
         for span in spans
