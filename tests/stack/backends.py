@@ -84,7 +84,7 @@ class Backends(ExitStack):
         ]
         for process in processes:
             _, complaints = process.communicate()
-            assert process.returncode == 0, complaints
+            assert process.returncode == 0 and "counts may be low" not in complaints, complaints
 
     def have_serve_refuse_a_request(self):
         with Server(env=self.app_environment("service.name=receiver")) as server:
