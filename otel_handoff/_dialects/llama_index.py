@@ -18,6 +18,7 @@ from otel_handoff._dialects.base import (
     payload,
     text,
 )
+from otel_handoff._dialects.twins import drop_wrapper
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Span
 
@@ -112,6 +113,11 @@ def repair(records: list[Record]) -> None:
             workflow.workflow = workflow.name  # As the live tags say, which cannot know better.
             as_step(workflow, "agent", next(filter(None, (hinted(turn, "agent") for turn in own)), workflow.name))
     _drop_answered_waits(records)
+    # A model's method has a span around that of the call itself. Only the inner one has the prompt as messages.
+    around = {record.parent_id for record in records if record.role == "model" and record.dialect == DIALECT.name}
+    for record in records:
+        if record.role == "model" and record.span_id in around and record.ending == "well":
+            drop_wrapper(record)
 
 
 def _agents_of(workflow: Record, turns: list[Record], handoffs: set[str]) -> list[Record]:

@@ -13,7 +13,7 @@ from otel_handoff._dialects.registry import Chooser, by_scope, dialects, transla
 from otel_handoff._dialects.span_links import apart, note_link
 from otel_handoff._dialects.tags import is_tagged, read_events, read_tags
 from otel_handoff._dialects.translation import VENDOR
-from otel_handoff._dialects.twins import drop_twins, nest_model_twins
+from otel_handoff._dialects.twins import drop_twins, settle_model_twins
 from otel_handoff._engine.partition import distinct
 from otel_handoff._engine.problems import Rulebook
 from otel_handoff._engine.records import FAILED, Outcome, Record
@@ -104,7 +104,7 @@ class Pipeline:
 
     def _judge(self, ordered: list[Record], late: Mapping[str, Sequence[Outcome]], whole: bool) -> Judged:
         drop_twins(ordered)
-        nest_model_twins(ordered)
+        settle_model_twins(ordered)
         count = len(ordered)
         self._chooser.repair(ordered, self._rename)
         if len(ordered) > count:

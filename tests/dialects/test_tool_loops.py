@@ -108,3 +108,14 @@ def test_an_sdks_own_span_beside_the_instrumentors_hides_nothing():
 def test_calls_of_one_tracer_that_run_side_by_side_stay_two():
     slow, quick = model(1, 8, takes="Sum up", gives="Done"), model(2, 3, takes="Translate", error="RateLimitError: no")
     assert verdict(agent("clerk", 0, 9, slow, quick)) == "recovered: (start) -> clerk (error)"
+
+
+@pytest.mark.parametrize(
+    ("inner", "expected"),
+    [({"gives": " "}, "bad_output"), ({"error": "RateLimitError: no"}, "error")],
+    ids=["reply", "error"],
+)
+def test_a_blind_span_around_a_streamed_call_hides_nothing(inner, expected):
+    streamed = model(1, 8, model(2, 7, takes="Renew my book", **inner), takes="Renew my book")
+    (run,) = judged(agent("clerk", 0, 9, streamed)).runs
+    assert (run.result, run.cause, run.origin) == ("failed", expected, "model")
