@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from string import digits
 from typing import Any
 
-from otel_handoff._dialects.base import GENERIC, as_handoff, as_step, evidence, hint, hinted, keep
+from otel_handoff._dialects.base import GENERIC, as_handoff, as_step, encloses, evidence, hint, hinted, keep
 from otel_handoff._dialects.span_names import words
 from otel_handoff._engine.records import Record
 
@@ -101,6 +101,7 @@ def mend(records: list[Record]) -> list[Record]:
     """Applies every rule to a trace's records, in order of start. Returns those that may have a new name."""
     _fold_private_agents(records)
     family = Family(records)
+    _adopt_lost_calls(family)
     foreign = [record for record in records if record.role == "step" and record.dialect]
     agents = [record for record in foreign if record.kind != "tool"]
     if agents and len(agents) < len(foreign):
@@ -113,6 +114,16 @@ def mend(records: list[Record]) -> list[Record]:
         _tell_apart(unnamed, family)
     _update_senders(foreign, family)
     return unnamed + [record for record in foreign if record.role == "handoff"]
+
+
+def _adopt_lost_calls(family: Family) -> None:
+    """A framework may never end the turn in which its model raised. The call is then of the agent that was at work."""
+    lost = [r for r in family.records if r.role == "model" and r.parent_id and r.parent_id not in family.by_id]
+    for call in lost[-_LOOK_AHEAD:]:
+        at_work = [r for r in family.records if r.kind == "agent" and r.dialect == call.dialect and encloses(r, call)]
+        above = {record.span_id for record in family.ancestors(at_work[-1])} if at_work else None
+        if above is not None and all(agent.span_id in above for agent in at_work[:-1]):  # Else they ran side by side.
+            call.parent_id = at_work[-1].span_id
 
 
 def _authors_name(step: Record) -> str:

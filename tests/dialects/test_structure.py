@@ -187,3 +187,11 @@ def test_runs_that_one_job_started_or_that_have_several_sources_stay_apart(tmp_p
     first, second = (linked(agent("writer", at, at + 1), at, [job]) for at in (2, 4))
     digest = linked(agent("digest", 6, 7), 6, [first, second])
     assert pairs_in(job + first + second + digest, tmp_path) == [("ok", None, None)] * 3
+
+
+def test_a_failed_call_whose_turn_never_ended_is_its_agents():
+    lost = model(3, 4, error="InternalServerError: down")
+    spans = span("request", 0, 9, agent("clerk", 0.5, 5, tool("find", 1, 2), error="InternalServerError: down"))
+    lost[0].trace_id, lost[0].parent_id = spans[0].trace_id, "ab" * 8
+    (run,) = judged(spans + lost).runs
+    assert (run.last_success, run.first_failure, run.origin) == ("find", "clerk", "model")
