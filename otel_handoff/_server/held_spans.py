@@ -29,7 +29,7 @@ _TAGS = frozenset(names.ATTRIBUTES)
 _HELD_BYTES = 400
 _REMEMBERED_ATTRIBUTES = 8192
 _LONGEST_REMEMBERED = 400
-_BATCH, _GROUP, _SPAN, _ATTRIBUTE, _KEY, _VALUE, _STRING = 1, 2, 2, 9, 1, 2, 1
+_BATCH, _GROUP, _SPAN, _ATTRIBUTE, _KEY, _VALUE, _STRING, _ARRAY, _ITEM = 1, 2, 2, 9, 1, 2, 1, 5, 1
 """The numbers of OTLP's fields, from a request down to an attribute's text."""
 _IN_A_SPAN = (
     "trace_id span_id parent_span_id name kind start_time_unix_nano end_time_unix_nano attributes events status"
@@ -134,8 +134,8 @@ class _Protobuf(Format):
     """The body of an export request."""
 
     def attribute(self, key: str, value: Any) -> bytes:
-        if type(value) is str and value.isascii() and key.isascii():
-            return _field(_ATTRIBUTE, _field(_KEY, key.encode()) + _field(_VALUE, _field(_STRING, value.encode())))
+        if key.isascii() and (texts := _as_texts(value)):
+            return _field(_ATTRIBUTE, _field(_KEY, key.encode()) + _field(_VALUE, texts))
         message = trace_pb2.Span()
         otlp_protobuf.put_attributes(message.attributes, {key: value})
         return message.SerializeToString()
@@ -176,6 +176,18 @@ class _Protobuf(Format):
             _field(_BATCH, resource + b"".join(group(*each) for each in groups.items()))
             for resource, groups in batches.items()
         )
+
+
+def _as_texts(value: Any) -> bytes:
+    """The message for a value that is a text or a list of texts, as nearly all are. Empty for any other."""
+    try:
+        if type(value) is str:
+            return _field(_STRING, value.encode())
+        if type(value) in (list, tuple) and set(map(type, value)) == {str}:
+            return _field(_ARRAY, b"".join([_field(_ITEM, _field(_STRING, item.encode())) for item in value]))
+    except UnicodeEncodeError:
+        pass
+    return b""
 
 
 def _field(number: int, data: bytes) -> bytes:

@@ -148,6 +148,7 @@ def test_a_directory_that_cannot_be_written_costs_only_the_files(tmp_path):
 
 def test_odd_values_are_stored_and_forwarded_as_the_writer_has_them(tmp_path):
     odd = {"one": 1, "yes": True, "real": 1.0, "list": [1, ["é"]], "map": {"a": None}, "raw": b"\0", "long": "x" * 999}
+    odd |= {"empty": "", "texts": ["é", "", "x" * 20_000], "none": []}
     spans = [span(n, 1, 0, "GET /", 0, 5, kind=None, attributes=odd | {"same": [1, True][n - 1]}) for n in (1, 2)]
     rig = Rig(forward=True, directory=str(tmp_path))
     rig.receiver.take(Request(encode_line(spans).replace(b"GET", b"\\ud800"), is_json=True), 0)
