@@ -71,6 +71,7 @@ SWITCHED_ON: Final = _attribute(
     "handoff.switched_on", "On a scope whose tracing the package switched on: the app's exporters get no content."
 )
 RAISED: Final = _attribute("handoff.raised", "An exception's class, where a vendor's span has only its message.")
+DIALECT: Final = _attribute("handoff.dialect", "The framework of a stripped span, where only its content showed that.")
 HINTS: Final = _attribute("handoff.hints", "Names and ids that a dialect read from content, kept for when it is gone.")
 OPERATION_ID: Final = _attribute("handoff.operation.id", "What all attempts at one piece of work share.")
 ATTEMPT_ID: Final = _attribute("handoff.attempt.id", "One attempt at an operation.")

@@ -65,6 +65,8 @@ _OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"
 _MAX_TOKENS = re.compile(r'"max_(?:completion_|output_)?tokens": ?(\d{1,9})')
 _NO_TOOL_CHOICE = re.compile(r'"tool_choice": ?"none"')
 _MAX_ITERATIONS = re.compile(r'"max_iter": ?(\d{1,9})')
+_INNER_MESSAGES = re.compile(r'"inner_messages": ?\[\{')
+_ANNOTATIONS = re.compile(r'"annotations": ?\{')
 _TOOL_NAMES = ("gen_ai.agent.tools", "smolagents.tools_names")
 _PRINTED_TOOL = re.compile(r"""(?:\[|", )"name='([^']{1,64})' description=""")
 
@@ -220,7 +222,7 @@ class Conversation:
         if tool is not None and tool.annotations is not None:
             return tool.annotations
         settings = self._attributes.get("model_request_parameters")  # Pydantic AI has them only here.
-        listed = read_tools(settings) if isinstance(settings, str) and '"annotations":{' in settings else ()
+        listed = read_tools(settings) if isinstance(settings, str) and _ANNOTATIONS.search(settings) else ()
         return next((tool.annotations for tool in listed if tool.name == name), None)
 
     def written_history(self) -> str:
@@ -339,7 +341,7 @@ class Conversation:
         attributes = self._attributes
         if "crew_key" in attributes and '"messages"' in (kept := str(attributes.get("output.value"))):
             return History.of(kept, self._limit)
-        if '"inner_messages":[{' in (kept := str(attributes.get("message"))):
+        if "message" in attributes and _INNER_MESSAGES.search(kept := str(attributes["message"])):
             carried = read_recorded(kept, self._limit)[0]
             if isinstance(carried, dict) and isinstance(response := carried.get("response"), dict):
                 return History.of(response.get("inner_messages", ABSENT), self._limit)

@@ -18,7 +18,7 @@ from otel_handoff._config import Config
 from otel_handoff._dialects.base import text
 from otel_handoff._dialects.content_keys import KEYS
 from otel_handoff._dialects.endings import Endings
-from otel_handoff._dialects.registry import by_scope, dialects, translated
+from otel_handoff._dialects.registry import Chooser, by_scope, dialects, translated
 from otel_handoff._dialects.stack_traces import frames_of
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import parse_json
@@ -116,14 +116,22 @@ def strip_content(span: Span, policy: StripPolicy = _DEFAULT) -> Span:
         attributes |= _kind_of_error(span)
     if (read := translated(span)[0]) is not span and (read.status == "error" or "error.type" in read.attributes):
         attributes["error.type"] = read.attributes.get("error.type", attributes.get("error.type", "_OTHER"))
-    dialect = by_scope(span.scope)
-    return structs.replace(
+    # Some backends lose the scope. The content may then be all that tells the dialect.
+    is_unscoped = not span.scope and read is span
+    dialect = _chooser().choose(span) if is_unscoped else by_scope(span.scope)
+    stripped = structs.replace(
         span,
         name=dialect.safe_name(span) if dialect and dialect.safe_name else span.name,
         attributes=attributes,
         events=[_strip_event(event, strict) for event in span.events],  # Any attribute of an event may be a message.
         status_message="",
     )
+    if is_unscoped and dialect is not None and dialect.scopes and _chooser().choose(stripped) is not dialect:
+        attributes[names.DIALECT] = dialect.name
+    return stripped
+
+
+_chooser = cache(Chooser)
 
 
 @lru_cache(maxsize=16)

@@ -11,9 +11,10 @@ from types import ModuleType
 from typing import NamedTuple
 
 from otel_handoff import _dialects
+from otel_handoff import _names as names
 from otel_handoff._config import Config
 from otel_handoff._dialects import configured, structure, tool_loops
-from otel_handoff._dialects.base import GENERIC, Dialect, Translator
+from otel_handoff._dialects.base import GENERIC, Dialect, Translator, text
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Attributes, Span
 
@@ -84,6 +85,8 @@ class Chooser:
             return self._own
         if (dialect := by_scope(span.scope)) is not None:
             return dialect
+        if not span.scope and (name := text(span.attributes, names.DIALECT)) and name in dialects():
+            return dialects()[name]
         if offered := self._marked(span.attributes):
             offered |= self._worded(span.name[:200])
             if span.status_message:

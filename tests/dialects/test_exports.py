@@ -1,11 +1,17 @@
 """Backends' exports lose the instrumentation scope, and some lose the links."""
 
+import json
 from pathlib import Path
 
 import pytest
 from msgspec import structs
 
 from otel_handoff._analysis import analyze
+from otel_handoff._config import Config
+from otel_handoff._dialects.content import strip_content
+from otel_handoff._pipeline import Pipeline
+from otel_handoff._pipeline.span_evidence import with_evidence
+from otel_handoff._span import Span
 from tests.dialects.corpus import LABELS, pairs, runs_in, spans_of
 from tests.engine.traces import span, transitions, verdict
 
@@ -18,6 +24,27 @@ def test_a_verdict_does_not_need_the_scopes_name(folder):
     for name in (name for name in LABELS if name.startswith(folder + "/")):
         spans = spans_of(name)
         assert pairs(runs_in([structs.replace(one, scope="") for one in spans])) == pairs(runs_in(spans)), name
+
+
+@pytest.mark.parametrize("name", ["native_handoff_then_fails", "workflow_step_raises"])
+def test_nor_does_it_once_the_content_that_showed_the_framework_is_stripped(name):
+    spans = spans_of(f"../recordings/llama_index-openinference/{name}")
+    checked = with_evidence([structs.replace(one, scope="") for one in spans], Pipeline(Config()))
+    assert pairs(runs_in([strip_content(one) for one in checked])) == pairs(runs_in(spans)) != []
+
+
+def test_a_name_that_holds_content_is_stripped_without_the_scope_too():
+    attributes = {"openinference.span.kind": "AGENT", "crew_key": "1"}
+    task = Span("1", "1", "", "clerk.Refund Ana's order._execute_core", 1, 2, attributes, {})
+    assert strip_content(task).name == "clerk._execute_core"
+
+
+def test_json_that_a_backend_has_spaced_anew_is_read_alike():
+    spans = spans_of("../quiet/autogen/swarm_error_result")
+    for one in spans:
+        if str(message := one.attributes.get("message")).startswith("{"):
+            one.attributes["message"] = json.dumps(json.loads(message))
+    assert pairs(runs_in(spans)) == [("recovered", "clerk", "refund")]
 
 
 def test_lost_links_make_no_false_failure():

@@ -20,15 +20,21 @@ _TOLD_BY_EVENTS = (
 )
 _EMPTY_OUTPUT = ("quiet/smolagents/team_clerk_says_nothing",)
 _LONG_VALUES = ("quiet/langchain/out_of_turns",)
-LOST = {"phoenix": _LINKED, "langfuse": _LINKED + _TOLD_BY_EVENTS + _EMPTY_OUTPUT, "tempo": _LONG_VALUES}
+_SCOPED = ("recordings/haystack-openinference/object_for_text", "quiet/agent_framework/team_clerk_says_nothing")
+LOST = {
+    "phoenix": _LINKED + _SCOPED,
+    "mlflow": _SCOPED,
+    "langfuse": _LINKED + _TOLD_BY_EVENTS + _EMPTY_OUTPUT,
+    "tempo": _LONG_VALUES,
+}
 """Recordings, or folders of them, whose verdict needs something that the backend does not keep."""
 
 
 def assert_verdicts_stay(backend, sent, folder):
     differences = changed(sent, folder / "out", folder / "sent")
     count = len(sent.keys() - {"many"})
-    print(f"\n{backend}: {count - len(differences)} of {count} recordings keep their verdicts")
-    assert {name: both for name, both in differences.items() if not name.startswith(LOST.get(backend, ()))} == {}
+    print(f"\n{backend}: {count - len(differences)} of {count} recordings keep their verdicts; not:", *differences)
+    assert not {name: both for name, both in differences.items() if not name.startswith(LOST.get(backend, ()))}
 
 
 @pytest.mark.parametrize("kind", ["JaegerV3", "JaegerV1", "Tempo", "Langfuse", "LangSmith"])
