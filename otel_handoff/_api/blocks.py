@@ -10,7 +10,7 @@ from opentelemetry.context import Context, attach, get_current
 from otel_handoff._api.definition import Definition, Kind, bad_argument, define, name_of, text
 from otel_handoff._api.execution import EXECUTION_KEY, Execution, begin
 from otel_handoff._api.switching import leave_block, pin_variables
-from otel_handoff._api.wrappers import admit, decorate, is_decorated
+from otel_handoff._api.wrappers import decorate, is_decorated
 from otel_handoff._engine.records import Attempt, OnViolation
 from otel_handoff._guard import guarded
 from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
@@ -85,7 +85,7 @@ class _SpanScope(_Scope):
             return None
         if execution is None:
             return None
-        admit(execution, self._input)
+        execution.admit(self._input)
         return execution.context
 
     def _end(self, context: Context, error: BaseException | None) -> None:
@@ -124,8 +124,8 @@ class StepBlock(_SpanScope):
 
     def record_output(self, value: T) -> T:
         """Check what the step gives, and return it unchanged. May raise `ContractError`."""
-        if self._execution is not None and (violation := self._execution.check_output(value)) is not None:
-            raise violation
+        if self._execution is not None:
+            self._execution.check_output(value)
         return value
 
 

@@ -53,11 +53,11 @@ def current_branch() -> object:
 class SideBranch:
     """One step's place in a branch other than its scope's."""
 
-    __slots__ = ("_branch", "_fork", "_origin", "_scope")
+    __slots__ = ("_branch", "_fork", "_origin", "scope")
 
     def __init__(self, scope: OpenSpan, branch: object, record: Record) -> None:
         """Writes the step's predecessor on its record, if the branch tells more than the order would."""
-        self._scope, self._branch, self._fork = scope, branch, None
+        self.scope, self._branch, self._fork = scope, branch, None
         trail = _trail.get()
         if trail is not None and trail.scope is not scope:
             trail = None
@@ -77,7 +77,7 @@ class SideBranch:
             record.basis = "declared" if handed else source.basis
 
     def ended(self, record: Record, predecessor: Source) -> None:
-        scope = self._scope
+        scope = self.scope
         if self._fork is not None and predecessor.basis != "declared":
             forks = scope.forks = scope.forks or {}
             forks.setdefault(self._fork, predecessor)

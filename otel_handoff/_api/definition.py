@@ -10,11 +10,12 @@ from typing import Any, Literal, get_args
 from msgspec import Struct
 
 from otel_handoff import _names as names
-from otel_handoff._engine.records import OnViolation, Role, Side, StepKind, Violation
+from otel_handoff._engine.records import OnViolation, Record, Role, Side, StepKind, Violation
 from otel_handoff._guard import guarded
 from otel_handoff._live.losses import lose
 from otel_handoff._payloads import Checked, Contract, SignatureChecks, compile_contract
 from otel_handoff._payloads.signatures import Result
+from otel_handoff._pipeline import Pipeline
 
 Kind = Literal["agent", "tool", "step", "run", "handoff", "outcome"]
 
@@ -57,6 +58,19 @@ class ValueChecks:
         return "violated", (Violation(side, checked.path, checked.detail, self._on_violation),)
 
 
+class Plan(Struct, frozen=True):
+    """What one pipeline's config makes of a definition."""
+
+    pipeline: Pipeline
+    record: Record
+    """Each execution fills in a copy."""
+    max_bytes: int
+    can_raise: bool
+    """So its contracts are checked even where nothing records the span."""
+    has_more_to_do: bool
+    """The config has contracts for its payloads, or has them captured."""
+
+
 class Definition(Struct):
     """A decorator's or a block's arguments, checked and compiled. Every execution of it starts from this."""
 
@@ -75,6 +89,28 @@ class Definition(Struct):
     is_method: bool = False
     session: str = ""
     resumed: bool = False
+    plan: Plan | None = None
+    """The latest. A process nearly always has one pipeline."""
+
+    def make_plan(self, pipeline: Pipeline) -> Plan:
+        role, state, config = self.role, self.name, pipeline.config
+        side_effect, has_contracts = self.side_effect, False
+        if role in ("step", "handoff"):
+            state = pipeline.state(state) or ""
+            role, has_contracts = role if state else "other", state in pipeline.inspector.contracts
+        if role == "step" and state in pipeline.rules.states:
+            side_effect |= pipeline.rules.states[state].side_effect
+        record = Record("", "", "", 0, 0, role, state, self.name if state != self.name else "", self.step_kind, "open")
+        record.after, record.side_effect = (self.after and pipeline.state(self.after)) or "", side_effect
+        record.session, record.resumed = self.session, self.resumed
+        self.plan = plan = Plan(
+            pipeline,
+            record,
+            max_bytes=config.limits.max_payload_bytes,
+            can_raise=self.raises or has_contracts,
+            has_more_to_do=has_contracts or config.capture_content,
+        )
+        return plan
 
 
 def define(

@@ -10,7 +10,6 @@ from otel_handoff import _names as names
 from otel_handoff._api.definition import bad_argument, define, text
 from otel_handoff._api.execution import EXECUTION_KEY, begin
 from otel_handoff._api.tracing import tracing
-from otel_handoff._api.wrappers import admit
 from otel_handoff._engine.records import OnViolation, Outcome, OutcomeResult
 from otel_handoff._guard import guarded
 from otel_handoff._live.losses import failed
@@ -43,7 +42,7 @@ def record_handoff(
         failed("recording a handoff", error)
         return
     if execution is not None:
-        admit(execution, payload)
+        execution.admit(payload)
         execution.end()
 
 
@@ -135,7 +134,7 @@ def _write_outcome(name: str, result: OutcomeResult, state: str, failure_mode: s
         now = time_ns()
         execution.span.add_event(names.OUTCOME_EVENT, event | {k: v for k, v in extras.items() if v}, now)
         if execution.record is not None:
-            renamed = (execution.pipeline.state(state) or "") if state else ""
+            renamed = (execution.plan.pipeline.state(state) or "") if state else ""
             execution.record.name = ""
             execution.record.outcomes = (Outcome(name, result, now, renamed, failure_mode, run_id, session),)
     finally:

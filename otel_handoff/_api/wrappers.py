@@ -82,28 +82,17 @@ class _Wrapping:
         return types.coroutine(wrapper) if body.__code__.co_flags & inspect.CO_ITERABLE_COROUTINE else wrapper
 
 
-def admit(execution: Execution, payload: Any, receiver: object = None) -> None:
-    """Checks a step's input. If that raises, for a broken contract or a time limit, the step ends there."""
-    try:
-        if (violation := execution.check_input(payload, receiver)) is not None:
-            raise violation
-    except BaseException as error:
-        execution.end(error)
-        raise
-
-
 def _enter(definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Execution | None:
     execution = begin(definition)
     if execution is not None:
         checks: Any = definition.checks
-        admit(execution, checks.arguments(args, kwargs), args[0] if checks.receiver and args else None)
+        execution.admit(checks.arguments(args, kwargs), args[0] if checks.receiver and args else None)
     return execution
 
 
 def _leave(execution: Execution, result: Any) -> None:
     try:
-        if (violation := execution.check_output(result)) is not None:
-            raise violation
+        execution.check_output(result)
     except BaseException as error:
         execution.end(error)
         raise

@@ -18,7 +18,7 @@ from otel_handoff._engine.records import Finding, Record
 from otel_handoff._live.attempt_scope import AttemptScope, Operation
 from otel_handoff._live.convert import links_of, scope_name
 from otel_handoff._live.counters import CounterStore
-from otel_handoff._live.sdk_internals import attributes_of, chain_of_span, has_links
+from otel_handoff._live.sdk_internals import attributes_of, chain_of_span, has_links, origin
 from otel_handoff._live.sdk_internals import key_of as key_of
 from otel_handoff._live.tracker import Tracker
 from otel_handoff._pipeline import Pipeline
@@ -46,13 +46,13 @@ class OpenRun(Struct, eq=False):
     trace_id: int
     whole_trace: bool
     """Its id is the trace's; otherwise `TRACE-SPAN`."""
-    deadline: float
+    opened: float
     """On the monotonic clock."""
     start: int
     nodes: "dict[Key, OpenSpan]" = {}
     """All that are open, and ended ones up to the limit, since a task may begin after its parent has ended."""
-    open_spans: int = 0
-    open_tops: int = 0
+    open_spans: int = 1
+    open_tops: int = 1
     idle_since: float = 0
     """When its last top span ended."""
     lingers: bool = False
@@ -137,7 +137,7 @@ def top_of_open_run(run_id: str) -> trace.Span | None:
 class OpenRuns:
     """One processor's open runs, and what they share.
 
-    Call each method under `lock`. A run that is returned has been detached, and is the caller's to finish.
+    `enter` and `leave` take `lock`; call the others under it. A run that they detach is the caller's to finish.
     """
 
     def __init__(self, pipeline: Pipeline, counters: CounterStore) -> None:
@@ -160,64 +160,61 @@ class OpenRuns:
         self._max_nanoseconds = limits.max_run_seconds * 1e9
         self._grace = limits.grace_seconds
 
-    def enter(
-        self, span: Any, key: Key, parent_ids: Any, start: int, declares_run: bool, context: Context | None
-    ) -> OpenSpan | None:
+    def enter(self, span: Any, key: Key, context: Context | None) -> OpenSpan | None:
         """Place a span that has just started. None if its run has too many open."""
-        parent = run = None
-        if parent_ids is not None:
-            parent = OPEN_SPANS.get(key_of(parent_ids))
-            if parent is not None and parent.run.owner is self:
-                run = parent.run
+        parent_ids, start, attributes, links = origin(span)
+        with self.lock:
+            parent = None if parent_ids is None else OPEN_SPANS.get(key_of(parent_ids))
+            run: OpenRun | None
+            if parent is None or (run := parent.run).owner is not self:
+                parent, run = None, None if parent_ids is None and not links else self._adopting(span, key)
+            if run is not None and start - run.start > self._max_nanoseconds:
+                self.displaced.append((self.detach(run), False))
+                run.age, run = start - run.start, None
+            if run is None or (attributes and attributes.get(names.KIND) == "run"):
+                runs, is_first = self._runs, run is None
+                while runs and (len(runs) >= self._max_runs or len(OPEN_SPANS) >= MAX_TRACKED_SPANS):
+                    self.displaced.append((self.detach(next(iter(runs))), True))
+                parent, run = None, OpenRun(self, span, key[0], parent_ids is None, monotonic(), start)
+                runs[run] = None
+                if parent_ids is not None:
+                    self._open_below(run, parent_ids, is_first, context)
+                if run.whole_trace:
+                    WHOLE_TRACES[key[0]] = run
+            elif run.open_spans >= self._max_spans:
+                run.untracked += 1
+                return None
             else:
-                parent, run = None, WHOLE_TRACES.get(key[0])
-                if run is not None and run.owner is not self:
-                    run = None
-        if run is None and has_links(span):
-            run = self._carried_on(span)
-        if run is not None and start - run.start > self._max_nanoseconds:
-            self.displaced.append((self.detach(run), False))
-            run.age = start - run.start
-            run = None
-        if run is None or declares_run:
-            runs, is_first = self._runs, run is None and not declares_run
-            while runs and (len(runs) >= self._max_runs or len(OPEN_SPANS) >= MAX_TRACKED_SPANS):
-                self.displaced.append((self.detach(next(iter(runs))), True))
-            parent, run = None, OpenRun(self, span, key[0], parent_ids is None, monotonic() + self._max_seconds, start)
-            if parent_ids is not None and is_first:
-                self._open_below(run, parent_ids, context)
-            runs[run] = None
-            if run.whole_trace:
-                WHOLE_TRACES[key[0]] = run
-        elif run.open_spans >= self._max_spans:
-            run.untracked += 1
-            return None
-        node = OPEN_SPANS[key] = run.nodes[key] = OpenSpan(run, key, parent, span, start)
-        run.open_spans += 1
-        if parent is None:
-            run.open_tops += 1
-        return node
+                run.open_spans += 1
+                if parent is None:
+                    run.open_tops += 1
+            node = OPEN_SPANS[key] = run.nodes[key] = OpenSpan(run, key, parent, span, start)
+            return node
 
-    def leave(self, node: OpenSpan) -> OpenRun | None:
-        """Note that a span has ended, and return its run if that closes it."""
+    def leave(self, node: OpenSpan) -> bool:
+        """Note that a span has ended. True if that closes its run."""
         run = node.run
-        run.open_spans -= 1
-        if not run.open_spans and not run.lingers:
-            return self.detach(run)
-        if node.parent is None:
-            run.open_tops -= 1
-            run.idle_since = monotonic()
-        elif len(run.nodes) > self._max_spans or len(OPEN_SPANS) > MAX_TRACKED_SPANS:
-            del run.nodes[node.key]
-            OPEN_SPANS.pop(node.key, None)
-        return None
+        with self.lock:
+            if run.closed:
+                return False
+            run.open_spans -= 1
+            if not (run.open_spans or run.lingers):
+                self.detach(run)
+                return True
+            if node.parent is None:
+                run.open_tops -= 1
+                run.idle_since = monotonic()
+            elif len(run.nodes) > self._max_spans or len(OPEN_SPANS) > MAX_TRACKED_SPANS:
+                del run.nodes[node.key]
+                OPEN_SPANS.pop(node.key, None)
+            return False
 
     def overdue(self) -> list[OpenRun]:
         now = monotonic()
         return [
             self.detach(run)
             for run in list(self._runs)
-            if now >= run.deadline or (not run.open_tops and now >= run.idle_since + self._grace)
+            if now >= run.opened + self._max_seconds or (not run.open_tops and now >= run.idle_since + self._grace)
         ]
 
     def detach_all(self, chain: object = None) -> list[OpenRun]:
@@ -226,29 +223,40 @@ class OpenRuns:
 
     def detach(self, run: OpenRun) -> OpenRun:
         run.closed = True
-        trace_id = run.trace_id
         self._runs.pop(run, None)
-        if WHOLE_TRACES.get(trace_id) is run:
-            WHOLE_TRACES.pop(trace_id, None)
-        if run.open_spans:
-            run.age = int((monotonic() - run.deadline + self._max_seconds) * 1e9)
-        if run.tracker is not None or run.open_spans:
-            self._judged[trace_id] = None
+        if WHOLE_TRACES.get(run.trace_id) is run:
+            WHOLE_TRACES.pop(run.trace_id, None)
+        if run.open_spans or run.tracker is not None:
+            if run.open_spans:
+                run.age = int((monotonic() - run.opened) * 1e9)
+            self._judged[run.trace_id] = None
             if len(self._judged) > MAX_REMEMBERED_RUNS:
                 self._judged.popitem(last=False)
         for key in run.nodes:
             OPEN_SPANS.pop(key, None)
         return run
 
-    def _open_below(self, run: OpenRun, parent_ids: trace.SpanContext, context: Context | None) -> None:
-        """For a run whose top span has a parent that no open run holds."""
-        if parent_ids.is_remote:
-            run.whole_trace = True
-        else:  # Either it begins after a close, or its parent is a bare id that may yet get more children.
-            seen = isinstance(trace.get_current_span(context), ReadableSpan) or run.trace_id in self._judged
-            run.whole_trace = run.lingers = not seen
+    def _open_below(self, run: OpenRun, parent_ids: trace.SpanContext, is_first: bool, context: Context | None) -> None:
+        """Sets up a run whose top span has a parent. `is_first` says that no open run holds that parent."""
+        declared = attributes_of(run.top).get(names.KIND) == "run"
+        if is_first and not declared:
+            if parent_ids.is_remote:
+                run.whole_trace = True
+            else:  # Either it begins after a close, or its parent is a bare id that may yet get more children.
+                seen = isinstance(trace.get_current_span(context), ReadableSpan) or run.trace_id in self._judged
+                run.whole_trace = run.lingers = not seen
+        values: Mapping[str, Any] = context or context_api.get_current()
+        run.caller = values.get(CALLER_KEY, "")
+        if not (run.whole_trace or declared):
+            run.inherited = values.get(RUN_KEY)
 
-    def _carried_on(self, span: Any) -> OpenRun | None:
+    def _adopting(self, span: Any, key: Key) -> OpenRun | None:
+        """The run of a span whose parent no run holds: its trace's, or one that its links carry on."""
+        run = None if span.parent is None else WHOLE_TRACES.get(key[0])
+        if run is not None and run.owner is self:
+            return run
+        if not has_links(span):
+            return None
         links = links_of(span)
         for earlier in self.pipeline.carried_on(scope_name(span), links):
             nodes = (OPEN_SPANS.get((int(earlier, 16), int(link.span_id, 16))) for link in links)
@@ -257,10 +265,3 @@ class OpenRuns:
                 run.lingers = True
                 return run
         return None
-
-
-def inherit(run: OpenRun, context: Mapping[str, Any]) -> None:
-    """Take over what a new run's context says about where it comes from."""
-    run.caller = context.get(CALLER_KEY, "")
-    if not run.whole_trace and attributes_of(run.top).get(names.KIND) != "run":
-        run.inherited = context.get(RUN_KEY)

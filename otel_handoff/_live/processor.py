@@ -4,10 +4,10 @@ import atexit
 import os
 import sys
 import threading
-import time
 import weakref
 from collections.abc import Iterable
 from functools import partial
+from time import time_ns
 from typing import Any
 
 from opentelemetry import context as context_api
@@ -25,7 +25,7 @@ from otel_handoff._live.backends import warn_if_counters_go_nowhere
 from otel_handoff._live.counters import CounterStore
 from otel_handoff._live.exporter import strip_as_in
 from otel_handoff._live.meter_publishing import store_for
-from otel_handoff._live.open_runs import OPEN_SPANS, OpenRun, OpenRuns, Own, inherit, key_of
+from otel_handoff._live.open_runs import OPEN_SPANS, OpenRun, OpenRuns, OpenSpan, Own, key_of
 from otel_handoff._live.run_closer import RunCloser
 from otel_handoff._live.sdk_internals import (
     EndingProcessor,
@@ -87,72 +87,68 @@ class HandoffSpanProcessor(EndingProcessor):
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         try:
-            ids, parent_ids, scope, start, chain, attributes = at_start(span)
-            key, runs = key_of(ids), self._runs
-            if key in OPEN_SPANS or self._stopped or scope is VERDICT_SCOPE:
+            ids, scope, chain = at_start(span)
+            if (key := key_of(ids)) in OPEN_SPANS or self._stopped or scope is VERDICT_SCOPE:
                 return
             if chain is not self._chain:
                 self._join(chain, span.resource)
-            with runs.lock:
-                node = runs.enter(span, key, parent_ids, start, attributes.get(names.KIND) == "run", parent_context)
-            if node is not None:
-                if node.parent is None and parent_ids is not None and node.run.top is span:
-                    inherit(node.run, parent_context or context_api.get_current())
-                if scope is not Own.scope:
-                    if AttemptScope.in_use:
-                        node.block = context_api.get_current().get(ATTEMPT_KEY)  # type: ignore[assignment]
-                    node.handling = id(sys.exception())
-                    if self._wraps_end:
-                        span.end = partial(self._end, span, span.end)  # type: ignore[method-assign]
-            if runs.displaced:
+            node = self._runs.enter(span, key, parent_context)
+            if scope is not Own.scope and node is not None:
+                if AttemptScope.in_use:
+                    node.block = context_api.get_current().get(ATTEMPT_KEY)  # type: ignore[assignment]
+                if (handling := sys.exception()) is not None:
+                    node.handling = id(handling)
+                if self._wraps_end:
+                    span.end = partial(self._end, node, span, span.end)  # type: ignore[method-assign]
+            if self._runs.displaced:
                 self._finish_displaced()
         except guarded() as error:
             self._failed("starting a span", error)
 
-    def _end(self, span: Span, end: Any, end_time: int | None = None) -> None:
+    def _end(self, node: OpenSpan, span: Span, end: Any, end_time: int | None = None) -> None:
         """Stands in for `span.end` on SDKs whose `on_ending` cannot write."""
         if getattr(span.end, "func", None) == self._end:
             del span.end  # It refers to the span. A wrapper that someone else has put over it stays.
-        end_time = time.time_ns() if end_time is None else end_time
-        self.on_ending(span, end_time)
+        if end_time is None:
+            end_time = time_ns()
+        try:
+            if not (node.end or node.run.closed):
+                end_foreign(node, end_time or 1)
+        except guarded() as error:
+            self._failed("tagging a span", error)
         end(end_time)
 
-    def on_ending(self, span: Span, end_time: int | None = None) -> None:
-        """Tags a span that the package's decorators did not make. `end_time` is given only by `_end`."""
-        if self._wraps_end and end_time is None:
+    def on_ending(self, span: Span) -> None:
+        """Tags a span that the package's decorators did not make."""
+        if self._wraps_end:
             return
         try:
             ids, scope, end = at_end(span)
             node = None if scope is Own.scope else OPEN_SPANS.get(key_of(ids))
             if node is not None and not node.end and node.run.owner is self._runs:
-                end_foreign(node, end_time or end or 1)
+                end_foreign(node, end or 1)
         except guarded() as error:
             self._failed("tagging a span", error)
 
     def on_end(self, span: ReadableSpan) -> None:
         try:
-            ids = context_of(span)
-            node = OPEN_SPANS.get(key_of(ids))
-            runs = self._runs
-            if node is None or node.left or node.run.owner is not runs:
+            node = OPEN_SPANS.get(key_of(context_of(span)))
+            if node is None or node.left or (run := node.run).owner is not self._runs:
                 return
             node.left = True
             if not node.end:  # Tagging failed, or someone called the class's `end` directly.
                 node.end = span.end_time or 1
-            with runs.lock:
-                closed = None if node.run.closed else runs.leave(node)
-            tail = self.closer.tail
-            if tail is not None and not ids.trace_flags.sampled:
-                if closed is None:
-                    tail.hold(node.run, span)
+            closes = run.owner.leave(node)
+            if self.closer.tail is not None and not span.context.trace_flags.sampled:
+                if closes:
+                    self.closer.finish(run, span)
                 else:
-                    self.closer.finish(closed, span)
-            elif closed is None:
-                return
-            elif closed.tracker is None and closed.held is None:
-                closed.nodes.clear()  # None of its spans mattered.
-            else:
-                self.closer.finish(closed)
+                    self.closer.tail.hold(run, span)
+            elif closes:
+                if run.tracker is None and run.held is None:
+                    run.nodes.clear()  # None of its spans mattered.
+                else:
+                    self.closer.finish(run)
         except guarded() as error:
             self._failed("ending a span", error)
 

@@ -171,10 +171,15 @@ def _quick(read: Callable[[Any], Any], otherwise: Callable[[Any], Any]) -> Calla
 
 context_of = _quick(attrgetter("_context"), attrgetter("context"))
 at_start = _quick(
-    attrgetter("_context", "_parent", "_instrumentation_scope", "_start_time", "_span_processor", "_attributes._dict"),
-    lambda s: (s.context, s.parent, s.instrumentation_scope, s.start_time, chain_of_span(s), attributes_of(s)),
+    attrgetter("_context", "_instrumentation_scope", "_span_processor"),
+    lambda span: (span.context, span.instrumentation_scope, chain_of_span(span)),
 )
-"""A span's context, its parent's, its scope, start, chain of processors and attributes."""
+"""A span's context, scope and chain of processors."""
+origin = _quick(
+    attrgetter("_parent", "_start_time", "_attributes._dict", "_links._dq"),
+    lambda span: (span.parent, span.start_time, attributes_of(span), span.links),
+)
+"""A span's parent, start, attributes and links."""
 at_end = _quick(
     attrgetter("_context", "_instrumentation_scope", "_end_time"),
     attrgetter("context", "instrumentation_scope", "end_time"),

@@ -71,12 +71,16 @@ def sender(node: OpenSpan, record: Record) -> str:
 
 def end_foreign(node: OpenSpan, end: int) -> None:
     """For a span that the package's decorators did not make. It must still take attributes."""
-    span, pipeline = node.span, node.run.owner.pipeline
-    if not (node.needed or matters(span, pipeline) or (node.parent is None and node.run.tracker is not None)):
+    if node.needed or matters(node) or (node.parent is None and node.run.tracker is not None):
+        _tag_foreign(node, end)
+    elif node.parent is None:  # A top span's status and attributes count if a step begins later.
         node.end = end
-        if node.parent is not None:  # A top span's status and attributes count if a step begins later.
-            node.span = None
-        return
+    else:
+        node.end, node.span = end, None
+
+
+def _tag_foreign(node: OpenSpan, end: int) -> None:
+    span, pipeline = node.span, node.run.owner.pipeline
     record = pipeline.reduce(_without_cut_content(span, end))
     if (ending := _truer_ending(record, node)) != record.ending:
         record.ending = ending
@@ -130,7 +134,7 @@ def records_still_open(run: OpenRun) -> list[Record]:
     """The records of the spans that a closed run never ended. It gets a tracker if any of them matters."""
     still_open = [node for node in run.nodes.values() if not node.end]
     for node in still_open:
-        if node.record is not None or matters(node.span, run.owner.pipeline):
+        if node.record is not None or matters(node):
             _tracker_for(node)
     if run.tracker is None or not still_open:
         return []
@@ -149,19 +153,21 @@ def abandon(node: OpenSpan) -> None:
         span.end(record.end)
 
 
-def matters(span: Any, pipeline: Pipeline) -> bool:
-    """False if a span is surely no more than a part of the tree."""
-    scope, attributes, events = contents(span)
-    if (scope is not None and by_scope(scope.name) is not None) or (attributes and pipeline.relevant(attributes)):
+def matters(node: OpenSpan) -> bool:
+    """False if an open span is surely no more than a part of the tree."""
+    scope, attributes, events = contents(node.span)
+    if scope is not None and by_scope(scope.name) is not None:
         return True
-    return bool(events) and any(event.name in _NOTE_EVENTS for event in span.events)
+    if attributes and node.run.owner.pipeline.relevant(attributes):
+        return True
+    return any(event.name in _NOTE_EVENTS for event in node.span.events) if events else False
 
 
 def scope_of(node: OpenSpan) -> OpenSpan | None:
     """The nearest span above that is the package's or a framework's, else the run's top span."""
     scope = node.parent
     while scope and scope.parent and not scope.relevant:
-        if scope.record is None and scope.span is not None and matters(scope.span, node.run.owner.pipeline):
+        if scope.record is None and scope.span is not None and matters(scope):
             scope.relevant = True
         else:
             scope = scope.parent
@@ -192,7 +198,7 @@ def claim_attempt(node: OpenSpan, record: Record, block: AttemptScope) -> None:
 def _open_steps(node: OpenSpan | None) -> Iterator[tuple[OpenSpan, Record]]:
     while node is not None:
         record, span, pipeline = node.record, node.span, node.run.owner.pipeline
-        if record is None and span is not None and matters(span, pipeline):
+        if record is None and span is not None and matters(node):
             record = pipeline.outline(from_sdk(span))
         if record is not None and record.role == "step":
             yield node, record
@@ -202,11 +208,13 @@ def _open_steps(node: OpenSpan | None) -> Iterator[tuple[OpenSpan, Record]]:
 def _tracker_for(node: OpenSpan) -> Tracker:
     """The run's tracker, ready for this span. Spans above it that only hold the tree together now get records."""
     run = node.run
+    run.ending_trace = node.key[0]
     if (tracker := run.tracker) is None:
         run.ratio = _sampling_ratio(run.top)
         tracker = run.tracker = Tracker(run.owner.pipeline, run_id_of(run), partial(_peek, run))
-    run.ending_trace, node.needed = node.key[0], True
-    above = node.parent
+    elif node.needed:
+        return tracker
+    node.needed, above = True, node.parent
     if above is not None and not above.needed:
         ended = []
         while above is not None and not above.needed:
