@@ -18,6 +18,8 @@ from otel_handoff._guard import guarded
 
 _phases = OrderedDict(start=None, stop=None)
 """The garbage collector's latest phase is the last key."""
+_COLLECTING = OrderedDict(stop=None, start=None)
+"""Comparing with it is one step. An iterator over the phases would fail if another thread began a collection."""
 _pinned: list[contextvars.Context] = []
 
 if sys.version_info < (3, 12):
@@ -29,7 +31,7 @@ if sys.version_info < (3, 12):
 
 def pin_variables() -> None:
     """Call it before code that may set a context variable. During a collection, it keeps their mapping alive."""
-    if next(reversed(_phases)) == "start":
+    if _phases == _COLLECTING:
         _pinned.append(contextvars.copy_context())
     elif _pinned:
         _pinned.clear()
