@@ -201,8 +201,8 @@ def main() -> None:
         ROUNDS,
     )
     report(costs, "bare span", "bare span")
-    report(costs, "unrelated span", "bare span", 1.4)
-    report(costs, "unrelated root span", "bare root span", 1.4)
+    report(costs, "unrelated span", "bare span", 1.3)
+    report(costs, "unrelated root span", "bare root span", 1.3)
     for name in ("decorated step", "decorated step, text"):
         report(costs, name, "bare span", 3)
     for name in ("step that is a whole run", "step that is a whole run, text"):
