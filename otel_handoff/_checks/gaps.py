@@ -8,27 +8,27 @@ _GAP_OF = {"model_stopped": "finish_reason", "bad_tool_call": "offer", "unsource
 
 def of_run(evidence: Evidence) -> tuple[Problem, ...]:
     tree = evidence.tree
-    calls, has_agent, has_tool, has_effect, has_content = list(tree.root.calls), False, False, False, False
+    calls, kinds, has_effect, has_content = list(tree.root.calls), set(), False, False
     for node in tree.steps:
         record = node.record
-        calls += node.calls
-        has_agent |= record.kind == "agent"
-        has_tool |= record.kind == "tool"
-        has_effect |= record.side_effect
-        has_content |= record.has_input or record.has_output
+        if node.calls:
+            calls += node.calls
+        kinds.add(record.kind)
+        has_effect = has_effect or record.side_effect
+        has_content = has_content or record.has_input or record.has_output
     gaps = []
-    if calls := [call for call in calls if call.ending == "well"]:
+    if calls := calls and [call for call in calls if call.ending == "well"]:
         if [call for call in calls if call.has_input or call.has_output]:
             has_content = True
         elif has_content:
             gaps.append("prompts")
         if unchecked := {sign.rule for call in calls for sign in call.signs if sign.kind == "unchecked"}:
             gaps += [gap for rule, gap in _GAP_OF.items() if rule in unchecked]
-    elif has_agent and not evidence.errors:
+    elif "agent" in kinds and not evidence.errors:
         gaps.append("model_calls")
     if not has_content and (calls or tree.steps):
         gaps.append("content")
-    if has_tool and not has_effect and not any(state.side_effect for state in tree.rules.states.values()):
+    if "tool" in kinds and not has_effect and not any(state.side_effect for state in tree.rules.states.values()):
         gaps.append("side_effects")
     evidence.run.gaps = tuple(gaps)
     return ()

@@ -111,6 +111,8 @@ def new_loop_in(scope: StepNode, rules: Rules) -> Problem | None:
 
 def of_run(evidence: Evidence) -> list[Problem]:
     tree = evidence.tree
+    if len(tree.steps) < tree.rules.shortest_loop:
+        return []
     scopes = [scope for scope in (tree.root, *tree.steps) if scope.history is not None]
     for scope in scopes:
         new_loop_in(scope, tree.rules)

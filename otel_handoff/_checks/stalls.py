@@ -180,6 +180,8 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
             if _LIMIT_ERROR.search(error.record.error_type):
                 limited.add(error.node if error.node.index >= 0 else tree.root)
             error = error.passed_to  # type: ignore[assignment]
+    if not (limited or evidence.errors or RULE in evidence.signed):
+        return
     found = False
     for scope in (tree.root, *tree.steps):
         problem = None

@@ -1,6 +1,6 @@
 """What a check is given and what it gives. The rule's level then decides what a problem becomes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 
@@ -96,6 +96,14 @@ class Rulebook(Struct, frozen=True):
     step_checks: tuple[StepCheck, ...] = ()
     run_checks: tuple[tuple[RunCheck, tuple[str, ...]], ...] = ()
     """Each with the rules, if any, of which it needs a sign."""
+    unsigned_checks: tuple[RunCheck, ...] = ()
+    """Those that need none."""
+
+    def checks_of_run(self, signed: set[str]) -> Sequence[RunCheck]:
+        """The run checks that can find something, given the rules that have a sign."""
+        if not signed:
+            return self.unsigned_checks
+        return [check for check, needed in self.run_checks if not (needed and signed.isdisjoint(needed))]
 
     def check_step(self, node: StepNode, tree: Tree) -> list[Problem]:
         """For a step that `has_evidence`."""

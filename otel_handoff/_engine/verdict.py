@@ -64,12 +64,12 @@ def judge(run_id: str, tree: Tree, order: Order, book: Rulebook, late: Sequence[
     if troubled:
         run.unfinished = unfinished(tree, [error.time for error in errors])
 
-    signed = {sign.rule for record in tree.records for sign in record.signs}
+    signed = {sign.rule for record in tree.records if record.signs for sign in record.signs}
     evidence = Evidence(tree, run, order.attempts, errors, outcomes, whole, [], signed)
     _add_steps(evidence, book)
     problems = evidence.problems
-    for check, needed in book.run_checks:
-        if not (needed and signed.isdisjoint(needed)) and (found := check(evidence)):
+    for check in book.checks_of_run(signed):
+        if found := check(evidence):
             book.keep(found, problems)
     if problems or troubled or outcomes or tree.handoffs:
         for problem in problems:
@@ -140,7 +140,7 @@ def _add_steps(evidence: Evidence, book: Rulebook) -> None:
     top = tree.root.record
     if top.after and top.hands_to and top.role in ("run", "container"):
         run.transitions.append(Transition(top.after, top.hands_to[0]))
-    failed = {error.node for error in evidence.errors}
+    failed = {error.node for error in evidence.errors} if evidence.errors else ()
     calls = sum(call.tokens for call in tree.root.calls) if tree.root.calls else 0
     for node in tree.steps:
         step = _step(node, found.get(node, ()))
