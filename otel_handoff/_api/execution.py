@@ -249,6 +249,7 @@ class Execution:
     def _note_error(self, record: Record, error: BaseException) -> None:
         pipeline = self.plan.pipeline
         record.ending = ending_of(pipeline, error)
+        record.closed_early = isinstance(error, GeneratorExit)
         if record.ending in ("error", "timeout"):
             record.error_type = type(error).__name__
             record.error_digests = digests_of(error, pipeline.digester)

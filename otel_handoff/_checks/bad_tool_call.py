@@ -17,6 +17,7 @@ from otel_handoff._checks.model_turns import (
     answered_in,
     asked_by,
     is_handoff,
+    reader_left,
     safe_name,
     sign_in,
     with_next,
@@ -110,7 +111,9 @@ def _flaw(asked: ToolCall, call: Conversation, tools: Tools) -> Sign | None:
     arguments = asked.parsed()
     if asked.rejected or (arguments is ABSENT and isinstance(asked.arguments, str)):
         is_text = tool is not None and tool.schema is None  # A free-form tool takes any text.
-        unseen = isinstance(asked.arguments, str) and (holds_redaction(asked.arguments) or call.seems_cut)
+        unseen = isinstance(asked.arguments, str) and (
+            holds_redaction(asked.arguments) or call.seems_cut or call.seems_abandoned
+        )
         return Sign(RULE, "unparsable", (name,)) if asked.rejected or not (is_text or unseen) else None
     if tool is not None and tool.schema is not None:
         checked = _contract(tool).check(arguments, tools.max_bytes)
@@ -221,11 +224,11 @@ def _never_ran(
     problem = _problem(Sign(RULE, "never ran", (missing[0],)), node, call, "absorbed" if following else "unresolved")
     problem.time = node.end if following is None else following.start
     if any(ran.values()):  # Its neighbour has a span, so this one would have one too.
-        if following is None or answered_in(following):
+        if answered_in(following) if following is not None else not reader_left(evidence.tree):
             yield problem
     elif following is None and _ends_waiting(evidence, node, call):
         # A run that can be resumed may be waiting for a person, and a client may run its own tools.
-        if evidence.run.session is not None or node.record.dialect == "vercel_ai":
+        if evidence.run.session is not None or node.record.dialect == "vercel_ai" or reader_left(evidence.tree):
             return
         yield problem
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from otel_handoff._checks.answers import Answer
 from otel_handoff._checks.check import Check, Tools
 from otel_handoff._checks.model_stopped import was_stopped
-from otel_handoff._checks.model_turns import answered_in, is_handoff, next_try, sign_in
+from otel_handoff._checks.model_turns import answered_in, is_handoff, next_try, reader_left, sign_in
 from otel_handoff._conversation import Conversation
 from otel_handoff._dialects.base import Content
 from otel_handoff._engine.problems import Evidence, Problem
@@ -29,7 +29,7 @@ def of_call(call: Conversation, record: Record, tools: Tools) -> tuple[Sign, ...
     if reply is None:
         if not _leaves_silence_out(call, record):
             return ()
-    elif reply.calls or reply.has_more or reply.text.strip() or call.finish == "tool_calls":
+    elif reply.calls or reply.has_more or reply.text.strip() or call.finish == "tool_calls" or call.seems_abandoned:
         return ()
     latest = call.latest
     # With content off, some instrumentors still write each message's role.
@@ -61,6 +61,11 @@ def _gave_nothing(node: StepNode) -> bool:
     return is_blank or not record.has_output  # A stream's text may show only in the step's own output.
 
 
+def _chose_silence(node: StepNode) -> bool:
+    """Whether its last model call is known to have run to its end, with nothing said."""
+    return any(sign_in(call, RULE) and not sign_in(call, "model_stopped") for call in node.calls[-1:])
+
+
 def _is_agent(node: StepNode) -> bool:
     return node.record.kind == "agent" or bool(node.calls) or any(map(_is_agent, node.steps[:8]))
 
@@ -78,6 +83,8 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
         for node in tree.steps
         if node.ending == "well" and _gave_nothing(node) and not (node.record.hands_to or node in handing_on)
     }
+    if empty and reader_left(tree):
+        empty = set(filter(_chose_silence, empty))
     for node in reversed(tree.steps) if empty else ():
         if node in empty and (again := next_try(node, tree)) is not None and again not in empty:
             empty.remove(node)

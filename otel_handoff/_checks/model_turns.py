@@ -67,6 +67,11 @@ def handoff_target(call: ToolCall) -> str:
     return next((name for name in named if isinstance(name, str)), "")
 
 
+def reader_left(tree: Tree) -> bool:
+    """Whether a stream of the run was closed before its end, as when a client goes away."""
+    return any(record.closed_early for record in tree.records)
+
+
 def callers(tree: Tree) -> list[StepNode]:
     """The steps that called a model, after the root if it did."""
     return [node for node in (tree.root, *tree.steps) if node.calls]

@@ -63,6 +63,7 @@ _PROVIDER_ATTRIBUTES = (
 
 _OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
 _MAX_TOKENS = re.compile(r'"max_(?:completion_|output_)?tokens": ?(\d{1,9})')
+_STREAMED = re.compile(r'"stream": ?true')
 _NO_TOOL_CHOICE = re.compile(r'"tool_choice": ?"none"')
 _MAX_ITERATIONS = re.compile(r'"max_iter": ?(\d{1,9})')
 _INNER_MESSAGES = re.compile(r'"inner_messages": ?\[\{')
@@ -303,6 +304,11 @@ class Conversation:
         if not found and 0 < self.max_tokens <= _whole_number(self._find(_OUTPUT_TOKENS)):
             return "length"
         return found
+
+    @property
+    def seems_abandoned(self) -> bool:
+        """Whether its stream was left before the end, which brings the finish reason and the count of tokens."""
+        return not self.finish and self._find(_OUTPUT_TOKENS) is ABSENT and self._setting(_STREAMED) is not None
 
     # How it was set up
 

@@ -93,6 +93,7 @@ class Endings:
             record.ending = self.of_type(error_type)
         else:
             record.ending = "timeout" if _TIMEOUT.search(message) else "error"
+        record.closed_early = bare(error_type) == "GeneratorExit"
         if record.ending != "well":
             record.error_type, record.error_text = bare(error_type) or _status_of(span, message), message
 

@@ -45,6 +45,7 @@ _FROM_CONTENT = {
     "binding": "target_required",
     "no_result": "no_result",
     "left_tools": "left_tools",
+    "closed_early": "closed_early",
     "unseen": "error_without_status",
     "requests": "requests",
     "resumed": "resumed",
@@ -250,7 +251,7 @@ def write_evidence(record: Record, attributes: dict[str, Any], events: list[TagE
         attributes[names.INPUT_DIGEST] = record.digest
     if record.resumed:
         attributes[names.RUN_RESUMED] = True
-    if record.dialect and (hints := _hints(record)):
+    if (record.dialect or record.closed_early) and (hints := _hints(record)):
         attributes[names.HINTS] = _as_json(hints)
 
     if record.role != "step" and not (record.has_input or record.has_output or record.violations or record.marks):

@@ -204,6 +204,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     """Within a batch, only steps that share a task can be retries of one another."""
     requests: bool | None = None
     """On a model call: whether it asked for tools. On a tool: True if a model call surely asked for it."""
+    closed_early: bool = False
+    """It is a stream whose reader stopped. That is no fault, and explains work that was left undone."""
     left_tools: bool = False
     """A model call was offered tools and asked for none: the last turn of a tool loop, and maybe its only one."""
     workflow: str = ""

@@ -117,6 +117,28 @@ def test_a_made_up_name_that_is_no_name_is_not_kept():
     assert scene.verdict() == "failed clerk>(unknown) bad_tool_call"
 
 
+@pytest.mark.parametrize("results", [0, 1])
+def test_a_call_does_not_run_once_the_reader_of_the_stream_has_left(results):
+    scene = Scene()
+    pending = {"messages": [{"role": "assistant", "tool_calls": [{"name": "refund", "args": {}}]}]}
+    with scene.agent(**{"error.type": "GeneratorExit", "output.value": pending}):
+        scene.model(None, FIND, REFUND)
+        for _ in range(results):
+            scene.tool("found")
+    assert scene.verdict() == "ok"
+
+
+@pytest.mark.parametrize("so_far", [("",), (None, ("find_order", '{"order_'))], ids=["no word", "half a call"])
+def test_a_models_stream_that_was_left_half_way_is_no_fault(so_far):
+    def verdict(**settings):
+        scene = Scene()
+        with scene.agent():
+            scene.model(*so_far, finish="none", **settings)
+        return scene.run().result
+
+    assert (verdict(stream=True), verdict()) == ("ok", "failed")
+
+
 def test_one_of_two_calls_never_ran():
     scene = Scene()
     with scene.agent():
