@@ -67,7 +67,7 @@ def config_keys() -> Iterator[tuple[str, str, str]]:
             if meaning := description(field.type):
                 unset = field.default in (None, "", (), msgspec.NODEFAULT)
                 yield code(prefix + field.name), "" if unset else code(json.dumps(field.default)), meaning
-    yield code("limits.KEY"), "", "See [Limits](limits.md)."
+    yield code(*(f"limits.{name}" for name in schema.Limits.__struct_fields__)), "", "See [Limits](limits.md)."
     yield code("rules.RULE"), "", "A rule's level: `fault`, `warn` or `off`."
     yield code('states."NAME".rules.RULE'), "", "The same, for one state."
     yield code('workstreams."NAME"'), "", "The cells that one piece of work would fix, each as `from -> to`."
