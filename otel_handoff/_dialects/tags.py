@@ -243,7 +243,7 @@ def write_evidence(record: Record, attributes: dict[str, Any], events: list[TagE
         if record.error_digests:
             attributes[names.ERROR_DIGESTS] = record.error_digests
     if record.attempt is not None:
-        values = (getattr(record.attempt, name) for name in Attempt.__struct_fields__)
+        values = msgspec.structs.astuple(record.attempt)
         attributes.update((keys[0], value) for keys, value in zip(_ATTEMPT_KEYS, values, strict=True) if value)
     if record.side_effect:
         attributes[names.SIDE_EFFECT] = True

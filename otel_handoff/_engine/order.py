@@ -58,9 +58,7 @@ class Order:
             elif sender is not None and sender is not node:
                 _follow(node, sender)
         if record.links:
-            linked = filter(None, map(self._tree.scope_of.get, record.links))
-            if senders := [sender for sender in linked if sender.scope is not None and sender is not node]:
-                _follow(node, max(senders, key=attrgetter("end", "index")))
+            self._follow_links(node)
         if record.after and (record.basis == "declared" or node.basis != "declared"):
             self._take_written(node)
         if node.source == START and (opening := _opening(self._tree.root.record)):
@@ -86,7 +84,7 @@ class Order:
     def forget(self, scope: StepNode, room: int) -> None:
         """Bounds what a live run remembers once it is past its limit of `room` spans."""
         if scope.history is not None and len(scope.history.nodes) > room:
-            scope.history.forget_all_but(LOOK_BACK)
+            scope.history = scope.history.latest(LOOK_BACK)
         del scope.calls[1:-LOOK_BACK]
         for table in (scope.batches, scope.latest, self._waiting):
             if table and len(table) > MAX_NAMES:
@@ -111,6 +109,11 @@ class Order:
         if not waiting:
             del self._waiting[target]
         return latest
+
+    def _follow_links(self, node: StepNode) -> None:
+        linked = filter(None, map(self._tree.scope_of.get, node.record.links))
+        if senders := [sender for sender in linked if sender.scope is not None and sender is not node]:
+            _follow(node, max(senders, key=attrgetter("end", "index")))
 
     def _take_written(self, node: StepNode) -> None:
         record = node.record
@@ -204,23 +207,25 @@ def _request_for(node: StepNode, scope: StepNode) -> str:
 def _place_in_scope(node: StepNode) -> None:
     scope = node.scope
     assert scope is not None
-    node.basis = "order"
     history, count = scope.history, 0
     if history is not None:
-        ended, count = history.nodes, history.ended_by(node.begun)
+        count = history.ended_by(node.begun)
         first = scope.batches.get(node.batch, node) if scope.batches else node
-        while count and ended[count - 1].index >= first.index:  # Coarse clocks give steps of no length.
+        while count and history.nodes[count - 1].index >= first.index:  # Coarse clocks give steps of no length.
             count -= 1
     if history is None or not count:
         node.source, node.source_node = (START, None) if scope.scope is None else (scope.state, scope)
-        return
+        node.basis = "order"
+    elif (node.record.senders or node.edges) and (sender := _named_sender(node, history, count)):
+        _follow(node, sender)
+    else:
+        last = node.source_node = history.nodes[count - 1]
+        node.source, node.basis = last.state, "ambiguous" if history.rivalled[count - 1] else "order"
+
+
+def _named_sender(node: StepNode, history: History, count: int) -> StepNode | None:
+    """Of the first `count` steps, the one that the framework names, else one that an edge of its graph leads from."""
     sender = history.named(count, node.record.senders) if node.record.senders else None
     if sender is None and node.edges:
-        sender = history.named(count, {a for a, b in node.edges if b == node.state}, current=True)
-    if sender is not None:
-        _follow(node, sender)
-        return
-    last = node.source_node = history.nodes[count - 1]
-    node.source = last.state
-    if history.has_rival(count):
-        node.basis = "ambiguous"
+        return history.named(count, {a for a, b in node.edges if b == node.state}, current=True)
+    return sender

@@ -87,27 +87,30 @@ class Announcement(Struct):
 class History:
     """The steps of one scope that ended well, in order of their end. Each question costs O(log n)."""
 
-    __slots__ = ("_differs", "_ends", "_latest_begun", "count", "nodes")
+    __slots__ = ("_begun", "_end", "_ends", "_latest_begun", "_rival_end", "_state", "count", "nodes", "rivalled")
 
-    def __init__(self) -> None:
+    def __init__(self, forgotten: int = 0) -> None:
         self.nodes: list[StepNode] = []
-        self.count = 0
+        self.rivalled: list[bool] = []
+        """For each step: whether, up to there, one in another state was also followed by no other."""
+        self.count = forgotten
         """Of all that were ever added, the forgotten ones too."""
         self._ends: list[int] = []
         self._latest_begun: list[int] = []
-        self._differs: list[int] = []  # For each step, the nearest one before it that is in another state.
+        self._state = ""
+        self._end = self._begun = self._rival_end = -(2**63)
 
     def add(self, node: StepNode) -> None:
-        nodes, end, begun = self.nodes, node.end, node.begun
-        if nodes:
-            last_end, last_begun = self._ends[-1], self._latest_begun[-1]
-            end, begun = end if end > last_end else last_end, begun if begun > last_begun else last_begun
-            self._differs.append(self._differs[-1] if nodes[-1].state == node.state else len(nodes) - 1)
-        else:
-            self._differs.append(-1)
-        self._ends.append(end)
-        self._latest_begun.append(begun)
-        nodes.append(node)
+        if node.state != self._state:
+            self._state, self._rival_end = node.state, self._end
+        if node.end > self._end:
+            self._end = node.end
+        if node.begun > self._begun:
+            self._begun = node.begun
+        self.nodes.append(node)
+        self.rivalled.append(self._rival_end > self._begun)
+        self._ends.append(self._end)
+        self._latest_begun.append(self._begun)
         self.count += 1
 
     def ended_by(self, time: int) -> int:
@@ -118,11 +121,6 @@ class History:
         count = bisect_right(self._ends, time)
         return self.nodes[count - 1] if count else None
 
-    def has_rival(self, count: int) -> bool:
-        """Whether, of the first `count`, one in another state than the last was also followed by no other."""
-        rival = self._differs[count - 1]
-        return rival >= 0 and self._ends[rival] > self._latest_begun[count - 1]
-
     def named(self, count: int, states: Container[str], *, current: bool = False) -> StepNode | None:
         """The latest of the first `count` in one of `states`; if `current`, only one that no other has followed."""
         for position in range(count - 1, max(count - 1 - LOOK_BACK, -1), -1):
@@ -132,11 +130,10 @@ class History:
                 return self.nodes[position]
         return None
 
-    def forget_all_but(self, count: int) -> None:
-        """Drops the older steps of a very long scope."""
+    def latest(self, count: int) -> History:
+        """A history that has forgotten the older steps of a very long scope."""
         kept = self.nodes[-count:]
-        for column in (self.nodes, self._ends, self._latest_begun, self._differs):
-            column.clear()
-        self.count -= len(kept)
+        shorter = History(self.count - len(kept))
         for node in kept:
-            self.add(node)
+            shorter.add(node)
+        return shorter

@@ -18,7 +18,7 @@ from otel_handoff._live.attempt_scope import AttemptScope
 from otel_handoff._live.convert import from_sdk, span_hex, trace_hex
 from otel_handoff._live.counters import Exemplar
 from otel_handoff._live.exception_endings import ending_of
-from otel_handoff._live.open_runs import OpenRun, OpenSpan, key_of
+from otel_handoff._live.open_runs import OpenRun, OpenRuns, OpenSpan, key_of
 from otel_handoff._live.sampler import ratio_of
 from otel_handoff._live.sdk_internals import contents, sampler_of, value_limit
 from otel_handoff._live.sdk_patches import set_trusted
@@ -115,8 +115,7 @@ def end_span(node: OpenSpan, record: Record) -> Tags | None:
         if record.findings and len(run.findings) < MAX_LONE_FINDINGS:
             run.findings += record.findings
     if record.outcomes and owner.counting:
-        late = [outcome for outcome in record.outcomes if is_late(outcome)]
-        owner.counters.add([outcome_count(owner.closed_runs.workflow_of(outcome), outcome) for outcome in late])
+        _count_late_outcomes(record, owner)
     if tags is None:
         return None
     if run.inherited and names.WORKFLOW in tags.attributes:
@@ -128,6 +127,11 @@ def end_span(node: OpenSpan, record: Record) -> Tags | None:
         exemplar = Exemplar(record.trace_id, record.span_id, time.time()) if sampled else None
         owner.counters.add([finding_count(tags.workflow, tags.loop.state, tags.loop.rule)], exemplar)
     return tags
+
+
+def _count_late_outcomes(record: Record, owner: OpenRuns) -> None:
+    late = filter(is_late, record.outcomes)
+    owner.counters.add([outcome_count(owner.closed_runs.workflow_of(outcome), outcome) for outcome in late])
 
 
 def records_still_open(run: OpenRun) -> list[Record]:

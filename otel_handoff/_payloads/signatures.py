@@ -57,7 +57,7 @@ class SignatureChecks:
             compile_contract(source) if isinstance(source, Mapping | bool | Contract) else None
             for source in self._sources
         )
-        self._hints: dict[str, Shape] | None = None
+        self._hints: dict[str, Shape | None] | None = None
         self._return_hint: Shape | None = None
 
         signature = _signature(func)
@@ -103,8 +103,7 @@ class SignatureChecks:
         result: CheckResult | None = None
         violations: tuple[Violation, ...] = ()
         for name, value in arguments.items():
-            shape = hints.get(name) if name in self._names else self._keywords_hint
-            if shape is None:
+            if (shape := hints.get(name, self._keywords_hint)) is None:
                 continue
             if type(value) in shape.exact or value is self._defaults.get(name, _EMPTY):
                 result = result or "passed"
@@ -157,7 +156,7 @@ class SignatureChecks:
         on_violation = self._on_violation or ("fault" if checked.gross else default)
         return "violated", (Violation(side, checked.path, checked.detail, on_violation),)
 
-    def _read_hints(self) -> dict[str, "Shape"]:
+    def _read_hints(self) -> dict[str, "Shape | None"]:
         from otel_handoff._payloads import shapes
         from otel_handoff._payloads.hints import Scope, TypeContract
 
@@ -168,7 +167,7 @@ class SignatureChecks:
             self._accepts = TypeContract(accepts, namespace)
         if self._returns is None and returns is not None:
             self._returns = TypeContract(returns, namespace)
-        hints: dict[str, Shape] = {}
+        hints: dict[str, Shape | None] = dict.fromkeys(self._names)
         for parameter in self._parameters:
             if parameter.annotation is _EMPTY or (shape := scope.compile(parameter.annotation)) is shapes.ANYTHING:
                 continue

@@ -145,26 +145,11 @@ class Inspector:
     def see_output(self, record: Record, payload: Payload, taken: Payload | None, *, foreign: bool) -> Any:
         """Scans an output, and returns it as plain data. `taken` is the same span's input."""
         record.has_output = True
-        value, limit, given = payload.value, self._limit, None if taken is None else taken.value
-        objects = None if foreign else glance(value, limit, False)
-        if objects is None:
-            seen = survey(value if payload.text is ABSENT else payload.text, limit)
-            found = scan(seen, "output", foreign=foreign, max_bytes=limit)
-            marks, objects, value = found.marks, found.objects, value if foreign else seen.value
-            record.checked &= found.complete
-            record.output_size = _size(len(seen.text), seen.cut, limit)
-            # A repr that it only passed on is not its own.
-            if taken is not None and any(mark.object for mark in marks):
-                handed = set(survey(taken.value if taken.text is ABSENT else taken.text, limit).texts)
-                own = scan([text for text in seen.texts if text not in handed], "output", foreign=foreign).marks
-                marks = tuple(mark for mark in marks if not mark.object or mark in own)
-            if marks:  # Printing an object does not pass it around.
-                record.marks += marks
-                printed = {mark.object for mark in record.marks if mark.side == "output"}
-                objects = tuple(item for item in objects if item not in printed)
-            if record.role != "model" and "{" in seen.text:
-                self._see_text(value, seen.text, "output", given, record)
-        record.objects += objects
+        value, given = payload.value, None if taken is None else taken.value
+        if foreign or (objects := glance(value, self._limit, False)) is None:
+            value = self._scan_output(record, payload, taken, foreign)
+        else:
+            record.objects += objects
         if record.role == "model":
             return value
         if not value and value != 0:
@@ -177,6 +162,27 @@ class Inspector:
             for see in self._answer_checks:
                 if signs := see(answer, record, self._tools):
                     record.signs += tuple(signs)
+        return value
+
+    def _scan_output(self, record: Record, payload: Payload, taken: Payload | None, foreign: bool) -> Any:
+        limit = self._limit
+        seen = survey(payload.value if payload.text is ABSENT else payload.text, limit)
+        found = scan(seen, "output", foreign=foreign, max_bytes=limit)
+        marks, objects, value = found.marks, found.objects, payload.value if foreign else seen.value
+        record.checked &= found.complete
+        record.output_size = _size(len(seen.text), seen.cut, limit)
+        # A repr that it only passed on is not its own.
+        if marks and taken is not None and any(mark.object for mark in marks):
+            handed = set(survey(taken.value if taken.text is ABSENT else taken.text, limit).texts)
+            own = scan([text for text in seen.texts if text not in handed], "output", foreign=foreign).marks
+            marks = tuple(mark for mark in marks if not mark.object or mark in own)
+        if marks:  # Printing an object does not pass it around.
+            record.marks += marks
+            printed = {mark.object for mark in record.marks if mark.side == "output"}
+            objects = tuple(item for item in objects if item not in printed)
+        if record.role != "model" and "{" in seen.text:
+            self._see_text(value, seen.text, "output", None if taken is None else taken.value, record)
+        record.objects += objects
         return value
 
     def _see_text(self, value: Any, text: str, side: Side, given: Any, record: Record) -> None:
