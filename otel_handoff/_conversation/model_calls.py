@@ -36,6 +36,7 @@ _FINISH_KEYS = (
     "ai.finishReason",
     "llm.response.finish_reason",
     "llm.response.stop_reason",
+    "anthropic.message.stop_reason",
 )
 _SIDES = (
     ("gen_ai.input.messages", "gen_ai.output.messages"),

@@ -119,3 +119,12 @@ def test_a_blind_span_around_a_streamed_call_hides_nothing(inner, expected):
     streamed = model(1, 8, model(2, 7, takes="Renew my book", **inner), takes="Renew my book")
     (run,) = judged(agent("clerk", 0, 9, streamed)).runs
     assert (run.result, run.cause, run.origin) == ("failed", expected, "model")
+
+
+def test_a_call_and_its_result_are_paired_where_their_ids_differ():
+    spans = request(chat(1, asks=["find#1"]), chat(3, told=["find#1"]))
+    for each in spans:
+        for key, value in each.attributes.items():
+            if key.endswith(".messages"):
+                each.attributes[key] = value.replace('"tool_call", "id": "', '"tool_call", "id": "fc_')
+    assert transitions(spans) == ["(start) -> find"]
