@@ -2,6 +2,7 @@
 
 from otel_handoff._dialects import genai, messages
 from otel_handoff._dialects.base import (
+    GENERIC,
     Content,
     Dialect,
     as_step,
@@ -93,7 +94,7 @@ def repair(records: list[Record]) -> None:
     by_id = {record.span_id: record for record in records}
     work: dict[str, list[Record]] = {}
     for record in records:
-        if record.dialect not in (DIALECT.name, genai.DIALECT.name):  # Without a scope, some are the generic one's.
+        if record.dialect not in (DIALECT.name, *GENERIC):  # Without a scope, some are a generic one's.
             continue
         above = by_id.get(record.parent_id)
         if above is not None and 0 < record.end - above.end <= MILLISECOND:

@@ -39,6 +39,14 @@ def test_a_name_that_holds_content_is_stripped_without_the_scope_too():
     assert strip_content(task).name == "clerk._execute_core"
 
 
+def test_the_kind_that_phoenix_adds_to_a_vercel_tool_changes_nothing():
+    spans = [structs.replace(one, scope="") for one in spans_of("../recordings/vercel_ai-v7/tool_raises_in_last_step")]
+    for one in spans:
+        if one.name.startswith("execute_tool"):
+            one.attributes["openinference.span.kind"] = "TOOL"
+    assert pairs(runs_in(spans)) == [("failed", "lookup_order", "issue_refund")]
+
+
 def test_json_that_a_backend_has_spaced_anew_is_read_alike():
     spans = spans_of("../quiet/autogen/swarm_error_result")
     for one in spans:
