@@ -11,9 +11,9 @@ from opentelemetry.propagators.textmap import CarrierT
 
 from otel_handoff._dialects import a2a
 from otel_handoff._guard import guarded
-from otel_handoff._live import setup
 from otel_handoff._live.losses import failed, lose
 from otel_handoff._live.open_runs import CALLER_KEY, open_span_of
+from otel_handoff._live.processor import newest_processor
 from otel_handoff._live.sdk_internals import attributes_of
 from otel_handoff._live.tagger import calling_state
 from otel_handoff._live.zero_code.framework_parents import beneath_framework, name_open_call
@@ -124,8 +124,8 @@ def _calling_state(context: Context) -> str:
 
 
 def _state_without_span(since: int) -> str:
-    tool, installation = langsmiths_tool(since), setup.installed()
-    return (installation.processor.pipeline.state(tool) or "") if tool and installation else ""
+    tool, processor = langsmiths_tool(since), newest_processor()
+    return (processor.pipeline.state(tool) or "") if tool and processor else ""
 
 
 def _decoded(value: object) -> str:
