@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.text import Text
 
 from otel_handoff._engine.runs import RESULTS
+from otel_handoff._readers.reading import Read
 from otel_handoff._reports.gate_rules import Gate, Rate, Violation
-from otel_handoff._reports.matrix import Reading
 from otel_handoff._reports.plain import counted, plain
 
 MAX_PLACES_SHOWN = 50
@@ -96,7 +96,7 @@ def _rate_text(rate: Rate) -> str:
     )
 
 
-def gate_json(gate: Gate, read: Reading) -> dict[str, Any]:
+def gate_json(gate: Gate, read: Read) -> dict[str, Any]:
     return {
         "passed": gate.passed,
         "read": {name: getattr(read, name) for name in ("files", "spans", "traces", "skipped")} | asdict(read.left_out),

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
 from otel_handoff._config.schema import Config, split_pair
 from otel_handoff._engine.runs import RESULTS, Fault, Run, Transition
 from otel_handoff._names import OTHER, UNKNOWN
-from otel_handoff._pipeline.left_out import NOTHING, LeftOut
+from otel_handoff._readers.reading import Read
 from otel_handoff._reports.cells import Cell, Pair, count_capped, errors_of, ranked
 from otel_handoff._reports.state_order import order_states
 from otel_handoff._reports.workstreams import Workstream, fix_order, suggest
@@ -34,23 +34,6 @@ class Listing(NamedTuple):
     pair: Pair
     failed_here: bool
     """Else it only had a fault here."""
-
-
-class Reading(Protocol):
-    """What was read to make a report."""
-
-    @property
-    def files(self) -> int: ...
-    @property
-    def spans(self) -> int: ...
-    @property
-    def traces(self) -> int: ...
-    @property
-    def skipped(self) -> int: ...
-    @property
-    def left_out(self) -> LeftOut: ...
-    @property
-    def problems(self) -> Sequence[str]: ...
 
 
 class Matrix:
@@ -252,8 +235,8 @@ class Matrix:
     def suggested_workstreams(self) -> list[Workstream]:
         return [] if self._workstreams else suggest(self.hotspots())
 
-    def unseen(self, read: Reading | None) -> dict[str, int]:
-        cells = self.cells.values()
+    def unseen(self, read: Read | None) -> dict[str, int]:
+        cells, read = self.cells.values(), read or Read()
         return {
             "steps": self.steps,
             "unchecked_steps": self.unchecked_steps,
@@ -261,12 +244,12 @@ class Matrix:
             "ambiguous_failures": sum(cell.ambiguous for cell in cells),
             "unlocated_failures": sum(cell.failures for cell in cells if cell.target == UNKNOWN),
             "incomplete_runs": self.results["incomplete"],
-            "skipped": read.skipped if read else 0,
+            "skipped": read.skipped,
             "stateless_runs": self.stateless_runs,
-            **structs.asdict(read.left_out if read else NOTHING),
+            **structs.asdict(read.left_out),
         }
 
-    def to_json(self, read: Reading | None = None, notices: Sequence[str] = ()) -> dict[str, Any]:
+    def to_json(self, read: Read | None = None, notices: Sequence[str] = ()) -> dict[str, Any]:
         """What `matrix --json` prints."""
         states = self.states()
         rows, columns = self.totals()
@@ -288,12 +271,7 @@ class Matrix:
                 {"lacks": key, **GAPS[key]._asdict(), "runs": runs} for key, runs in ranked(self._gaps).items()
             ],
             "unseen": self.unseen(read),
-            "view": {
-                "zoom": self.view.zoom,
-                "agents_only": self.view.agents_only,
-                "inside": self.view.inside,
-                "failed_elsewhere": self.failed_elsewhere,
-            },
+            "view": {**structs.asdict(self.view), "failed_elsewhere": self.failed_elsewhere},
             "notices": [*notices, *self.notices()],
         }
 

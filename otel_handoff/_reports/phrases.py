@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
+from otel_handoff._readers.reading import Read
 from otel_handoff._reports.cells import OTHER_ERRORS, Cell, ErrorKind, Pair, ranked
-from otel_handoff._reports.matrix import Matrix, Reading
+from otel_handoff._reports.matrix import Matrix
 from otel_handoff._reports.plain import counted
 from otel_handoff._reports.run_filters import Filters
 from otel_handoff._reports.short_names import shorten, shorten_apart
@@ -173,7 +174,7 @@ def not_judged(traces: int, with_errors: int) -> str:
     return f"{counted(traces, 'trace')} not judged, {with_errors:,} of them with errors"
 
 
-def blind_spots(matrix: Matrix, read: Reading | None) -> list[str]:
+def blind_spots(matrix: Matrix, read: Read | None) -> list[str]:
     """All that could not be seen; empty if there is nothing."""
     if matrix.total and not matrix.has_traces:
         return ["no traces were read, so there are no rates"]

@@ -8,10 +8,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from otel_handoff._readers.reading import Read
 from otel_handoff._reports import phrases
 from otel_handoff._reports.cells import ranked
 from otel_handoff._reports.grid import Grid, Measure, shade
-from otel_handoff._reports.matrix import HOTSPOTS_SHOWN, Matrix, Reading
+from otel_handoff._reports.matrix import HOTSPOTS_SHOWN, Matrix
 from otel_handoff._reports.plain import counted, plain
 from otel_handoff._reports.run_filters import Filters
 from otel_handoff._reports.short_names import shorten_apart
@@ -40,7 +41,7 @@ _HEAT = (
 def print_matrix(
     console: Console,
     matrix: Matrix,
-    read: Reading | None = None,
+    read: Read | None = None,
     top: int = HOTSPOTS_SHOWN,
     measure: Measure = "failures",
     filters: Filters | None = None,
@@ -232,7 +233,7 @@ def _print_findings(console: Console, matrix: Matrix, top: int) -> None:
     _section(console, "Findings", "runs with each; otel-handoff search --rule RULE lists them", table)
 
 
-def _print_unseen(console: Console, matrix: Matrix, read: Reading | None) -> None:
+def _print_unseen(console: Console, matrix: Matrix, read: Read | None) -> None:
     if gaps := matrix.gaps():
         table = _table()
         for gap, runs in gaps:

@@ -16,6 +16,7 @@ from otel_handoff._config.schema import Config
 from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._names import UNKNOWN
+from otel_handoff._readers.reading import Read
 from otel_handoff._reports import phrases
 from otel_handoff._reports.cell_samples import CellSamples
 from otel_handoff._reports.cells import Cell, Pair, ranked
@@ -27,7 +28,7 @@ from otel_handoff._reports.html.flow import draw_flow
 from otel_handoff._reports.html.run_data import clip, turn_data
 from otel_handoff._reports.html.run_lists import RunLists
 from otel_handoff._reports.html.templates import environment
-from otel_handoff._reports.matrix import MAX_CELLS, Listing, Matrix, Reading
+from otel_handoff._reports.matrix import MAX_CELLS, Listing, Matrix
 from otel_handoff._reports.plain import plain
 from otel_handoff._reports.run_filters import Filters
 from otel_handoff._reports.short_names import shorten_apart
@@ -113,7 +114,7 @@ class Report:
 
     def render(
         self,
-        read: Reading | None = None,
+        read: Read | None = None,
         notices: Sequence[str] = (),
         live: LiveParts | None = None,
         *,
@@ -161,7 +162,7 @@ class Report:
             "explained": explanation_data(self._samples, cell.pair) if self._samples else [],
         }
 
-    def _workflow_reports(self, read: Reading | None, shared: dict[str, Any]) -> tuple[list["_Choice"], set[Pair]]:
+    def _workflow_reports(self, read: Read | None, shared: dict[str, Any]) -> tuple[list["_Choice"], set[Pair]]:
         """The menu's entries, and the cells that they can open. Their runs stand in the data of the whole report."""
         choices: list[_Choice] = []
         pairs: set[Pair] = set()
@@ -191,7 +192,7 @@ class _Contents:
     """What the page shows of one matrix. `clickable` are the cells that it can open, with those of `also`."""
 
     def __init__(
-        self, matrix: Matrix, read: Reading | None, filters: Filters | None = None, also: Iterable[Pair] = ()
+        self, matrix: Matrix, read: Read | None, filters: Filters | None = None, also: Iterable[Pair] = ()
     ) -> None:
         self.matrix, self.read, self.filters = matrix, read, filters
         cells = matrix.hottest_first()
