@@ -93,6 +93,11 @@ def fates(cell: Cell) -> str:
     return ", ".join(f"{count:,} {fate}" for fate, count in counts.items() if count)
 
 
+def caught(cell: Cell, most: int = 3) -> str:
+    """The fates of the cell's caught faults, and their `most` commonest errors."""
+    return "; ".join(filter(None, (fates(cell), errors(cell.caught_errors, most))))
+
+
 def workstream_errors(workstream: Workstream) -> str:
     if not workstream.is_outage:
         return errors(workstream.errors)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.console import Console
 from rich.padding import Padding
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from otel_handoff._readers.reading import Read
@@ -23,6 +23,8 @@ _WHOLE_GRID_STATES = 16
 _LONGEST_NAME = 32
 _NUMBER_WIDTH = 4
 """A row's number, and the spaces around its name."""
+_Row = tuple[Text | str, ...]
+"""A line of a list: its figures, and then its words."""
 _AXES = {
     "failures": "Rows: last success. Columns: first failure. [ ]: inside a state.",
     "faults": "All faults, caught or not. Rows: last success. Columns: the faulty state.",
@@ -178,7 +180,7 @@ def _print_hotspots(console: Console, matrix: Matrix, top: int) -> None:
     hotspots = matrix.hotspots()
     sources = matrix.sources()
     has_traces = matrix.has_traces
-    table = _table()
+    rows: list[_Row] = []
     for cell in hotspots[:top]:
         details = phrases.cell_details(cell, with_sources=len(sources) > 1)
         if cell.rate is not None and cell.interval:
@@ -186,11 +188,10 @@ def _print_hotspots(console: Console, matrix: Matrix, top: int) -> None:
             details.insert(0, rate)
         if has_traces and (note := phrases.rate_note(cell)):
             details.append(note)
-        table.add_row(_figure(cell.failures), _entry(phrases.arrow(cell.pair), "; ".join(details)))
-    if rest := hotspots[top:]:
-        table.add_row(f"{sum(cell.failures for cell in rest):,}", Text(f"in {counted(len(rest), 'more cell')}", "dim"))
+        rows.append((_figure(cell.failures), _entry(phrases.arrow(cell.pair), "; ".join(details))))
+    rows += _rest([cell.failures for cell in hotspots[top:]])
     explained = "failed runs; rate per transition (95% interval)" if has_traces else "failed runs"
-    _section(console, "Hotspots", explained, table)
+    _section(console, "Hotspots", explained, rows)
     if set(sources) != {"derived"}:
         console.print(Text(f"Located: {phrases.located(sources)}.", "dim"))
 
@@ -201,9 +202,7 @@ def _print_workstreams(console: Console, matrix: Matrix) -> None:
     rows = [(stream.failures, _entry(stream.name, phrases.workstream_errors(stream))) for stream in shown]
     if rest := matrix.unassigned if configured else matrix.failed - sum(failures for failures, _ in rows):
         rows.append((rest, Text("in no workstream" if configured else "elsewhere", "dim")))
-    table = _table(numbers=2)
-    for failures, name in rows:
-        table.add_row(_figure(failures), phrases.percent(failures / matrix.failed), name)
+    table = [(_figure(failures), phrases.percent(failures / matrix.failed), name) for failures, name in rows]
     explained = "in fix order" if configured else "suggested; name your own under [workstreams] in the config"
     _section(console, "Workstreams", explained, table)
     for note in phrases.outage_notes(matrix):
@@ -211,37 +210,33 @@ def _print_workstreams(console: Console, matrix: Matrix) -> None:
 
 
 def _print_caught(console: Console, matrix: Matrix, top: int) -> None:
-    if not (cells := matrix.caught()):
-        return
-    table = _table()
-    for cell in cells[:top]:
-        details = filter(None, (phrases.fates(cell), phrases.errors(cell.caught_errors)))
-        table.add_row(_figure(cell.caught), _entry(phrases.arrow(cell.pair), "; ".join(details)))
-    if rest := cells[top:]:
-        table.add_row(f"{sum(cell.caught for cell in rest):,}", Text(f"in {counted(len(rest), 'more cell')}", "dim"))
-    _section(console, "Caught faults", "healed: a later attempt worked; absorbed: nothing fixed it", table)
+    cells = matrix.caught()
+    rows: list[_Row] = [
+        (_figure(cell.caught), _entry(phrases.arrow(cell.pair), phrases.caught(cell))) for cell in cells[:top]
+    ]
+    rows += _rest([cell.caught for cell in cells[top:]])
+    _section(console, "Caught faults", "healed: a later attempt worked; absorbed: nothing fixed it", rows)
 
 
 def _print_findings(console: Console, matrix: Matrix, top: int) -> None:
-    if not (places := list(ranked(matrix.finding_runs).items())):
-        return
-    table = _table()
-    for (rule, state), runs in places[:top]:
-        table.add_row(_figure(runs), Text(plain(f"{rule} at {state}")))
+    places = list(ranked(matrix.finding_runs).items())
+    rows: list[_Row] = [(_figure(runs), Text(plain(f"{rule} at {state}"))) for (rule, state), runs in places[:top]]
     if rest := places[top:]:
-        table.add_row("", Text(f"and {len(rest):,} more", "dim"))
-    _section(console, "Findings", "runs with each; otel-handoff search --rule RULE lists them", table)
+        rows.append(("", Text(f"and {len(rest):,} more", "dim")))
+    _section(console, "Findings", "runs with each; otel-handoff search --rule RULE lists them", rows)
 
 
 def _print_unseen(console: Console, matrix: Matrix, read: Read | None) -> None:
-    if gaps := matrix.gaps():
-        table = _table()
-        for gap, runs in gaps:
-            table.add_row(f"{runs:,}", Text.assemble(gap.checks, (f": {gap.remedy}", "dim")))
-        _section(console, "Not checked", "runs in which a check could not run, and what switches it on", table)
+    rows = [(f"{runs:,}", Text.assemble(gap.checks, (f": {gap.remedy}", "dim"))) for gap, runs in matrix.gaps()]
+    _section(console, "Not checked", "runs in which a check could not run, and what switches it on", rows)
     if unseen := phrases.blind_spots(matrix, read):
         console.print()
         console.print(Text.assemble(("Not seen: ", "bold"), "; ".join(unseen) + "."))
+
+
+def _rest(counts: list[int]) -> list[_Row]:
+    """One row for the cells that a list has no room for, if there are any."""
+    return [(f"{sum(counts):,}", Text(f"in {counted(len(counts), 'more cell')}", "dim"))] if counts else []
 
 
 def _figure(count: int) -> Text:
@@ -252,15 +247,14 @@ def _entry(name: str, details: str) -> Text:
     return Text.assemble(plain(name), (f"\n{plain(details)}" if details else "", "dim"))
 
 
-def _table(numbers: int = 1) -> Table:
-    table = Table.grid(padding=(0, 2))
-    for _ in range(numbers):
-        table.add_column(justify="right", no_wrap=True)
-    table.add_column(overflow="fold")
-    return table
-
-
-def _section(console: Console, title: str, explained: str, table: Table) -> None:
+def _section(console: Console, title: str, explained: str, rows: Sequence[_Row]) -> None:
+    """A list under its heading; nothing if it is empty."""
+    if not rows:
+        return
+    figures = (Column(justify="right", no_wrap=True) for _ in rows[0][:-1])
+    table = Table.grid(*figures, Column(overflow="fold"), padding=(0, 2))
+    for row in rows:
+        table.add_row(*row)
     console.print()
     console.print(Text.assemble((title, "bold"), (f"  {explained}", "dim")))
     print_trimmed(console, Padding(table, (0, 0, 0, 2), expand=False))

@@ -46,7 +46,7 @@ def _facts(cell: Cell) -> dict[str, str]:
     facts["Located"] = phrases.located(ranked(cell.sources))
     if cell.ambiguous:
         facts["Ambiguous"] = f"in {counted(cell.ambiguous, 'run')}, another state may have been the last success"
-    facts["Caught faults"] = "; ".join(filter(None, (phrases.fates(cell), phrases.errors(cell.caught_errors, 10))))
+    facts["Caught faults"] = phrases.caught(cell, 10)
     if cell.faults > cell.failures + cell.caught:
         facts["All faults"] = f"{cell.faults:,}, with those that came after a run's first failure"
     spent = [cell.nanoseconds and phrases.duration(cell.nanoseconds), cell.tokens and counted(cell.tokens, "token")]
