@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from otel_handoff._engine.runs import NO_STEP, Run
-from otel_handoff._reports.run_view import Part, view_of
+from otel_handoff._reports.run_view import view_of
 
 _Moment = tuple[int, int]
 """A time, and a step's index to tell equal times apart."""
@@ -55,7 +55,7 @@ def is_backwards_inside(run: Run, last_success: Spot, first_failure: Spot) -> bo
     # A step's opening part also stands for the step as a whole, which can fail after any step inside it.
     if around != first_failure.step or not (first_failure.part or last_success.step == first_failure.step):
         return False
-    order = [Spot(part.step, part.number) for part in view_of(run).parts if isinstance(part, Part)]
+    order = [Spot(part.step, part.number) for part in view_of(run).shown]
     return {last_success, first_failure} <= {*order} and order.index(last_success) > order.index(first_failure)
 
 

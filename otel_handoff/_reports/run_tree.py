@@ -15,7 +15,7 @@ from otel_handoff._reports.earlier_turns import Turn
 from otel_handoff._reports.phrases import duration
 from otel_handoff._reports.plain import counted, plain
 from otel_handoff._reports.run_story import Entry
-from otel_handoff._reports.run_view import Part, RunView, shortened, view_of
+from otel_handoff._reports.run_view import RunView, shortened, view_of
 
 MAX_INDENT_LEVELS = 30
 MAX_CONTENT_CHARACTERS = 2000
@@ -63,7 +63,7 @@ def run_json(run: Run, content: bool = False, turn: Turn | None = None) -> dict[
 
 
 def _view_json(view: RunView) -> dict[str, Any]:
-    said = ((part.step, entry) for part in view.parts if isinstance(part, Part) for entry in part.entries)
+    said = ((part.step, entry) for part in view.shown for entry in part.entries)
     return {
         "request": view.request or None,
         "answer": view.answer or None,
@@ -202,9 +202,9 @@ def _tree(console: Console, run: Run, view: RunView) -> Iterator[Text]:
     blank = " " * len(through)
     yield Text(plain(run.workflow), "bold")
     below = {NO_STEP: ""}
-    for part in (part for part in view.parts if isinstance(part, Part)):
+    for part in view.shown:
         index = part.step
-        if index != NO_STEP and not part.number:
+        if part.opens_step:
             step = run.steps[index]
             inner[step.scope] -= 1
             indent, is_last = below[step.scope], not inner[step.scope]

@@ -9,12 +9,14 @@ reply stand in the order in which they happened. `run_story` finds what each ste
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from otel_handoff._engine.runs import NO_STEP, Run
 from otel_handoff._reports.payload_text import clip
+from otel_handoff._reports.plain import counted
 from otel_handoff._reports.run_story import Entry, Said, Story
 
 MAX_ENTRIES_IN_PART = 12
@@ -30,6 +32,10 @@ class Part(Struct, frozen=True):
     depth: int = 0
     entries: tuple[Entry, ...] = ()
 
+    @property
+    def opens_step(self) -> bool:
+        return self.step != NO_STEP and not self.number
+
 
 class Gap(Struct, frozen=True):
     """Stands where `shortened` has left parts out."""
@@ -39,7 +45,7 @@ class Gap(Struct, frozen=True):
 
     def __str__(self) -> str:
         counts = ((self.steps, "step"), (self.messages, "message"))
-        return " and ".join(f"{count:,} {noun}{'s' * (count > 1)}" for count, noun in counts if count) + " left out"
+        return " and ".join(counted(count, noun) for count, noun in counts if count) + " left out"
 
 
 class RunView(Struct, frozen=True):
@@ -55,9 +61,14 @@ class RunView(Struct, frozen=True):
     is_cut: bool = False
 
     @property
+    def shown(self) -> list[Part]:
+        """The parts, without the marks of those left out."""
+        return [part for part in self.parts if isinstance(part, Part)]
+
+    @property
     def has_content(self) -> bool:
         """More than errors' messages, which a trace may hold with content off."""
-        said = (entry for part in self.parts if isinstance(part, Part) for entry in part.entries)
+        said = (entry for part in self.shown for entry in part.entries)
         return bool(self.request or self.answer) or any(entry.role not in ("error", "note") for entry in said)
 
 
@@ -113,20 +124,20 @@ def _is_complete(entries: list[Entry], following: Entry) -> bool:
 
 
 def telling_order(view: RunView, run: Run, keep: Sequence[int] = ()) -> list[int]:
-    """Each part's position, in the order in which they are worth keeping. The steps in `keep` come first."""
+    """Each part's position in a view that is not yet `shortened`, in the order in which they are worth keeping.
+
+    The steps in `keep` come first.
+    """
     firsts: dict[tuple[str, bool], int] = {}
     broken = set()
-    for position, part in enumerate(view.parts):
-        if isinstance(part, Part):
-            step = run.steps[part.step] if part.step != NO_STEP and not part.number else None
-            if (step and step.ending != "well") or any(entry.role == "error" for entry in part.entries):
-                broken.add(position)
-            firsts.setdefault(
-                (run.steps[part.step].state if part.step != NO_STEP else "", position in broken), position
-            )
+    for position, part in enumerate(view.shown):
+        ended_badly = part.opens_step and run.steps[part.step].ending != "well"
+        if ended_badly or any(entry.role == "error" for entry in part.entries):
+            broken.add(position)
+        firsts.setdefault((run.steps[part.step].state if part.step != NO_STEP else "", position in broken), position)
     total = len(view.parts)
     telling = {0, total - 1, *firsts.values()}
-    kept = {n for n, part in enumerate(view.parts) if isinstance(part, Part) and part.step in keep and not part.number}
+    kept = {n for n, part in enumerate(view.shown) if part.step in keep and not part.number}
     return sorted(range(total), key=lambda n: (n not in kept, n not in telling, n not in broken, min(n, total - 1 - n)))
 
 
@@ -138,23 +149,22 @@ def shortened(
     earlier: int | None = None,
     system_chars: int | None = None,
 ) -> RunView:
-    """With no text over about `chars`, only the parts at `positions`, and only so many of the `earlier` messages."""
+    """A whole view with no text over about `chars`, only the parts at `positions`, and so many `earlier` messages."""
 
     def cut(entries: Sequence[Entry]) -> tuple[Entry, ...]:
         limits = {"system": system_chars or chars}
         return tuple(replace(entry, text=clip(entry.text, limits.get(entry.role, chars))) for entry in entries)
 
+    whole = view.shown
+    kept = range(len(whole)) if positions is None else set(positions)
     parts: list[Part | Gap] = []
-    start = 0
-    for position in [*(range(len(view.parts)) if positions is None else sorted(positions)), len(view.parts)]:
-        if gone := [part for part in view.parts[start:position] if isinstance(part, Part)]:
-            opening = [part for part in gone if part.step != NO_STEP and not part.number]
-            parts.append(Gap(len(opening), sum(len(p.entries) for p in gone) - sum(len(p.entries) for p in opening)))
-        parts += [
-            replace(p, entries=cut(p.entries)) if isinstance(p, Part) else p
-            for p in view.parts[position : position + 1]
-        ]
-        start = position + 1
+    for is_kept, places in groupby(range(len(whole)), kept.__contains__):
+        group = [whole[place] for place in places]
+        if is_kept:
+            parts += [replace(part, entries=cut(part.entries)) for part in group]
+        else:
+            messages = sum(len(part.entries) for part in group if not part.opens_step)
+            parts.append(Gap(sum(part.opens_step for part in group), messages))
     older = 0 if earlier is None else max(len(view.earlier) - earlier, 0)
     short = replace(
         view,

@@ -90,7 +90,7 @@ def ask_about(run: Run, budget: int = DEFAULT_BUDGET, turn: Turn | None = None) 
     whole = view_of(run)
     view = _fit(run, turn, whole if whole.earlier else replace(whole, earlier=_chat_before(turn)), budget)
     quoted = _render(run, turn, view)
-    shown = {run.steps[part.step].state for part in view.parts if isinstance(part, Part) and part.step != NO_STEP}
+    shown = {run.steps[part.step].state for part in view.shown if part.step != NO_STEP}
     hidden = {step.state for step in run.steps} - shown
     last_choices, first_choices = choices([state for state in real_states(run) if state not in hidden])
     failed = run.result == "failed"

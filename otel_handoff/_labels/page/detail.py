@@ -39,7 +39,7 @@ def run_detail(
     if not full:
         positions = telling_order(view, run, keep)[:MAX_STEPS_SHOWN]
         view = shortened(view, MAX_PAYLOAD_CHARS, positions, earlier=MAX_EARLIER_MESSAGES)
-    depths = {part.step: part.depth for part in view.parts if isinstance(part, Part) and part.step != NO_STEP}
+    depths = {part.step: part.depth for part in view.shown if part.step != NO_STEP}
     steps = [_step_row(run, index, depths[index], config, blind, full) for index in sorted(depths)]
     shown = {row["state"] for row in steps}
     rows = [
@@ -96,7 +96,7 @@ def _parts(run: Run, parts: Sequence[Part | Gap], row_of: dict[int, int], blind:
         if isinstance(part, Gap):
             found.append({"gap": str(part)})
             continue
-        if part.number or part.step == NO_STEP:
+        if not part.opens_step:
             before = last_inside.get(part.step, part.step)
             state = START if before == NO_STEP else run.steps[before].state
         else:

@@ -12,7 +12,7 @@ from otel_handoff._reports.cells import known_cause
 from otel_handoff._reports.earlier_turns import Turn
 from otel_handoff._reports.plain import counted, plain
 from otel_handoff._reports.run_story import Entry
-from otel_handoff._reports.run_view import Gap, Part, RunView, shortened, view_of
+from otel_handoff._reports.run_view import Gap, RunView, shortened, view_of
 from otel_handoff._reports.short_names import with_checksum
 
 MAX_STEPS = 50
@@ -83,21 +83,17 @@ def turn_data(turn: Turn, content: bool) -> list[Any]:
 
 def _view(run: Run, marks: tuple[int, int], content: bool) -> RunView:
     view = view_of(run)
-    parts = [part for part in view.parts if isinstance(part, Part)]
+    parts = view.shown
     if not content:  # Even so the run may hold its errors' messages.
-        parts = [replace(part, entries=()) for part in parts if _opens_a_step(part)]
+        parts = [replace(part, entries=()) for part in parts if part.opens_step]
         view = RunView(parts=tuple(parts))
     steps = _shown_steps(run, *marks) | {NO_STEP}
     places = [place for place, part in enumerate(parts) if part.step in steps]
     centre = max((place for place in places if parts[place].step == marks[1]), default=len(parts))
-    others = sorted((place for place in places if not _opens_a_step(parts[place])), key=lambda n: abs(n - centre))
+    others = sorted((place for place in places if not parts[place].opens_step), key=lambda n: abs(n - centre))
     kept = set(places).difference(others[MAX_STEPS:])
     chars = _RUN_TEXT // (1 + sum(len(parts[place].entries) for place in kept))
     return shortened(view, max(_LEAST_TEXT, min(chars, MAX_TEXT)), list(kept), earlier=MAX_TURNS, system_chars=300)
-
-
-def _opens_a_step(part: Part) -> bool:
-    return part.step != NO_STEP and not part.number
 
 
 def _steps(run: Run, view: RunView) -> list[dict[str, Any]]:
@@ -116,7 +112,7 @@ def _steps(run: Run, view: RunView) -> list[dict[str, Any]]:
             items.append({"gap": str(part)})
             continue
         shown: dict[str, Any] = {"depth": part.depth, "said": _entries(part.entries)}
-        if _opens_a_step(part):
+        if part.opens_step:
             index, step = part.step, run.steps[part.step]
             shown |= {
                 "n": index,
