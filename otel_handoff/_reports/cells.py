@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Struct, field
 
-from otel_handoff._engine.runs import Fault, Run
+from otel_handoff._engine.runs import Fault, Run, Transition
 from otel_handoff._names import OTHER, UNKNOWN, WORKFLOW_STATE
 from otel_handoff._reports.stats import wilson
 from otel_handoff._rules import RULES
@@ -169,6 +169,12 @@ class Cell(Struct):
 def known_cause(run: Run) -> str | None:
     """The cause that a run's spans show. A label's `outcome` only stands in for one."""
     return None if run.cause == "outcome" and run.source != "derived" and not run.error_type else run.cause
+
+
+def edge_at(run: Run, pair: tuple[str | None, str | None]) -> Fault | Transition | None:
+    """The fault, or else the transition, that a pair stands for in a run. A label gives names alone."""
+    edges: list[Fault | Transition] = [*([run.fault] if run.fault else []), *run.faults, *run.transitions]
+    return next((edge for edge in edges if (edge.source, edge.target) == pair), None)
 
 
 def errors_of(what: Run | Fault) -> dict[ErrorKind, int]:

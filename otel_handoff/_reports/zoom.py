@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 from otel_handoff._engine.runs import NO_STEP, Fault, Run, Transition
-from otel_handoff._reports.cells import Pair
+from otel_handoff._reports.cells import Pair, edge_at
 
 
 class View(Struct, frozen=True):
@@ -66,20 +66,12 @@ class Lens:
 
     def edge(self, edge: Transition | Fault) -> Pair | None:
         """The cell of a transition or a fault; None if an end of it lies outside the view."""
-        return self._pair(edge.source, edge.source_step, edge.target, edge.target_step)
+        first, second = self.state(edge.source, edge.source_step), self.state(edge.target, edge.target_step)
+        return None if first is None or second is None else (first, second)
 
     def verdict(self, source: str, target: str) -> Pair | None:
-        """The cell of the run's own pair. A label gives names alone, so its steps are looked for."""
-        run = self._run
-        edges: list[Transition | Fault] = [*([run.fault] if run.fault else []), *run.faults, *run.transitions]
-        for edge in edges:
-            if (edge.source, edge.target) == (source, target):
-                return self.edge(edge)
-        return self._pair(source, NO_STEP, target, NO_STEP)
-
-    def _pair(self, source: str, source_step: int, target: str, target_step: int) -> Pair | None:
-        first, second = self.state(source, source_step), self.state(target, target_step)
-        return None if first is None or second is None else (first, second)
+        """The cell of the run's own pair."""
+        return self.edge(edge_at(self._run, (source, target)) or Transition(source, target))
 
     def state(self, state: str, step: int = NO_STEP) -> str | None:
         """Its name in the view; None if it lies outside."""

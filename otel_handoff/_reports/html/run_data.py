@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from otel_handoff._engine.runs import NO_STEP, Fault, Run
 from otel_handoff._reports import phrases, run_text
-from otel_handoff._reports.cells import known_cause
+from otel_handoff._reports.cells import edge_at, known_cause
 from otel_handoff._reports.earlier_turns import Turn
 from otel_handoff._reports.plain import counted, plain
 from otel_handoff._reports.run_story import Entry
@@ -137,14 +137,9 @@ def _marked_steps(run: Run) -> tuple[int, int]:
     """The steps of the last success and the first failure. A label may name states alone."""
     if run.labelled_steps[1] != NO_STEP:
         return run.labelled_steps
-    pair = run.last_success, run.first_failure
-    for fault in [*([run.fault] if run.fault else []), *run.faults]:
-        if (fault.source, fault.target) == pair:
-            return fault.source_step, fault.target_step
-    for transition in run.transitions:
-        if (transition.source, transition.target) == pair:
-            return transition.source_step, transition.target_step
-    return NO_STEP, next((index for index, step in enumerate(run.steps) if step.state == pair[1]), NO_STEP)
+    if edge := edge_at(run, (run.last_success, run.first_failure)):
+        return edge.source_step, edge.target_step
+    return NO_STEP, next((index for index, step in enumerate(run.steps) if step.state == run.first_failure), NO_STEP)
 
 
 def _shown_steps(run: Run, last_success: int, first_failure: int) -> set[int]:
