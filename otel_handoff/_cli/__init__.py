@@ -54,6 +54,16 @@ COMMANDS = {
 }
 
 
+EXTRAS = {
+    "aiohttp": "serve",
+    "prometheus_client": "serve",
+    "httpx": "judge",
+    "sqlalchemy": "shift",
+    "psycopg": "postgres",
+}
+"""The extra that brings each optional module. A command imports those late, so that its help needs none."""
+
+
 class Commands(click.Group):
     """Loads commands lazily, and turns every mistake that a user can make into one line and an exit code."""
 
@@ -116,11 +126,11 @@ class Commands(click.Group):
             click.echo("Interrupted.", err=True)
             sys.exit(INTERRUPTED)
         except ModuleNotFoundError as error:
-            from otel_handoff._cli.arguments import EXTRAS, missing_extra
-
             if error.name not in EXTRAS:
                 raise
-            _fail(str(missing_extra(EXTRAS[error.name], error.name)), UserError.exit_code)
+            extra = EXTRAS[error.name]
+            remedy = f'In your clone of otel-handoff, run: pip install ".[{extra}]"'
+            _fail(f"This needs {error.name}, which comes with the {extra!r} extra. {remedy}", UserError.exit_code)
         except OSError as error:
             try:
                 sys.stdout.flush()

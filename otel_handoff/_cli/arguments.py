@@ -2,7 +2,6 @@
 
 import difflib
 import functools
-import importlib.util
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -114,15 +113,6 @@ class Moment(click.ParamType):  # type: ignore[type-arg, unused-ignore]
             self.fail(str(error), param, ctx)
 
 
-EXTRAS = {
-    "aiohttp": "serve",
-    "prometheus_client": "serve",
-    "httpx": "judge",
-    "sqlalchemy": "shift",
-    "psycopg": "postgres",
-}
-"""The extra that brings each optional module."""
-
 config_option = click.option(
     "--config", metavar="FILE", help="The config file. Default: OTEL_HANDOFF_CONFIG, else otel-handoff.toml."
 )
@@ -193,21 +183,3 @@ def reading(function: Callable[..., Any]) -> Callable[..., Any]:
     for decorator in reversed(_READING):
         decorator(command)
     return command
-
-
-def missing_extra(extra: str, module: str) -> UserError:
-    return UserError(
-        f"This needs {module}, which comes with the {extra!r} extra. "
-        f'In your clone of otel-handoff, run: pip install ".[{extra}]"'
-    )
-
-
-def require_extra(extra: str, *modules: str) -> None:
-    """Raises UserError, with the command that installs `extra`, unless all of `modules` can be imported."""
-    for module in modules:
-        try:
-            found = importlib.util.find_spec(module)
-        except ImportError:
-            found = None
-        if found is None:
-            raise missing_extra(extra, module)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from otel_handoff._cli.arguments import reading, require_extra
+from otel_handoff._cli.arguments import reading
 from otel_handoff._cli.label_command import Decorator, derived_runs, out_option
 from otel_handoff._cli.output import note, progress_bar, warn
 from otel_handoff._cli.source import Input
@@ -94,7 +94,6 @@ def command(source: Input, out: Path, limit: int, dry_run: bool, yes: bool, **op
     OTEL_HANDOFF_JUDGE_KEY. Each answer is saved at once, and the same command carries on where it stopped.
     Runs that people have labelled in --labels come first, so that a new prompt can be calibrated.
     """
-    require_extra("judge", "httpx")
     from otel_handoff._labels.judge.endpoint import Endpoint
     from otel_handoff._labels.judge.judging import Judge
 

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import click
 
-from otel_handoff._cli.arguments import config_option, require_extra
+from otel_handoff._cli.arguments import config_option
 from otel_handoff._cli.output import logged_warnings, note, warn
 from otel_handoff._config import load_config
 from otel_handoff._errors import UserError
@@ -96,7 +96,6 @@ def command(
     / is the report, /api/matrix its JSON, /metrics the counters, and /healthz answers probes. The counters also go
     out by OTLP if OTEL_EXPORTER_OTLP_METRICS_ENDPOINT or OTEL_EXPORTER_OTLP_ENDPOINT is set.
     """
-    require_extra("serve", "aiohttp", "prometheus_client")
     from otel_handoff._labels.followed import FollowedLabels
     from otel_handoff._server.running import serve
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from otel_handoff._cli.arguments import json_option, require_extra
+from otel_handoff._cli.arguments import json_option
 from otel_handoff._cli.output import note, print_json, stdout, warn
 from otel_handoff._errors import UnreadableInput, UserError
 from otel_handoff._reports.plain import plain
@@ -29,7 +29,6 @@ def _with_database(function: Callable[..., None]) -> Callable[..., None]:
     @click.option("--url", metavar="URL", help=f"The database. Default: {URL_VARIABLE}, else {DEFAULT_URL}.")
     @functools.wraps(function)
     def command(url: str | None, **options: Any) -> None:
-        require_extra("shift", "sqlalchemy")
         from otel_handoff.shift import DeskUnavailable, ShiftError
 
         given = url or click.get_current_context().obj
@@ -170,7 +169,6 @@ def end_probation(desk: str, url: str) -> None:
 
 def run_drill() -> None:
     """`otel-handoff demo --shift`."""
-    require_extra("shift", "sqlalchemy")
     from otel_handoff.shift._drill.trial import print_trials, run_trial
 
     note("Booking a week without the protocol...")

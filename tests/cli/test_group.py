@@ -9,8 +9,6 @@ from pathlib import Path
 import pytest
 
 from otel_handoff._cli import COMMANDS
-from otel_handoff._cli.arguments import require_extra
-from otel_handoff._errors import UserError
 from tests.cli.helpers import PROGRAM, cli, environment, process, refusal, span, write_spans
 
 NAMES = [name for section in COMMANDS.values() for name in section]
@@ -66,13 +64,32 @@ def test_a_name_in_an_error_cannot_drive_the_terminal():
     assert "\\x1b[2J\\n" in refusal("search", "\x1b[2J\n.jsonl", code=3)
 
 
-def test_a_missing_extra_names_its_install_command(monkeypatch):
-    require_extra("serve", "json")
-    with pytest.raises(UserError, match=r'pip install "\.\[serve\]"'):
-        require_extra("serve", "json", "not_installed.part")
-    monkeypatch.setitem(sys.modules, "aiohttp", None)
-    monkeypatch.setattr("otel_handoff._cli.search_command.command.callback", lambda **_: __import__("aiohttp"))
-    assert 'pip install ".[serve]"' in refusal("search")
+@pytest.mark.parametrize(
+    ("module", "extra", "arguments"),
+    [
+        ("aiohttp", "serve", ["serve", "--port", "0"]),
+        ("prometheus_client", "serve", ["serve", "--port", "0"]),
+        ("httpx", "judge", ["judge", "--endpoint", "http://127.0.0.1:9/v1", "--model", "m"]),
+        ("sqlalchemy", "shift", ["shift", "show"]),
+        ("sqlalchemy", "shift", ["demo", "--shift"]),
+    ],
+)
+def test_a_missing_extra_names_its_install_command(module, extra, arguments):
+    program = f"""
+import sys
+class Without:
+    def find_spec(name, *_):
+        if name == {module!r}:
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, Without)
+from otel_handoff._cli import main
+main()
+"""
+    command = [sys.executable, "-c", program, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=60)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
+    assert f"This needs {module}," in done.stderr
+    assert f'pip install ".[{extra}]"' in done.stderr
 
 
 @pytest.mark.parametrize("options", [[], ["--json"]])

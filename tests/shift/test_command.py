@@ -98,6 +98,7 @@ def test_mistakes_get_one_line_and_change_nothing(sample, line, code, message):
 
 def test_without_sqlalchemy_the_install_command_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "sqlalchemy", None)
+    monkeypatch.delitem(sys.modules, "otel_handoff.shift")  # Without SQLAlchemy it could not have been imported.
     assert 'pip install ".[shift]"' in shift("show", 2)
 
 
