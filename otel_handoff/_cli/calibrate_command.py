@@ -17,7 +17,7 @@ from otel_handoff._config import Config, load_config
 from otel_handoff._errors import UnknownFormat, UnreadableInput, UserError
 from otel_handoff._labels.apply import failed_pair, match_labels, refuse_undeclared
 from otel_handoff._labels.calibration import MIN_CALIBRATION_RUNS, Case, calibrate, cases_from_labels
-from otel_handoff._labels.evidence import waits
+from otel_handoff._labels.evidence import derived_label, waits
 from otel_handoff._labels.label import Label, describe
 from otel_handoff._labels.label_reader import read_labels
 from otel_handoff._reports.plain import counted, plain
@@ -94,20 +94,8 @@ def _cases(reference: Path, other: Path, traces: Input, config: Config) -> list[
 
 def _against_traces(labels: list[Label], traces: Input) -> Iterator[Case]:
     for run, own in match_labels(traces.runs(), labels, warn):
-        pair = failed_pair(run)
-        if waits(run):
-            derived = Label(source="derived", result="unlabelled")
-        elif pair:
-            derived = Label(
-                source="derived",
-                last_success=pair[0],
-                first_failure=pair[1],
-                failure_mode=run.failure_mode or "",
-                reason=run.why,
-            )
-        else:
-            derived = Label(source="derived", result="ok")
-        yield Case(run.run_id, own, [derived])
+        no_pair = Label(source="derived", result="unlabelled" if waits(run) else "ok")
+        yield Case(run.run_id, own, [derived_label(run) if failed_pair(run) and not waits(run) else no_pair])
 
 
 def _print(console: Console, report: dict[str, Any]) -> None:

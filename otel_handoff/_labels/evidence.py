@@ -4,7 +4,8 @@ import hashlib
 from typing import Literal
 
 from otel_handoff._engine.runs import Run
-from otel_handoff._labels.apply import states_of
+from otel_handoff._labels.apply import failed_pair, states_of
+from otel_handoff._labels.label import Label
 from otel_handoff._labels.label_reader import can_store
 from otel_handoff._labels.vocabulary import PSEUDO_STATES
 from otel_handoff._names import START, UNKNOWN, WORKFLOW_STATE
@@ -44,3 +45,16 @@ def real_states(run: Run) -> list[str]:
 def choices(states: list[str]) -> tuple[list[str], list[str]]:
     """What may stand as the last success, and as the first failure."""
     return [START, *states], [*states, WORKFLOW_STATE]
+
+
+def derived_label(run: Run) -> Label:
+    """The spans' own answer as a label. It has no states where the run waits for one."""
+    last, first = (None if waits(run) else failed_pair(run)) or ("", "")
+    return Label(
+        source="derived",
+        result="failed" if run.result == "failed" else "ok",
+        last_success=last,
+        first_failure=first,
+        failure_mode=run.failure_mode or "",
+        reason=run.why,
+    )

@@ -140,15 +140,7 @@ def label_detail(run: Run, label: Label) -> dict[str, Any]:
 def suggestion_detail(run: Run, judged: Label | None) -> dict[str, Any]:
     if judged:
         return {**label_detail(run, judged), "by": f"The judge {judged.model}".strip()}
-    last, first = (None if evidence.waits(run) else failed_pair(run)) or ("", "")
-    derived = Label(
-        result="failed" if run.result == "failed" else "ok",
-        last_success=last,
-        first_failure=first,
-        failure_mode=run.failure_mode or "",
-        reason=run.why,
-    )
-    return {**label_detail(run, derived), "by": "The spans"}
+    return {**label_detail(run, evidence.derived_label(run)), "by": "The spans"}
 
 
 def notes_on(run: Run) -> list[str]:
