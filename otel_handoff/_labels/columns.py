@@ -13,32 +13,35 @@ FIRST = "first_failure_state"
 LAST_SPAN = "last_success_span"
 FIRST_SPAN = "first_failure_span"
 
+COLUMNS = {
+    "trace": "trace",
+    LAST: "last_success",
+    FIRST: "first_failure",
+    "result": "result",
+    "failure_mode": "failure_mode",
+    "annotation_reason": "reason",
+    "source": "source",
+    "blind": "blind",
+    "model": "model",
+    "prompt_version": "prompt_version",
+    "prompt_hash": "prompt_hash",
+    "labelled_at": "time",
+    "label_format": "",
+    "suggested_by": "suggested_by",
+    LAST_SPAN: "last_span",
+    FIRST_SPAN: "first_span",
+}
+"""In the order in which they are written, each with the field of `Label` that it holds."""
+
 _SPELLINGS = {
-    "run_id": (),
-    "run": (),
     "trace": ("trace_id", "trace_no", "trace_number"),
-    "id": (),
     LAST: ("last_success", "last_successful_state", "last_successful_step", "last_success_step"),
     FIRST: ("first_failure", "first_failed_state", "first_failing_state", "first_failed_step", "first_failure_step"),
     "from": ("from_state", "handoff.from"),
     "to": ("to_state", "handoff.to"),
-    "result": (),
-    "failure_mode": (),
-    "annotation_reason": (),
     "reason": ("why",),
-    "source": (),
-    "model": (),
-    "prompt_version": (),
-    "prompt_hash": (),
-    "blind": (),
-    "suggested_by": (),
-    LAST_SPAN: (),
-    FIRST_SPAN: (),
     "labelled_at": ("labeled_at",),
-    "label_format": (),
-    "failures": (),
 }
-
 _STAND_INS = {"from": LAST, "to": FIRST, "reason": "annotation_reason", "id": "trace", "run": "trace"}
 """Loose names, which count only in a file that lacks the proper column."""
 
@@ -48,13 +51,14 @@ def squeeze(text: str) -> str:
     return re.sub(r"[\W_]+", "", normalize("NFKC", text).casefold())
 
 
-_COLUMNS = {squeeze(spelling): name for name, others in _SPELLINGS.items() for spelling in (name, *others)}
+_KNOWN = (*COLUMNS, *_STAND_INS, "run_id", "failures")
+_BY_SPELLING = {squeeze(spelling): name for name in _KNOWN for spelling in (name, *_SPELLINGS.get(name, ()))}
 
 
 @lru_cache(maxsize=256)
 def _column(heading: str) -> str | None:
     # "Last success state (required)" and "First failure state *" are still those columns.
-    return _COLUMNS.get(squeeze(heading)) or _COLUMNS.get(squeeze(heading.partition("(")[0]))
+    return _BY_SPELLING.get(squeeze(heading)) or _BY_SPELLING.get(squeeze(heading.partition("(")[0]))
 
 
 def columns_of(headings: Iterable[str]) -> list[str | None]:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from otel_handoff._labels.columns import FIRST, FIRST_SPAN, FORMAT, LAST, LAST_SPAN
+from otel_handoff._labels.columns import COLUMNS, FIRST_SPAN, FORMAT, LAST_SPAN
 from otel_handoff._labels.label import Label
 from otel_handoff._labels.tables import TWIN
 from otel_handoff._reports.spreadsheet import safe_cell
@@ -40,7 +40,7 @@ class Layout(NamedTuple):
 
     def _csv(self, labels: Sequence[Label], header: bool) -> str:
         """The user's own cells go back as they came, formulas included."""
-        names = [name for name in _cells(Label()) if self.has_page_columns or name not in _PAGE_COLUMNS]
+        names = [name for name in COLUMNS if self.has_page_columns or name not in _PAGE_COLUMNS]
         out = io.StringIO()
         writer = csv.writer(out)
         if header:
@@ -53,22 +53,6 @@ class Layout(NamedTuple):
 
 
 def _cells(label: Label) -> dict[str, str | int]:
+    cells = {column: getattr(label, field) if field else FORMAT for column, field in COLUMNS.items()}
     is_open = label.result == "unlabelled" and label.source == "human"  # So that typing a pair is all that it takes.
-    return {
-        "trace": label.trace,
-        LAST: label.last_success,
-        FIRST: label.first_failure,
-        "result": "" if is_open else label.result,
-        "failure_mode": label.failure_mode,
-        "annotation_reason": label.reason,
-        "source": label.source,
-        "blind": "yes" if label.blind else "",
-        "model": label.model,
-        "prompt_version": label.prompt_version,
-        "prompt_hash": label.prompt_hash,
-        "labelled_at": label.time,
-        "label_format": FORMAT,
-        "suggested_by": label.suggested_by,
-        LAST_SPAN: label.last_span,
-        FIRST_SPAN: label.first_span,
-    }
+    return cells | {"result": "" if is_open else label.result, "blind": "yes" if label.blind else ""}
