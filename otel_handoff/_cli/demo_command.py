@@ -144,11 +144,11 @@ def _record(
     talks: Iterator[list[Turn]], runs: int, rate: float | None, directory: Path, content: bool, truth: Path | None
 ) -> Path:
     directory.mkdir(parents=True, exist_ok=True)
-    done, delivered = 0, True
+    delivered = True
 
     def after_run(turn: Turn) -> None:
-        nonlocal done, delivered
-        done += 1
+        nonlocal delivered
+        done = traffic.done
         write_truth(turn)
         if progress:
             progress(done, runs)
@@ -157,13 +157,14 @@ def _record(
             if not delivered:
                 warn("The OTLP endpoint did not take the demo's data in time. Check OTEL_EXPORTER_OTLP_ENDPOINT.")
 
+    traffic = Traffic(talks, rate, after_run)
     logging.getLogger("opentelemetry.exporter").setLevel(logging.ERROR)  # It logs a paragraph for every retry.
 
     # Recorded apart, because a trace directory that reaches its cap drops its oldest files, whoever wrote them.
     with tempfile.TemporaryDirectory(prefix="otel-handoff-") as name:
         recording = Path(name)
         with _truth_file(truth) as write_truth, _instrumented(recording, content), progress_bar("Running") as progress:
-            Traffic(talks, rate, after_run).run()
+            traffic.run()
         if not any(path.stat().st_size for path in recording.glob("*.jsonl")):
             raise UserError("The demo recorded no span. Is OTEL_SDK_DISABLED set, or OTEL_TRACES_SAMPLER off?")
         return files.replace_traces(recording, directory)
@@ -203,23 +204,11 @@ def _run_forever(
         stream = (directory or DEFAULT_DIRECTORY) / files.STREAM
         files.remove_traces(stream.parent)
         stream.mkdir(parents=True, exist_ok=True)
-    done = 0
-
-    def after_run(turn: Turn) -> None:
-        nonlocal done
-        done += 1
-        write_truth(turn)
-
-    traffic = Traffic(talks, rate, after_run)
-    with _truth_file(truth) as write_truth, _instrumented(stream, content):
-        handlers = {
-            number: signal.signal(number, lambda *_: traffic.stop()) for number in (signal.SIGINT, signal.SIGTERM)
-        }
+    with _truth_file(truth) as write_truth, _instrumented(stream, content), contextlib.ExitStack() as handlers:
+        traffic = Traffic(talks, rate, write_truth)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            handlers.callback(signal.signal, number, signal.signal(number, lambda *_: traffic.stop()))
         targets = " and ".join(filter(None, ["the OTLP endpoint" if exported else "", f"{stream}/" if stream else ""]))
         note(f"Sending {rate:g} runs a second to {targets}. Ctrl-C stops it.")
-        try:
-            traffic.run()
-        finally:
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
-    note(f"Stopped after {counted(done, 'run')}.")
+        traffic.run()
+    note(f"Stopped after {counted(traffic.done, 'run')}.")

@@ -105,6 +105,8 @@ class Traffic:
     """Sends conversations to the agent, several at a time, at no more than `rate` runs a second."""
 
     def __init__(self, talks: Iterator[list[Turn]], rate: float | None, after_run: Callable[[Turn], None]) -> None:
+        self.done = 0
+        """How many runs have ended."""
         self._talks = talks
         self._interval = 1 / rate if rate else 0
         self._after_run = after_run
@@ -135,6 +137,7 @@ class Traffic:
                 with contextlib.suppress(RateLimitError, TimeoutError, ConnectionError):
                     agent = SupportAgent(model=turn, desk=turn)
                     await agent.answer(turn.script.message, f"{turn.session}.{turn.number}", turn.session)
+                self.done += 1
                 self._after_run(turn)
 
     async def _wait_for_slot(self) -> None:
