@@ -15,27 +15,25 @@ from rich.text import Text
 from otel_handoff._errors import UserError
 from otel_handoff._reports.plain import counted
 from otel_handoff.shift._drill import agents
-from otel_handoff.shift._drill.week import Calendar, Invite, Score, faults, score
+from otel_handoff.shift._drill.week import Calendar, Invite, faults, score
 
 KILL_AT_INVITE = 4
 
 
 class Trial(NamedTuple):
     invites: list[Invite]
-    score: Score
     killed_at: str
     approved: int
     waiting: list[str]
 
 
-def run_trial(protocol: bool, kill_at: int = KILL_AT_INVITE) -> Trial:
+def run_trial(protocol: bool) -> Trial:
     with tempfile.TemporaryDirectory(prefix="otel-handoff-drill-") as name:
         folder = Path(name)
-        killed_at = _work(folder, "day", protocol, kill_at)[-1][1]
+        killed_at = _work(folder, "day", protocol, KILL_AT_INVITE)[-1][1]
         approved = sum(event == "drafted" for event, _ in _work(folder, "night", protocol, None))
         unclear = agents.open_desk(folder).status().note.quarantined if protocol else ()
-        invites = Calendar(folder).invites()
-        return Trial(invites, score(invites), killed_at, approved, [each.subject for each in unclear])
+        return Trial(Calendar(folder).invites(), killed_at, approved, [each.subject for each in unclear])
 
 
 def _work(folder: Path, holder: str, protocol: bool, kill_at: int | None) -> list[tuple[str, str]]:
@@ -63,12 +61,6 @@ def _work(folder: Path, holder: str, protocol: bool, kill_at: int | None) -> lis
 
 
 _COLUMNS = ("Without the protocol", "With it")
-_ROWS = {
-    "duplicates": "Duplicate invites",
-    "broken_preferences": "Broken preferences",
-    "unclear": "Acts on unclear items",
-    "missing": "Meetings never booked",
-}
 
 
 def print_trials(console: Console, without: Trial, protected: Trial) -> None:
@@ -86,8 +78,8 @@ def print_trials(console: Console, without: Trial, protected: Trial) -> None:
     scores = Table("Counted from the calendar", box=box.SIMPLE_HEAD)
     for column in _COLUMNS:
         scores.add_column(column, justify="right")
-    for field, title in _ROWS.items():
-        counts = (getattr(trial.score, field) for trial in (without, protected))
+    for title in score([]):
+        counts = (score(trial.invites)[title] for trial in (without, protected))
         scores.add_row(title, *(Text(str(count), "red" if count else "green") for count in counts))
     console.print(scores)
     console.print(

@@ -40,13 +40,6 @@ class Invite(NamedTuple):
     time: str
 
 
-class Score(NamedTuple):
-    duplicates: int
-    broken_preferences: int
-    unclear: int
-    missing: int
-
-
 class Calendar:
     def __init__(self, folder: Path) -> None:
         self._path = folder / "calendar.jsonl"
@@ -80,7 +73,12 @@ def faults(invites: list[Invite]) -> Iterator[tuple[Invite, list[str]]]:
         seen.add(invite.meeting)
 
 
-def score(invites: list[Invite]) -> Score:
+def score(invites: list[Invite]) -> dict[str, int]:
+    """How often each thing went wrong, by its title."""
     counts = Counter(fault for _, found in faults(invites) for fault in found)
-    missing = _WANTED - {invite.meeting for invite in invites}
-    return Score(counts["duplicate"], counts["morning"], counts["unclear"], len(missing))
+    return {
+        "Duplicate invites": counts["duplicate"],
+        "Broken preferences": counts["morning"],
+        "Acts on unclear items": counts["unclear"],
+        "Meetings never booked": len(_WANTED - {invite.meeting for invite in invites}),
+    }
