@@ -81,12 +81,6 @@ class Commands(click.Group):
         hint = f" Did you mean {near[0]!r}?" if near else ""
         raise click.UsageError(f"No such command {cmd_name!r}.{hint}", ctx)
 
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        _, command, rest = super().resolve_command(ctx, args)
-        return args[0], command, rest
-
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.list_commands(ctx)))
         for title, section in COMMANDS.items():
