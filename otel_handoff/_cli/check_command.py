@@ -9,7 +9,7 @@ from typing import get_args
 import click
 
 from otel_handoff._cli.arguments import Share, choices, json_option, reading
-from otel_handoff._cli.output import print_json, stdout, warn
+from otel_handoff._cli.output import print_json, stdout, warn, write_to
 from otel_handoff._cli.source import Input
 from otel_handoff._config import split_pair
 from otel_handoff._engine.records import OutcomeResult
@@ -119,7 +119,7 @@ def command(
     except UserError as error:
         if junit:  # Or CI would show the report of an earlier, passing job.
             gate.damage.append(str(error))
-            _write_junit(gate, junit)
+            write_to(junit, gate_junit(gate))
         raise
     if source.read.skipped:
         skipped = counted(source.read.skipped, "piece")
@@ -130,7 +130,7 @@ def command(
         warn("No run has an outcome, so behaviour was not checked. Record some with record_outcome().")
 
     if junit:
-        _write_junit(gate, junit)
+        write_to(junit, gate_junit(gate))
     if as_json:
         print_json(gate_json(gate, source.read))
     elif junit != "-":
@@ -146,13 +146,3 @@ def _refuse_to_overwrite(path: Path) -> None:
             start = file.read(1024).removeprefix(codecs.BOM_UTF8).lstrip()
         if start and not start.startswith((b"<?xml", b"<testsuite")):
             raise UserError(f"--junit takes the file to write, and {path} holds something other than XML.")
-
-
-def _write_junit(gate: Gate, target: str) -> None:
-    if target == "-":
-        for piece in gate_junit(gate):
-            click.echo(piece, nl=False)
-    else:
-        Path(target).parent.mkdir(parents=True, exist_ok=True)
-        with open(target, "wb") as file:
-            file.writelines(gate_junit(gate))

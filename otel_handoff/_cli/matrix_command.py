@@ -6,7 +6,7 @@ import click
 
 from otel_handoff._analysis.run_attributes import EVERY
 from otel_handoff._cli.arguments import json_option, reading
-from otel_handoff._cli.output import note, print_json, stdout, warn
+from otel_handoff._cli.output import note, print_json, stdout, warn, write_to
 from otel_handoff._cli.source import Input
 from otel_handoff._cli.zoom_options import checking_inside, notices_for, viewing
 from otel_handoff._errors import UserError
@@ -73,15 +73,15 @@ def command(
 
     # Files come first, so that they are written even if a pipe's reader leaves early.
     if report and html:
-        _write(html, report.render(source.read, notices, filters=source.filters, measure=measure))
+        write_to(html, [report.render(source.read, notices, filters=source.filters, measure=measure).encode()])
     if svg:
         from otel_handoff._reports.html import heat_map_svg
 
-        _write(svg, heat_map_svg(matrix, notices, measure))
+        write_to(svg, [heat_map_svg(matrix, notices, measure).encode()])
     if as_json:
         print_json(matrix.to_json(source.read, notices))
     elif as_csv:
-        _write("-", matrix_csv(matrix))
+        write_to("-", [matrix_csv(matrix).encode()])
     elif not printing:
         from otel_handoff._reports.terminal import print_matrix
 
@@ -103,11 +103,3 @@ def _check_target(option: str, path: Path) -> None:
         with path.open("rb") as file:
             if not file.read(16).startswith((b"<!doctype html", b"<svg")) and path.stat().st_size:
                 raise UserError(f"{option} would overwrite {path}, which is no report. Name the file to write.")
-
-
-def _write(path: str, text: str) -> None:
-    if path == "-":
-        click.echo(text.encode(), nl=False)
-    else:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_bytes(text.encode())

@@ -5,8 +5,9 @@ import json
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -63,6 +64,17 @@ def logged_warnings() -> Iterator[None]:
         yield
     finally:
         logger.removeHandler(handler)
+
+
+def write_to(target: str, pieces: Iterable[bytes]) -> None:
+    """Writes a file, with the folders that lead to it; or for `-`, standard output."""
+    if target == "-":
+        for piece in pieces:
+            click.echo(piece, nl=False)
+    else:
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        with open(target, "wb") as file:
+            file.writelines(pieces)
 
 
 def print_json(document: Any) -> None:
