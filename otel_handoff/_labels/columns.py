@@ -12,6 +12,7 @@ LAST = "last_success_state"
 FIRST = "first_failure_state"
 LAST_SPAN = "last_success_span"
 FIRST_SPAN = "first_failure_span"
+SPANS = (LAST_SPAN, FIRST_SPAN)
 
 COLUMNS = {
     "trace": "trace",

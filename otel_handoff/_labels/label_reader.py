@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 from unicodedata import normalize
 
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from otel_handoff._config.schema import Config
 from otel_handoff._engine.runs import Source
 from otel_handoff._errors import UnreadableInput, UserError
-from otel_handoff._labels.columns import FIRST, FIRST_SPAN, FORMAT, LAST, LAST_SPAN, squeeze
+from otel_handoff._labels.columns import COLUMNS, FIRST, FORMAT, LAST, SPANS, squeeze
 from otel_handoff._labels.label import Answer, Label, describe, id_key
 from otel_handoff._labels.tables import read_rows
 from otel_handoff._labels.vocabulary import Vocabulary, fold, usual_spellings
@@ -35,6 +35,8 @@ _RESULTS: dict[Answer, tuple[str, ...]] = {
     "ok": ("ok", "pass", "passed", "success", "notafailure", "recovered", "paused", "cancelled", "incomplete"),
     "unlabelled": ("unlabelled", "unlabeled"),
 }
+_AS_TYPED = ("failure_mode", "annotation_reason", "model", "prompt_version", "prompt_hash", "labelled_at", *SPANS)
+"""The columns whose text goes into a label as it is."""
 _NO_VALUE = {"", "-", "–", "—", "n/a", "null", "nan", "#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!"}
 
 
@@ -129,22 +131,16 @@ def _label(place: str, cells: dict[str, str], states: _Speller) -> Label:
     result = _result(place, cells.get("result", ""), last, first)
     if result != "failed":
         last = first = ""
+    as_typed: dict[str, Any] = {COLUMNS[column]: cells[column] for column in _AS_TYPED if column in cells}
     return Label(
+        **as_typed,
         trace=trace,
         result=result,
         last_success=states.spell(last),
         first_failure=states.spell(first),
-        failure_mode=cells.get("failure_mode", ""),
-        reason=cells.get("annotation_reason", ""),
         source=_choose(place, "source", cells.get("source", ""), _SOURCES),
-        model=cells.get("model", ""),
-        prompt_version=cells.get("prompt_version", ""),
-        prompt_hash=cells.get("prompt_hash", ""),
         blind=cells.get("blind", "").lower() in ("yes", "true", "1"),
         suggested_by=cells.get("suggested_by", "").lower(),
-        last_span=cells.get(LAST_SPAN, ""),
-        first_span=cells.get(FIRST_SPAN, ""),
-        time=cells.get("labelled_at", ""),
         states_mode="failure_mode" in cells or "label_format" in cells,
         place=place,
         declared=(declared := states.declared(last, first)),

@@ -6,13 +6,13 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from otel_handoff._labels.columns import COLUMNS, FIRST_SPAN, FORMAT, LAST_SPAN
+from otel_handoff._labels.columns import COLUMNS, FORMAT, SPANS
 from otel_handoff._labels.label import Label
 from otel_handoff._labels.tables import TWIN
 from otel_handoff._reports.spreadsheet import safe_cell
 
 SUFFIXES = (".csv", ".json", ".jsonl")
-_PAGE_COLUMNS = ("suggested_by", LAST_SPAN, FIRST_SPAN)
+_PAGE_COLUMNS = ("suggested_by", *SPANS)
 
 
 class Layout(NamedTuple):
