@@ -31,6 +31,11 @@ class Item(Struct):
     short_id: str = ""
     turn: Turn = Turn()
 
+    @property
+    def status(self) -> str:
+        """What the page's list says of it before a person answers."""
+        return "judged" if self.by("judge") else "waiting" if evidence.waits(self.run) else self.run.result
+
     def by(self, source: Source) -> Label | None:
         return standing([label for label in self.labels if label.source == source])
 

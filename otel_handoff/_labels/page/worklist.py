@@ -77,11 +77,11 @@ class Worklist:
         """Those of this sitting."""
         self._lost: dict[int, list[Label]] = {}
         """Rows that another program has taken out of the file, as a spreadsheet does that saves an older copy."""
-        self._sent: dict[int, str] = {}
         self._matched = -1
         self._problem = ""
         self._sync()
         self._sent = {index: self._revision(index) for index in range(len(items))}
+        """The revision of each run's label that was last sent to a browser."""
 
     def __len__(self) -> int:
         return len(self._items)
@@ -224,9 +224,8 @@ class Worklist:
 
     def _checked_spots(self, index: int, reply: Reply) -> tuple[Spot, Spot]:
         run, pair = self._items[index].run, (reply.last_success, reply.first_failure)
-        if not all(
-            state in allowed for state, allowed in zip(pair, evidence.choices(self._states(index)), strict=True)
-        ):
+        last_choices, first_choices = evidence.choices(self._states(index))
+        if reply.last_success not in last_choices or reply.first_failure not in first_choices:
             raise UserError("Both states must be among this run's.")
         picked = (reply.last_step, reply.last_part), (reply.first_step, reply.first_part)
         last, first = (Spot() if step is None else Spot(step, max(part, 0)) for step, part in picked)
@@ -274,13 +273,7 @@ class Worklist:
             "workflow": run.workflow,
             "question": self._questions[index],
             "session_id": run.session,
-            "status": ""
-            if self._blind
-            else "judged"
-            if item.by("judge")
-            else "waiting"
-            if evidence.waits(run)
-            else run.result,
+            "status": "" if self._blind else item.status,
             "answer": answer and detail.label_detail(run, answer),
             "disagreeing": list(pairs) if len(pairs) > 1 else [],
             "revision": self._sent[index],
