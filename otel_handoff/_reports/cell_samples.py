@@ -9,6 +9,8 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeVar
 from zlib import crc32
 
+from msgspec import Struct, field
+
 from otel_handoff._engine.records import EMPTY
 from otel_handoff._engine.runs import NO_STEP, Fault, Run, Transition
 from otel_handoff._names import OTHER, START, UNKNOWN, WORKFLOW_STATE
@@ -66,10 +68,11 @@ class Row(NamedTuple):
     """It had a fault there, and went on."""
 
 
-class Sample:
-    def __init__(self) -> None:
-        self.count = 0
-        self.rows: list[Row] = []
+class Sample(Struct):
+    """Runs of one kind in one cell: all of them counted, and at most `SAMPLE` kept."""
+
+    count: int = 0
+    rows: list[Row] = []
 
     def add(self, run: "_Traits", edge: Edge, caught: bool = False) -> None:
         self.count += 1
@@ -89,11 +92,9 @@ class ErrorGroup(NamedTuple):
 class Broken(Sample):
     """The runs that broke in a cell, with their errors."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.errors: Counter[ErrorGroup] = Counter()
-        self.examples: dict[ErrorGroup, tuple[int, str]] = {}
-        """The start and the id of the latest run of each group."""
+    errors: Counter[ErrorGroup] = field(default_factory=Counter)
+    examples: dict[ErrorGroup, tuple[int, str]] = {}
+    """The start and the id of the latest run of each group."""
 
     def count_error(self, run: Run, group: ErrorGroup) -> None:
         for known in (group, group._replace(message=OTHER), ErrorGroup(OTHER, OTHER, "")):
@@ -104,18 +105,17 @@ class Broken(Sample):
         self.examples[group] = max(self.examples.get(group, (0, "")), (run.start, run.run_id))
 
 
-class CellSample:
-    def __init__(self) -> None:
-        self.failing, self.passing = Broken(), Sample()
-        self.caught = Broken()
-        """Those of the passing runs that had a fault here."""
+class CellSample(Struct):
+    """The runs that took one transition, by how they fared there."""
+
+    failing: Broken = field(default_factory=Broken)
+    passing: Sample = field(default_factory=Sample)
+    caught: Broken = field(default_factory=Broken)
+    """Those of the passing runs that had a fault here."""
 
     def faultless(self) -> Sample:
         """The other passing runs."""
-        sample = Sample()
-        sample.count = self.passing.count - self.caught.count
-        sample.rows = [row for row in self.passing.rows if not row.caught]
-        return sample
+        return Sample(self.passing.count - self.caught.count, [row for row in self.passing.rows if not row.caught])
 
 
 class CellSamples:

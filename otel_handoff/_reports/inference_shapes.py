@@ -3,6 +3,8 @@
 import re
 from typing import Any, Final
 
+from msgspec import Struct
+
 MAX_DEPTH: Final = 6
 MAX_KEYS: Final = 200
 """An object that has shown more is taken for a map."""
@@ -14,30 +16,26 @@ _TYPES: Final = {str: "string", int: "number", float: "number", bool: "boolean",
 _FIELD_NAME = re.compile(r"[_$@]{0,2}(?:[^\W\d_](?>[^\W\d]|-){0,40}+\d{0,2}+[^\W\d]{0,30}+|\d)")
 
 
-class Room:
+class Room(Struct):
     """The budget that all places share."""
 
-    def __init__(self) -> None:
-        self.places = MAX_PLACES
+    places: int = MAX_PLACES
 
 
-class Place:
+class Place(Struct):
     """All that has been seen at one place in the payloads."""
 
-    __slots__ = ("fields", "items", "last_run", "objects", "runs", "seen", "shallow", "types", "values")
-
-    def __init__(self) -> None:
-        self.seen = 0
-        self.runs = 0
-        self.last_run = -1
-        self.types: set[str] = set()
-        self.objects = 0
-        self.fields: dict[str, Place] = {}
-        self.values: Place | None = None
-        """In place of `fields`, once there are too many."""
-        self.items: Place | None = None
-        self.shallow = False
-        """What lies inside is not described."""
+    seen: int = 0
+    runs: int = 0
+    last_run: int = -1
+    types: set[str] = set()
+    objects: int = 0
+    fields: "dict[str, Place]" = {}
+    values: "Place | None" = None
+    """In place of `fields`, once there are too many."""
+    items: "Place | None" = None
+    shallow: bool = False
+    """What lies inside is not described."""
 
     def add(self, value: Any, run: int, room: Room, depth: int = 0) -> None:
         self.seen += 1
