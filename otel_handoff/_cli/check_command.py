@@ -14,8 +14,9 @@ from otel_handoff._cli.source import Input
 from otel_handoff._config import split_pair
 from otel_handoff._engine.records import OutcomeResult
 from otel_handoff._errors import UnreadableInput, UserError
+from otel_handoff._reports.cells import Pair
 from otel_handoff._reports.gate_output import gate_json, gate_junit, print_gate
-from otel_handoff._reports.gate_rules import DEFAULT_RULES, FAILED_RUN, INCOMPLETE_RUN, RULES, Gate, Pair, Policy
+from otel_handoff._reports.gate_rules import DEFAULT_RULES, FAILED_RUN, INCOMPLETE_RUN, RULES, Gate, Policy
 from otel_handoff._reports.plain import counted
 
 GATE_FAILED = 1

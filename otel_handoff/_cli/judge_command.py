@@ -28,7 +28,6 @@ from otel_handoff._reports.earlier_turns import SessionTurns
 from otel_handoff._reports.plain import counted, plain
 
 if TYPE_CHECKING:
-    from otel_handoff._labels.judge.endpoint import Endpoint
     from otel_handoff._labels.judge.judging import Judge
 
 KEY_VARIABLE = "OTEL_HANDOFF_JUDGE_KEY"
@@ -125,7 +124,7 @@ def command(source: Input, out: Path, limit: int, dry_run: bool, yes: bool, **op
 
     turns = sessions.of(runs)
     questions = [ask_about(run, options["budget"], turns[run.run_id]) for run in runs]
-    _announce(judge, endpoint, questions, tally["open"], bool(key), dry_run)
+    _announce(judge, questions, tally["open"], bool(key), dry_run)
     sizes = [tokens_in(judge.messages(question)) for question in questions]
     if warning := may_not_fit(sizes, options["context"], endpoint.is_own_server):
         warn(warning)
@@ -140,7 +139,7 @@ def command(source: Input, out: Path, limit: int, dry_run: bool, yes: bool, **op
         with progress_bar("Judging") as progress:
             asyncio.run(judge.label_all(questions, options["concurrency"], progress))
     finally:
-        _summarise(judge, endpoint, out, tally["open"])
+        _summarise(judge, out, tally["open"])
     if judge.missed:
         raise UnreadableInput(
             f"{endpoint.address} gave no reply for {counted(len(judge.missed), 'run')}: {judge.missed[-1]}"
@@ -161,9 +160,8 @@ def _open_runs(
                 yield (not by_person, urgency(run), lot(run, 0)), run
 
 
-def _announce(
-    judge: "Judge", endpoint: "Endpoint", questions: list[Question], total: int, has_key: bool, dry_run: bool
-) -> None:
+def _announce(judge: "Judge", questions: list[Question], total: int, has_key: bool, dry_run: bool) -> None:
+    endpoint = judge.endpoint
     size = sum(len(message["content"]) for question in questions for message in judge.messages(question))
     tokens = sum(tokens_in(judge.messages(question)) for question in questions)
     share = f"{len(questions):,} of {total:,} runs (--limit)" if total > len(questions) else counted(total, "run")
@@ -182,8 +180,8 @@ def _announce(
         warn(f"The endpoint is plain http, so the content{' and the key' if has_key else ''} will not be encrypted.")
 
 
-def _summarise(judge: "Judge", endpoint: "Endpoint", out: Path, total: int) -> None:
-    answers = judge.answers
+def _summarise(judge: "Judge", out: Path, total: int) -> None:
+    answers, endpoint = judge.answers, judge.endpoint
     if not answers:
         return
     kinds = {"failed": "with a pair", "ok": "not a failure", "unlabelled": "unlabelled (no valid answer)"}

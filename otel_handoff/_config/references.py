@@ -41,10 +41,8 @@ def _state(name: str, state: State, names: "_Names") -> State:
     requires = tuple(dict.fromkeys(names.state(other, f"{where}.requires") for other in state.requires))
     if name in requires:
         raise ValueError(f"{where}.requires names the state itself, which could then never run")
-    if state.next is None:
-        return replace(state, requires=requires)
-    following = dict.fromkeys(names.state(other, f"{where}.next") for other in state.next)
-    return replace(state, requires=requires, next=tuple(following))
+    following = state.next and tuple(dict.fromkeys(names.state(other, f"{where}.next") for other in state.next))
+    return replace(state, requires=requires, next=following)
 
 
 class _Names:

@@ -13,6 +13,7 @@ from otel_handoff._labels.label import RANK, Label, describe, group_by_run, id_k
 from otel_handoff._labels.label_reader import refuse_conflict
 from otel_handoff._labels.step_order import find_spot, is_backwards, state_extents
 from otel_handoff._labels.vocabulary import Vocabulary, fold, usual_spellings
+from otel_handoff._reports.plain import counted
 
 Warn = Callable[[str], object]
 
@@ -183,7 +184,7 @@ def _report(warn: Warn | None, labels: list[Label], what: str) -> None:
     if warn and labels:
         shown = "; ".join(f"{label.place} ({label.trace or 'no id'})" for label in labels[:_MAX_NAMED])
         more = f"; and {len(labels) - _MAX_NAMED:,} more" if len(labels) > _MAX_NAMED else ""
-        warn(f"{len(labels):,} label{'s' if len(labels) > 1 else ''} {what}: {shown}{more}")
+        warn(f"{counted(len(labels), 'label')} {what}: {shown}{more}")
 
 
 def _override(run: Run, label: Label) -> Run:

@@ -10,8 +10,7 @@ from otel_handoff import _rules
 from otel_handoff._analysis.spool import Spool
 from otel_handoff._engine.runs import Run
 from otel_handoff._reports import run_text
-
-Pair = tuple[str, str]
+from otel_handoff._reports.cells import Pair
 
 FAILED_RUN = "failed_run"
 INCOMPLETE_RUN = "incomplete_run"

@@ -12,7 +12,6 @@ from otel_handoff.shift._note import (
     PENDING_IN_NOTE,
     Action,
     Entry,
-    Handover,
     ItemKind,
     Note,
     Preference,
@@ -38,10 +37,6 @@ def no_such_desk(connection: sa.Connection, name: str) -> NotFound:
 
 def is_held(desk: sa.Row[Any], now: float) -> bool:
     return bool(desk.ending is None and desk.expires > now)
-
-
-def handover_of(desk: sa.Row[Any], now: float) -> Handover:
-    return "open" if is_held(desk, now) else desk.ending or "lapsed"
 
 
 def action_is(desk: str, key: str) -> sa.ColumnElement[bool]:
@@ -87,7 +82,7 @@ def read_note(connection: sa.Connection, desk: sa.Row[Any], now: float) -> Note:
     return Note(
         desk=desk.name,
         written_by=desk.holder,
-        handover=handover_of(desk, now),
+        handover="open" if held else desk.ending or "lapsed",
         facts=tuple(_entry(row) for row in written if row.kind == "fact"),
         commitments=tuple(_entry(row) for row in written if row.kind == "commitment"),
         preferences=tuple(_preference(row) for row in written if row.kind == "preference"),

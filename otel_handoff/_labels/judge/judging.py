@@ -22,7 +22,7 @@ MAX_MISSES_IN_A_ROW = 5
 
 class Judge:
     def __init__(self, endpoint: Endpoint, prompt: Prompt, file: LabelFile) -> None:
-        self._endpoint = endpoint
+        self.endpoint = endpoint
         self._prompt = prompt
         self._file = file
         self._misses_in_a_row = 0
@@ -33,7 +33,7 @@ class Judge:
     def signed(self, label: Label) -> Label:
         prompt = self._prompt
         return replace(
-            label, source="judge", model=self._endpoint.model, prompt_version=prompt.version, prompt_hash=prompt.hash
+            label, source="judge", model=self.endpoint.model, prompt_version=prompt.version, prompt_hash=prompt.hash
         )
 
     def messages(self, question: Question) -> list[dict[str, str]]:
@@ -53,7 +53,7 @@ class Judge:
                 await asyncio.sleep(0.5)
 
         queue = iter(questions)
-        async with self._endpoint.client() as client:
+        async with self.endpoint.client() as client:
             workers = [asyncio.create_task(work(client, queue)) for _ in range(concurrency)]
             tasks = [*workers, *([asyncio.create_task(tick(progress))] if progress else [])]
             try:
@@ -74,7 +74,7 @@ class Judge:
             self._misses_in_a_row += 1
             if self._misses_in_a_row >= MAX_MISSES_IN_A_ROW:
                 raise UnreadableInput(
-                    f"{self._endpoint.address} failed for {MAX_MISSES_IN_A_ROW} runs in a row: {problem}"
+                    f"{self.endpoint.address} failed for {MAX_MISSES_IN_A_ROW} runs in a row: {problem}"
                 ) from None
         else:
             self._misses_in_a_row = 0
@@ -84,7 +84,7 @@ class Judge:
     async def _ask(self, client: httpx.AsyncClient, question: Question) -> Label:
         messages = self.messages(question)
         for _ in range(MAX_ASKS):
-            reply = await self._endpoint.complete(client, messages, question.schema)
+            reply = await self.endpoint.complete(client, messages, question.schema)
             try:
                 return question.read(reply)
             except InvalidAnswer as invalid:
