@@ -157,6 +157,12 @@ def fail(record: Record, error_type: str) -> None:
         record.ending, record.error_type = "error", error_type
 
 
+def end_like(record: Record, other: Record) -> None:
+    """Gives a record the end of another, with its error if it had one."""
+    record.end, record.ending, record.error_type = other.end, other.ending, other.error_type
+    record.error_text, record.error_digests, record.message = other.error_text, other.error_digests, other.message
+
+
 def decoded(raw: Any, limit: int, *, is_json: bool = False) -> Any:
     """An attribute's value with its JSON parsed; `ABSENT` if it is missing, redacted, truncated or too big."""
     return read_recorded(raw, limit, is_json=is_json)[0]

@@ -20,8 +20,8 @@ from otel_handoff._dialects.content_keys import KEYS
 from otel_handoff._dialects.endings import Endings
 from otel_handoff._dialects.registry import Chooser, by_scope, dialects, translated
 from otel_handoff._dialects.stack_traces import frames_of
+from otel_handoff._dialects.translation import as_object
 from otel_handoff._engine.records import Record
-from otel_handoff._payloads import parse_json
 from otel_handoff._span import Attributes, Event, Span
 
 MAX_METADATA_DEPTH = 4
@@ -147,7 +147,7 @@ def strip_resource(resource: Attributes, policy: StripPolicy) -> Attributes:
 def strip_attributes(attributes: Attributes, policy: StripPolicy) -> dict[str, Any]:
     kept = {key: attributes[key] for key in filter(_keeper(policy), attributes)}
     for key in filter(attributes.__contains__, _listed().metadata):
-        if key not in kept and (entries := _kept_entries(key, _object(attributes[key]), policy)):
+        if key not in kept and (entries := _kept_entries(key, as_object(attributes[key]), policy)):
             kept[key] = _as_json(entries)
     return kept
 
@@ -160,11 +160,6 @@ def _kept_entries(path: str, entries: Attributes, policy: StripPolicy, depth: in
         elif policy.keep and isinstance(value, dict) and depth < MAX_METADATA_DEPTH:
             kept |= {name: inner} if (inner := _kept_entries(f"{path}.{name}", value, policy, depth + 1)) else {}
     return kept
-
-
-def _object(value: Any) -> Attributes:
-    parsed = parse_json(value) if isinstance(value, str) else value
-    return parsed if isinstance(parsed, dict) else {}
 
 
 def _kind_of_error(span: Span) -> Attributes:
@@ -197,7 +192,7 @@ def flat_attributes(attributes: Attributes) -> dict[str, Any]:
     entries: dict[str, Any] = {}
     for key, value in attributes.items():
         if key in _listed().metadata:
-            entries.update(_leaves("", _object(value)))
+            entries.update(_leaves("", as_object(value)))
         elif key.startswith(_listed().metadata_prefixes):
             entries[short_name(key)] = value
         else:

@@ -27,8 +27,9 @@ from otel_handoff._dialects.base import (
     text,
 )
 from otel_handoff._dialects.structure import Family, as_stock_agent, note_arguments
+from otel_handoff._dialects.translation import as_object
 from otel_handoff._engine.records import Record
-from otel_handoff._payloads import ABSENT, parse_json
+from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Attributes, Span
 
 _PROPERTY = "traceloop.association.properties."
@@ -60,8 +61,7 @@ def _metadata(attributes: Attributes) -> Attributes:
     raw = attributes.get("metadata")
     if raw is None:
         return {key: attributes[_PROPERTY + key] for key in _KEYS if _PROPERTY + key in attributes}
-    parsed = parse_json(raw) if isinstance(raw, str) else raw
-    return parsed if isinstance(parsed, dict) else {}
+    return as_object(raw)
 
 
 def identify(span: Span, record: Record) -> None:

@@ -2,8 +2,6 @@
 
 import re
 
-from msgspec import structs
-
 from otel_handoff import _names as names
 from otel_handoff._dialects import openinference
 from otel_handoff._dialects.base import (
@@ -11,6 +9,7 @@ from otel_handoff._dialects.base import (
     Dialect,
     as_container,
     as_step,
+    end_like,
     fail,
     field,
     hint,
@@ -137,15 +136,7 @@ def _agents_of(workflow: Record, turns: list[Record], handoffs: set[str]) -> lis
         agent.name = hinted(turn, "agent") or agent.name
         agent.end, turn.parent_id = max(agent.end, turn.end), agent.span_id
         handed = handed or turn.span_id in handoffs
-    agents[-1] = structs.replace(
-        agents[-1],
-        end=workflow.end,
-        ending=workflow.ending,
-        error_type=workflow.error_type,
-        error_text=workflow.error_text,
-        message=workflow.message,
-        error_digests=workflow.error_digests,
-    )
+    end_like(agents[-1], workflow)
     return agents
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from string import digits
 from typing import Any
 
-from otel_handoff._dialects.base import GENERIC, as_handoff, as_step, encloses, evidence, hint, hinted, keep
+from otel_handoff._dialects.base import GENERIC, as_handoff, as_step, encloses, end_like, evidence, hint, hinted, keep
 from otel_handoff._dialects.span_names import words
 from otel_handoff._engine.records import Record
 
@@ -150,8 +150,7 @@ def _fold_private_agents(records: list[Record]) -> None:
             latest[siblings] = record, False
             continue
         record.parent_id, record.role = owner.span_id, "other" if is_private else record.role
-        for key in ("end", "ending", "error_type", "error_text", "error_digests", "message"):
-            setattr(owner, key, getattr(record, key))
+        end_like(owner, record)
         latest[siblings] = owner, is_private
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from otel_handoff._conversation import Conversation, ToolCall, holds_redaction
-from otel_handoff._dialects.base import as_step, evidence, keep
+from otel_handoff._dialects.base import as_step, end_like, evidence, keep
 from otel_handoff._dialects.structure import Family
 from otel_handoff._engine.records import FAILED, Record
 from otel_handoff._payloads import ABSENT
@@ -110,8 +110,9 @@ def _raised(unanswered: list[_Request], family: Family) -> list[Record]:
     failed = next((above for above in family.ancestors(call) if above.ending in FAILED), None)
     if failed is None or failed.end < call.end:
         return []
-    error = {key: getattr(failed, key) for key in ("ending", "error_type", "error_text", "error_digests", "message")}
-    return [structs.replace(_step(requests[0], failed.end), **error)]
+    step = _step(requests[0], failed.end)
+    end_like(step, failed)
+    return [step]
 
 
 def _step(request: _Request, end: int) -> Record:
