@@ -21,7 +21,7 @@ from otel_handoff._cli.output import note, progress_bar, stdout, warn
 from otel_handoff._cli.source import DEFAULT_DIRECTORY, Input
 from otel_handoff._config import load_config
 from otel_handoff._demo import files
-from otel_handoff._demo.driver import Traffic, Turn, conversations
+from otel_handoff._demo.driver import DemoTurn, Traffic, conversations
 from otel_handoff._errors import UserError
 from otel_handoff._reports.plain import counted
 
@@ -128,12 +128,12 @@ def _instrumented(directory: Path | None, content: bool) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _truth_file(path: Path | None) -> Iterator[Callable[[Turn], None]]:
+def _truth_file(path: Path | None) -> Iterator[Callable[[DemoTurn], None]]:
     with open(path or os.devnull, "w", buffering=1, newline="", encoding="utf-8") as file:
         rows = csv.writer(file, lineterminator="\n")
         rows.writerow(("trace", "last_success_state", "first_failure_state", "failure_mode"))
 
-        def write(turn: Turn) -> None:
+        def write(turn: DemoTurn) -> None:
             if turn.fault and turn.fault.pair:
                 rows.writerow((turn.trace_id, *turn.fault.pair, turn.fault.mode))
 
@@ -141,12 +141,12 @@ def _truth_file(path: Path | None) -> Iterator[Callable[[Turn], None]]:
 
 
 def _record(
-    talks: Iterator[list[Turn]], runs: int, rate: float | None, directory: Path, content: bool, truth: Path | None
+    talks: Iterator[list[DemoTurn]], runs: int, rate: float | None, directory: Path, content: bool, truth: Path | None
 ) -> Path:
     directory.mkdir(parents=True, exist_ok=True)
     delivered = True
 
-    def after_run(turn: Turn) -> None:
+    def after_run(turn: DemoTurn) -> None:
         nonlocal delivered
         done = traffic.done
         write_truth(turn)
@@ -196,7 +196,7 @@ def _report(traces: Path, runs: int, html: Path) -> None:
 
 
 def _run_forever(
-    talks: Iterator[list[Turn]], rate: float, directory: Path | None, content: bool, truth: Path | None
+    talks: Iterator[list[DemoTurn]], rate: float, directory: Path | None, content: bool, truth: Path | None
 ) -> None:
     exported = any(os.getenv(f"OTEL_EXPORTER_OTLP_{kind}ENDPOINT") for kind in ("", "TRACES_", "METRICS_"))
     stream = None

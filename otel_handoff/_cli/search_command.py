@@ -44,7 +44,7 @@ def _states(run: Run) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Query:
+class RunSearch:
     """A run must fit every filter that is given, and any one value of each."""
 
     sources: tuple[str, ...]
@@ -127,7 +127,7 @@ def command(source: Input, pairs: tuple[str, ...], limit: int | None, as_json: b
     otel-handoff search traces/ --rule duplicate_effect --since 2h --json
     """
     try:
-        query = Query(pairs=tuple(map(split_pair, pairs)), **filters)
+        query = RunSearch(pairs=tuple(map(split_pair, pairs)), **filters)
     except ValueError as error:
         raise UserError(f"--pair: {error}, in quotes.") from None
     limit = newest(limit, as_json)

@@ -11,7 +11,7 @@ from typing import Any
 from opentelemetry import trace
 
 from otel_handoff._demo.agent import SupportAgent
-from otel_handoff._demo.planted import Fault, RateLimitError, deal, tenant_of
+from otel_handoff._demo.planted import Flaw, RateLimitError, deal, tenant_of
 from otel_handoff._demo.scripts import PATHS, TOPICS, CutOff, Script
 
 CONVERSATIONS_AT_ONCE = 32
@@ -19,13 +19,13 @@ LATENCY_SECONDS = (0.002, 0.02)
 
 
 @dataclass
-class Turn:
+class DemoTurn:
     """One message, and a stand-in for both the model and the help desk while the agent answers it."""
 
     session: str
     number: int
     script: Script
-    fault: Fault | None
+    fault: Flaw | None
     helpful: bool | None
     random: Random
     tenant: str = ""
@@ -69,7 +69,7 @@ class Turn:
         return self.helpful
 
 
-def conversations(seed: int, fault_rate: float, runs: int | None, first: int = 1) -> Iterator[list[Turn]]:
+def conversations(seed: int, fault_rate: float, runs: int | None, first: int = 1) -> Iterator[list[DemoTurn]]:
     """Sessions of one to four turns, `runs` turns in all. The same arguments give the same turns."""
     random = Random(seed)
     faults = deal(random)
@@ -89,7 +89,7 @@ def conversations(seed: int, fault_rate: float, runs: int | None, first: int = 1
         yield [replace(turn, tenant=tenant) for turn in turns]
 
 
-def _turn(session: str, number: int, fault: Fault | None, random: Random) -> Turn:
+def _turn(session: str, number: int, fault: Flaw | None, random: Random) -> DemoTurn:
     topic = random.choice(TOPICS)
     if fault is None:
         script = random.choices(list(PATHS), list(PATHS.values()))[0](topic, random)
@@ -98,13 +98,15 @@ def _turn(session: str, number: int, fault: Fault | None, random: Random) -> Tur
         script = fault.path(topic, random)
         fault.spoil(script, topic)
         helpful = False if fault.kind == "unplaced" else None
-    return Turn(session, number, script, fault, helpful, Random(random.random()))
+    return DemoTurn(session, number, script, fault, helpful, Random(random.random()))
 
 
 class Traffic:
     """Sends conversations to the agent, several at a time, at no more than `rate` runs a second."""
 
-    def __init__(self, talks: Iterator[list[Turn]], rate: float | None, after_run: Callable[[Turn], None]) -> None:
+    def __init__(
+        self, talks: Iterator[list[DemoTurn]], rate: float | None, after_run: Callable[[DemoTurn], None]
+    ) -> None:
         self.done = 0
         """How many runs have ended."""
         self._talks = talks

@@ -19,7 +19,7 @@ class RateLimitError(Exception):
     """The model's provider refused the call."""
 
 
-class Fault(NamedTuple):
+class Flaw(NamedTuple):
     weight: int
     kind: str
     """A cause; `unplaced` where only the customer notices; or what becomes of a fault that fails no run."""
@@ -81,41 +81,41 @@ _refused_action = last("perform", lambda topic: "Error: the account is locked")
 
 # fmt: off
 FAULTS = (
-    Fault(9, "bad_input", "object passed as text", scripts.question, _nested_body, (KNOWLEDGE, REASONING)),
-    Fault(6, "outcome", "invented source", scripts.question, _invented_source, (KNOWLEDGE, REASONING)),
-    Fault(3, "timeout", "model timed out", scripts.question, fails("reason", TimeoutError), (KNOWLEDGE, REASONING)),
-    Fault(6, "bad_output", "unknown route", scripts.greeting_and_question, _unknown_route, (CHITCHAT, ROUTING)),
-    Fault(5, "error", "rate limited", scripts.wordy_greeting, fails("chat", RateLimitError), (CHITCHAT, CHITCHAT)),
-    Fault(4, "bad_output", "malformed plan", scripts.hard_question, _mistyped_plan, (REASONING, REASONING)),
-    Fault(4, "error", "rate limited", scripts.question_and_thanks, fails("route", RateLimitError),
+    Flaw(9, "bad_input", "object passed as text", scripts.question, _nested_body, (KNOWLEDGE, REASONING)),
+    Flaw(6, "outcome", "invented source", scripts.question, _invented_source, (KNOWLEDGE, REASONING)),
+    Flaw(3, "timeout", "model timed out", scripts.question, fails("reason", TimeoutError), (KNOWLEDGE, REASONING)),
+    Flaw(6, "bad_output", "unknown route", scripts.greeting_and_question, _unknown_route, (CHITCHAT, ROUTING)),
+    Flaw(5, "error", "rate limited", scripts.wordy_greeting, fails("chat", RateLimitError), (CHITCHAT, CHITCHAT)),
+    Flaw(4, "bad_output", "malformed plan", scripts.hard_question, _mistyped_plan, (REASONING, REASONING)),
+    Flaw(4, "error", "rate limited", scripts.question_and_thanks, fails("route", RateLimitError),
           (REASONING, ROUTING)),
-    Fault(3, "timeout", "model timed out", scripts.greeting, fails("chat", TimeoutError), (ROUTING, CHITCHAT)),
-    Fault(3, "bad_output", "garbled text", scripts.line_test, _garbled_probe, (ROUTING, FUNNEL)),
-    Fault(2, "timeout", "search is down", scripts.question, fails("search", TimeoutError, 4), (ROUTING, KNOWLEDGE)),
-    Fault(2, "bad_output", "garbled text", scripts.complaint, _garbled_summary, (SEVERITY, SUMMARY)),
-    Fault(2, "error", "help desk is down", scripts.complaint, fails("create_case", ConnectionError, 3),
+    Flaw(3, "timeout", "model timed out", scripts.greeting, fails("chat", TimeoutError), (ROUTING, CHITCHAT)),
+    Flaw(3, "bad_output", "garbled text", scripts.line_test, _garbled_probe, (ROUTING, FUNNEL)),
+    Flaw(2, "timeout", "search is down", scripts.question, fails("search", TimeoutError, 4), (ROUTING, KNOWLEDGE)),
+    Flaw(2, "bad_output", "garbled text", scripts.complaint, _garbled_summary, (SEVERITY, SUMMARY)),
+    Flaw(2, "error", "help desk is down", scripts.complaint, fails("create_case", ConnectionError, 3),
           (CONFIRM, POST)),
-    Fault(2, "bad_output", "unknown severity", scripts.escalation, _unknown_severity, (REASONING, SEVERITY)),
-    Fault(1, "bad_output", "unknown severity", scripts.complaint, _unknown_severity, (ROUTING, SEVERITY)),
-    Fault(1, "timeout", "model timed out", scripts.repair, fails("reason", TimeoutError), (ACTION, REASONING)),
+    Flaw(2, "bad_output", "unknown severity", scripts.escalation, _unknown_severity, (REASONING, SEVERITY)),
+    Flaw(1, "bad_output", "unknown severity", scripts.complaint, _unknown_severity, (ROUTING, SEVERITY)),
+    Flaw(1, "timeout", "model timed out", scripts.repair, fails("reason", TimeoutError), (ACTION, REASONING)),
 
     # Nothing is raised, and no contract is broken.
-    Fault(2, "bad_output", "reply cut off", scripts.complaint, _cut_summary, (SEVERITY, SUMMARY)),
-    Fault(1, "bad_output", "empty answer", scripts.greeting, _no_reply, (ROUTING, CHITCHAT)),
-    Fault(1, "bad_output", "unfilled template", scripts.greeting, _unfilled_reply, (ROUTING, CHITCHAT)),
+    Flaw(2, "bad_output", "reply cut off", scripts.complaint, _cut_summary, (SEVERITY, SUMMARY)),
+    Flaw(1, "bad_output", "empty answer", scripts.greeting, _no_reply, (ROUTING, CHITCHAT)),
+    Flaw(1, "bad_output", "unfilled template", scripts.greeting, _unfilled_reply, (ROUTING, CHITCHAT)),
 
     # Every check passes, so only a reader of the steps' content can place these.
-    Fault(3, "unplaced", "factual error", scripts.question, _contradiction, (KNOWLEDGE, REASONING)),
-    Fault(2, "unplaced", "wrong article", scripts.question, _wrong_article, (ROUTING, KNOWLEDGE)),
-    Fault(2, "unplaced", "misrouted", scripts.greeting_and_question, _misrouted, (CHITCHAT, ROUTING)),
-    Fault(2, "unplaced", "wrong summary", scripts.complaint, _wrong_summary, (SEVERITY, SUMMARY)),
+    Flaw(3, "unplaced", "factual error", scripts.question, _contradiction, (KNOWLEDGE, REASONING)),
+    Flaw(2, "unplaced", "wrong article", scripts.question, _wrong_article, (ROUTING, KNOWLEDGE)),
+    Flaw(2, "unplaced", "misrouted", scripts.greeting_and_question, _misrouted, (CHITCHAT, ROUTING)),
+    Flaw(2, "unplaced", "wrong summary", scripts.complaint, _wrong_summary, (SEVERITY, SUMMARY)),
 
-    Fault(7, "healed", "search retried", scripts.question, fails("search", TimeoutError)),
-    Fault(3, "healed", "search fell back", scripts.repair, fails("search", TimeoutError, 3)),
-    Fault(4, "healed", "case retried under its key", scripts.complaint, fails("create_case", TimeoutError)),
-    Fault(5, "absorbed", "line test is down", scripts.line_test, fails("probe_line", ConnectionError)),
-    Fault(3, "absorbed", "action returned an error", scripts.repair, _refused_action),
-    Fault(3, "duplicate", "acted twice", scripts.repair, _acts_twice),
+    Flaw(7, "healed", "search retried", scripts.question, fails("search", TimeoutError)),
+    Flaw(3, "healed", "search fell back", scripts.repair, fails("search", TimeoutError, 3)),
+    Flaw(4, "healed", "case retried under its key", scripts.complaint, fails("create_case", TimeoutError)),
+    Flaw(5, "absorbed", "line test is down", scripts.line_test, fails("probe_line", ConnectionError)),
+    Flaw(3, "absorbed", "action returned an error", scripts.repair, _refused_action),
+    Flaw(3, "duplicate", "acted twice", scripts.repair, _acts_twice),
 )
 # fmt: on
 
@@ -123,13 +123,13 @@ FAULTS = (
 TENANTS = ("acme", "globex", "initech", "hooli", "umbrella", "stark")
 
 
-def tenant_of(session: int, faults: list[Fault]) -> str:
+def tenant_of(session: int, faults: list[Flaw]) -> str:
     """The cause that `explain` can find: only one tenant's help articles trip the reasoning up."""
     trips = any(fault.pair == (KNOWLEDGE, REASONING) and fault.kind != "unplaced" for fault in faults)
     return "globex" if trips else TENANTS[session % len(TENANTS)]
 
 
-def deal(random: Random) -> Iterator[Fault]:
+def deal(random: Random) -> Iterator[Flaw]:
     """Faults without end, from shuffled decks. One of each kind comes first, so that a short demo has them all."""
     while True:
         deck = [fault for fault in FAULTS for _ in range(fault.weight)]

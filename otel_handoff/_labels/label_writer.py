@@ -15,18 +15,18 @@ SUFFIXES = (".csv", ".json", ".jsonl")
 _PAGE_COLUMNS = ("suggested_by", *SPANS)
 
 
-class Layout(NamedTuple):
+class FileLayout(NamedTuple):
     """A file's form and columns: the standard ones, then those that only the page writes, then the user's own."""
 
     suffix: str
     has_page_columns: bool = False
     own: tuple[str, ...] = ()
 
-    def fitting(self, labels: Sequence[Label]) -> "Layout":
+    def fitting(self, labels: Sequence[Label]) -> "FileLayout":
         """With the columns that these labels need as well."""
         from_page = any(label.suggested_by or label.last_span or label.first_span for label in labels)
         own = dict.fromkeys((*self.own, *(heading for label in labels for heading in label.own)))
-        return Layout(self.suffix, self.has_page_columns or from_page, tuple(own))
+        return FileLayout(self.suffix, self.has_page_columns or from_page, tuple(own))
 
     def encode(self, labels: Sequence[Label], header: bool = True) -> bytes:
         if self.suffix == ".csv":

@@ -14,7 +14,7 @@ from otel_handoff._errors import UserError
 from otel_handoff._labels.apply import Warn
 from otel_handoff._labels.label import Label, id_key
 from otel_handoff._labels.label_reader import MAX_LABELS, read_every_row
-from otel_handoff._labels.label_writer import SUFFIXES, Layout
+from otel_handoff._labels.label_writer import SUFFIXES, FileLayout
 from otel_handoff._labels.text import MAX_FILE_BYTES
 
 
@@ -34,7 +34,7 @@ class LabelFile:
         self.version = 0
         """It goes up at every change, whoever made it."""
         self._stamp: tuple[int, int, int] | None = None
-        self._layout = Layout(self._suffix)
+        self._layout = FileLayout(self._suffix)
         self._ours = True
         """The file is just as this class would write it, so a rewrite loses no title or note."""
         self.refresh()
@@ -45,7 +45,7 @@ class LabelFile:
         if stamp != self._stamp:
             empty = stamp is None or stamp[2] == 0
             labels = [] if empty else read_every_row(self.path)
-            layout = Layout(self._suffix).fitting(labels)
+            layout = FileLayout(self._suffix).fitting(labels)
             self._ours = empty or self.path.read_bytes() == layout.encode(labels)
             self.labels, self._layout, self._stamp = labels, layout, stamp
             self.version += 1

@@ -57,7 +57,7 @@ Trait = tuple[str, str]
 """An attribute and its value, or one of the kinds above and a state."""
 
 
-class Row(NamedTuple):
+class SampledRun(NamedTuple):
     """One run, as it stood when it took a transition."""
 
     rank: int
@@ -72,14 +72,14 @@ class Sample(Struct):
     """Runs of one kind in one cell: all of them counted, and at most `SAMPLE` kept."""
 
     count: int = 0
-    rows: list[Row] = []
+    rows: list[SampledRun] = []
 
     def add(self, run: "_Traits", edge: Edge, caught: bool = False) -> None:
         self.count += 1
         if len(self.rows) < SAMPLE:
-            heapq.heappush(self.rows, Row(run.rank, run.start, run.at(edge), caught))
+            heapq.heappush(self.rows, SampledRun(run.rank, run.start, run.at(edge), caught))
         elif run.rank > self.rows[0].rank:
-            heapq.heapreplace(self.rows, Row(run.rank, run.start, run.at(edge), caught))
+            heapq.heapreplace(self.rows, SampledRun(run.rank, run.start, run.at(edge), caught))
 
 
 class ErrorGroup(NamedTuple):

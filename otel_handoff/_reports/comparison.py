@@ -23,7 +23,7 @@ Change = Literal["worse", "better", "same", "too_few"]
 CHANGES: tuple[Change, ...] = ("worse", "better", "same", "too_few")
 
 
-class Sample(Struct, frozen=True):
+class Failures(Struct, frozen=True):
     failures: int
     runs: int
 
@@ -36,8 +36,8 @@ class Sample(Struct, frozen=True):
 
 
 class Difference(Struct):
-    before: Sample
-    after: Sample
+    before: Failures
+    after: Failures
     among: Literal["runs_through", "all_runs"]
     change: Change = "too_few"
     interval: tuple[float, float] | None = None
@@ -71,7 +71,9 @@ class Comparison:
     """The unit is the run, not the transition: the rounds of one loop are no independent trials."""
 
     def __init__(self, before: Matrix, after: Matrix) -> None:
-        self.overall = Difference(Sample(before.failed, before.total), Sample(after.failed, after.total), "all_runs")
+        self.overall = Difference(
+            Failures(before.failed, before.total), Failures(after.failed, after.total), "all_runs"
+        )
         cells = {pair: _difference(pair, before, after) for pair in before.cells.keys() | after.cells.keys()}
         self.tests = _decide([self.overall, *cells.values()])
         self.cells = dict(sorted(cells.items(), key=lambda item: (_rank(item[1]), item[0])))
@@ -93,9 +95,9 @@ class Comparison:
 def _difference(pair: Pair, before: Matrix, after: Matrix) -> Difference:
     old, new = (matrix.cells.get(pair) or Cell(*pair) for matrix in (before, after))
     if all(cell.rate is not None and cell.rated_failures == cell.failures for cell in (old, new)):
-        return Difference(Sample(old.failures, old.runs), Sample(new.failures, new.runs), "runs_through")
+        return Difference(Failures(old.failures, old.runs), Failures(new.failures, new.runs), "runs_through")
     # A path that is new, gone or has no rate can still fail more runs than it did.
-    return Difference(Sample(old.failures, before.total), Sample(new.failures, after.total), "all_runs")
+    return Difference(Failures(old.failures, before.total), Failures(new.failures, after.total), "all_runs")
 
 
 def _decide(differences: list[Difference]) -> int:
@@ -185,5 +187,5 @@ def _print_difference(console: Console, name: str, difference: Difference, among
     console.print(Text(" " * 9 + figures, "dim"), soft_wrap=True)
 
 
-def _sample(sample: Sample) -> str:
+def _sample(sample: Failures) -> str:
     return "no runs" if sample.rate is None else f"{phrases.percent(sample.rate)} ({sample.failures}/{sample.runs})"

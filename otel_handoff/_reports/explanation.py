@@ -9,7 +9,7 @@ from collections.abc import Hashable, Mapping
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from otel_handoff._reports.cell_samples import CellSample, CellSamples, ErrorGroup, Row, Sample, Trait
+from otel_handoff._reports.cell_samples import CellSample, CellSamples, ErrorGroup, Sample, SampledRun, Trait
 from otel_handoff._reports.cells import Pair
 from otel_handoff._reports.stats import fisher
 
@@ -151,7 +151,7 @@ def _standing_out(
     return found
 
 
-def _common(failing: list[Row], passing: list[Row]) -> list[Common]:
+def _common(failing: list[SampledRun], passing: list[SampledRun]) -> list[Common]:
     in_failing, in_passing = (_counted(rows) for rows in (failing, passing))
     found = _standing_out(in_failing, in_failing + in_passing, len(failing), len(passing), COMMON_ALPHA)
     claims = [
@@ -161,7 +161,7 @@ def _common(failing: list[Row], passing: list[Row]) -> list[Common]:
     return sorted(claims, key=lambda c: (c.p, c.share_of_passing - c.share_of_failing, c))[:MAX_CLAIMS]
 
 
-def _counted(rows: list[Row]) -> Counter[Trait]:
+def _counted(rows: list[SampledRun]) -> Counter[Trait]:
     return Counter(trait for row in rows for trait in row.traits)
 
 
@@ -201,7 +201,7 @@ def _onset(all_failing: Sample, all_passing: Sample) -> Onset | None:
     )
 
 
-def _changes(before: list[Row], failing_after: list[Row]) -> list[Change]:
+def _changes(before: list[SampledRun], failing_after: list[SampledRun]) -> list[Change]:
     """The versions, models and prompts that most failing runs have had since, and hardly any run had before."""
     old, changes = _counted(before), []
     for (key, value), count in sorted(_counted(failing_after).items()):

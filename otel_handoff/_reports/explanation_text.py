@@ -22,7 +22,7 @@ _TRAITS = {
 _NO_ERROR = {"outcome": "a failed outcome", cell_samples.LABELLED: "a label"}
 
 
-class Line(NamedTuple):
+class Sentence(NamedTuple):
     text: str
     """It holds users' text."""
     example: str = ""
@@ -32,9 +32,9 @@ class Line(NamedTuple):
         return f"{self.text} (such as {self.example})" if self.example else self.text
 
 
-NOTHING = Line("Nothing stands out.")
+NOTHING = Sentence("Nothing stands out.")
 
-Section = tuple[str, list[Line]]
+Section = tuple[str, list[Sentence]]
 
 
 def headline(found: Explanation) -> str:
@@ -49,21 +49,25 @@ def sections(found: Explanation) -> list[Section]:
     parts: list[Section] = []
     these, those = ("faulty", "faultless") if found.of_caught else ("failing", "passing")
     if found.failures:
-        errors = [Line(f"{counted(runs, 'run')}: {_error(group)}", example) for group, runs, example in found.errors]
+        errors = [
+            Sentence(f"{counted(runs, 'run')}: {_error(group)}", example) for group, runs, example in found.errors
+        ]
         parts.append(("What was caught" if found.of_caught else "What failed", _first(errors)))
     if found.failures and found.passed:
-        parts.append(("Since when", _since(found.onset) if found.onset else [Line("No rise in its rate stands out.")]))
+        parts.append(
+            ("Since when", _since(found.onset) if found.onset else [Sentence("No rise in its rate stands out.")])
+        )
         shared = _first([_shared(common, these, those) for common in found.common]) or [NOTHING]
         parts.append((f"What the {these} runs share (association, not proof)", shared))
     elif found.failures:
-        alone = Line(f"There is no {those} run here to hold them against.")
+        alone = Sentence(f"There is no {those} run here to hold them against.")
         parts.append((f"What the {these} runs share", [alone]))
     if found.unplaced:
         base = f"against {percent(found.unplaced / found.runs)} of all"
-        suspects = _first([Line(f"{_suspect(suspect)}, {base}") for suspect in found.suspects]) or [NOTHING]
+        suspects = _first([Sentence(f"{_suspect(suspect)}, {base}") for suspect in found.suspects]) or [NOTHING]
         parts.append(("Suspects for failed outcomes that name no step (association, not proof)", suspects))
     if found.sampled:
-        sample = Line(f"Shares and times are from {cell_samples.SAMPLE:,} runs of each kind at most.")
+        sample = Sentence(f"Shares and times are from {cell_samples.SAMPLE:,} runs of each kind at most.")
         parts.append(("Sample", [sample]))
     return parts
 
@@ -73,26 +77,28 @@ def _error(group: ErrorGroup) -> str:
     return _NO_ERROR.get(group.error_type, group.error_type + where) + (f": {group.message}" if group.message else "")
 
 
-def _first(lines: list[Line]) -> list[Line]:
+def _first(lines: list[Sentence]) -> list[Sentence]:
     rest = len(lines) - LINES_SHOWN
-    return [*lines[:LINES_SHOWN], Line(f"and {rest:,} more")] if rest > 1 else lines
+    return [*lines[:LINES_SHOWN], Sentence(f"and {rest:,} more")] if rest > 1 else lines
 
 
-def _since(onset: Onset) -> list[Line]:
+def _since(onset: Onset) -> list[Sentence]:
     rise = f"from {percent(onset.rate_before)} to {percent(onset.rate_after)}"
     changes = [
-        Line(f"{change.attribute} changed then{f' from {change.before}' if change.before else ''} to {change.after}.")
+        Sentence(
+            f"{change.attribute} changed then{f' from {change.before}' if change.before else ''} to {change.after}."
+        )
         for change in onset.changes
     ]
-    rest = _first(changes) or [Line("No version, model or prompt is seen to have changed then.")]
-    return [Line(f"At {moment(onset.time)} UTC the rate rose {rise}."), *rest]
+    rest = _first(changes) or [Sentence("No version, model or prompt is seen to have changed then.")]
+    return [Sentence(f"At {moment(onset.time)} UTC the rate rose {rise}."), *rest]
 
 
-def _shared(common: Common, these: str, those: str) -> Line:
+def _shared(common: Common, these: str, those: str) -> Sentence:
     template = _TRAITS.get(common.attribute)
     what = template.format(common.value) if template else f"{common.attribute} = {common.value}"
     shares = f"{percent(common.share_of_failing)} of {these} runs, {percent(common.share_of_passing)} of {those}"
-    return Line(f"{what}: {shares}")
+    return Sentence(f"{what}: {shares}")
 
 
 def _suspect(suspect: Suspect) -> str:

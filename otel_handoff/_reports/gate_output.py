@@ -12,7 +12,7 @@ from rich.text import Text
 
 from otel_handoff._engine.runs import RESULTS
 from otel_handoff._readers.reading import Read
-from otel_handoff._reports.gate_rules import Gate, Rate, Violation
+from otel_handoff._reports.gate_rules import Breach, Gate, Rate
 from otel_handoff._reports.plain import counted, plain
 
 MAX_PLACES_SHOWN = 50
@@ -24,7 +24,7 @@ _NO_RUN = "The input holds no run, so nothing was checked."
 
 
 @dataclass
-class _Place:
+class _Breaches:
     """The violations of one rule in one place, counted."""
 
     violations: int = 0
@@ -34,7 +34,7 @@ class _Place:
     """The first few."""
     latest_run: str = ""
 
-    def add(self, violation: Violation) -> None:
+    def add(self, violation: Breach) -> None:
         self.violations += 1
         if violation.detail in self.details or (violation.detail and len(self.details) < MAX_DETAILS_COUNTED):
             self.details[violation.detail] += 1
@@ -47,7 +47,7 @@ def print_gate(console: Console, gate: Gate) -> None:
     lines = [_line(False, "input", problem) for problem in gate.damage]
     if not gate.results:
         lines.append(_line(False, "input", _NO_RUN))
-    places: dict[tuple[str, str], _Place] = defaultdict(_Place)
+    places: dict[tuple[str, str], _Breaches] = defaultdict(_Breaches)
     for violation in gate.violations:
         places[violation.rule, violation.where].add(violation)
     for (rule, where), place in sorted(places.items(), key=lambda item: -item[1].violations)[:MAX_PLACES_SHOWN]:

@@ -34,7 +34,7 @@ class Policy:
     """Judge by completion and outcomes alone."""
 
 
-class Violation(NamedTuple):
+class Breach(NamedTuple):
     rule: str
     where: str
     detail: str
@@ -55,21 +55,21 @@ class Rate(NamedTuple):
         return self.total > 0 and Fraction(self.failures, self.total) <= self.limit
 
 
-class Case(NamedTuple):
+class GatedRun(NamedTuple):
     """One run as the gate saw it."""
 
     run_id: str
     workflow: str
     start: int
     end: int
-    violations: tuple[Violation, ...]
+    violations: tuple[Breach, ...]
 
 
 class Gate:
     def __init__(self, policy: Policy, keep_passing: bool = False) -> None:
         self.policy = policy
         self.results: Counter[str] = Counter()
-        self.cases: Spool[Case] = Spool()
+        self.cases: Spool[GatedRun] = Spool()
         """The runs that break a rule, or all runs under `keep_passing`, in order of their start."""
         self.broken = 0
         """How many runs break a rule."""
@@ -93,14 +93,14 @@ class Gate:
             rated = [key for key in (None, pair) if key in self.policy.max_rates]
             self._failures.update(rated)
         violations = tuple(
-            Violation(*broken, run.run_id, run.trace_id, run.workflow) for broken in self._broken(run, bool(rated))
+            Breach(*broken, run.run_id, run.trace_id, run.workflow) for broken in self._broken(run, bool(rated))
         )
         self.broken += bool(violations)
         if violations or self._keep_passing:
-            self.cases.add(run.start, run.run_id, Case(run.run_id, run.workflow, run.start, run.end, violations))
+            self.cases.add(run.start, run.run_id, GatedRun(run.run_id, run.workflow, run.start, run.end, violations))
 
     @property
-    def violations(self) -> Iterator[Violation]:
+    def violations(self) -> Iterator[Breach]:
         return (violation for case in self.cases for violation in case.violations)
 
     @property

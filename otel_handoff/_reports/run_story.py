@@ -31,7 +31,7 @@ _MAX_REQUEST_DATA = 1000
 _UNREAD = "[and a part that is not text]"
 
 
-class Entry(Struct, frozen=True, omit_defaults=True):
+class StoryEntry(Struct, frozen=True, omit_defaults=True):
     role: Role
     text: str
     name: str = ""
@@ -42,14 +42,14 @@ class Entry(Struct, frozen=True, omit_defaults=True):
 
 class Said(NamedTuple):
     time: int
-    entry: Entry
+    entry: StoryEntry
 
 
 class Story:
     def __init__(self, run: Run) -> None:
         self.said: dict[int, list[Said]] = defaultdict(list)
         """By step, in order."""
-        self.earlier: list[Entry] = []
+        self.earlier: list[StoryEntry] = []
         self._run = run
         self._gist = lru_cache(maxsize=None)(gist)
         self._told: Counter[object] = Counter()
@@ -138,7 +138,7 @@ class Story:
         step = self._run.steps[index]
         for words in self._own[index]:
             if task := self._tasks.get(words.task_id):
-                self._say(index, step.start, Entry("task", task))
+                self._say(index, step.start, StoryEntry("task", task))
         value = self._payload(index, "input")
         lines, rest = split_messages(value, of_tool=step.kind == "tool")
         calls = self._calls[index]
@@ -147,7 +147,7 @@ class Story:
             self._tell_given(index, step.start, lines, is_first=True)
         if rest is not None and not any(self._gist(line.text) == gist(rest) for line in in_prompt):
             repeats = step.kind == "tool" and gist(rest) in self._arguments
-            self._say(index, step.start, Entry("input", outline(rest), repeats=repeats))
+            self._say(index, step.start, StoryEntry("input", outline(rest), repeats=repeats))
 
     def _tell_call(self, words: Words) -> None:
         index, before = words.step, self._last_call.get(words.step)
@@ -163,7 +163,7 @@ class Story:
             if line.role == "assistant" and line.text and not asks:
                 self._answers.append((words.end, index, line.text))
         for note in words.notes:
-            self._say(index, time, Entry("note", note))
+            self._say(index, time, StoryEntry("note", note))
         if words.error:
             self._tell_error(index, words.end, words.error, words.error_type)
 
@@ -177,7 +177,7 @@ class Story:
         if lines and is_first and len(lines) - 1 not in new and (last := lines[-1]).role in ("user", "assistant"):
             said = self.said[index]
             if last.text and not (said and said[-1].entry.text == last.text):
-                self._say(index, time, Entry("user" if last.role == "user" else "input", last.text, last.name))
+                self._say(index, time, StoryEntry("user" if last.role == "user" else "input", last.text, last.name))
 
     def _tell_history(self, lines: Sequence[Line]) -> None:
         """Moves the chat before this turn's request to `earlier`."""
@@ -201,7 +201,7 @@ class Story:
         self._tell_transcript(index, time, own or lines, is_own=bool(own) and not self._calls[index])
         is_error = step.ending in FAILED and step.message and as_text(str(rest)).startswith(step.message)
         if rest is not None and not (is_error or self._is_its_reply(index, rest)):
-            self._say(index, time, Entry("output", outline(rest)))
+            self._say(index, time, StoryEntry("output", outline(rest)))
         if step.kind == "tool" and value is not None:
             self._results[gist(value)] += 1
         elif step.ending == "well" and value is not None:
@@ -243,7 +243,7 @@ class Story:
         """`result` is an output that is the error."""
         own = self._own[index]
         for note in dict.fromkeys(note for words in own for note in words.notes):
-            self._say(index, time, Entry("note", note))
+            self._say(index, time, StoryEntry("note", note))
         if index == NO_STEP:
             for words in own:
                 self._tell_error(index, time, words.error, words.error_type)
@@ -262,7 +262,7 @@ class Story:
         """An error is told where it began, and not again by each step that it passed through."""
         brief = _without_stack(message)
         if message and message != error_type and brief not in self._errors[index]:
-            self._say(index, time, Entry("error", brief, as_text(error_type)))
+            self._say(index, time, StoryEntry("error", brief, as_text(error_type)))
         self._errors[index] |= {message, brief}
 
     def _key(self, line: Line) -> object:
@@ -289,7 +289,7 @@ class Story:
             self._arguments.add(self._gist(line.text))
         self._say(index, time, _entry(line))
 
-    def _say(self, index: int, time: int, entry: Entry) -> None:
+    def _say(self, index: int, time: int, entry: StoryEntry) -> None:
         self.said[index].append(Said(time, entry))
         if entry.role == "assistant":
             self._told_in[index].add(self._gist(entry.text))
@@ -303,9 +303,9 @@ def _without_stack(message: str) -> str:
     return f"{head.rstrip()} [... its stack is left out]"
 
 
-def _entry(line: Line) -> Entry:
+def _entry(line: Line) -> StoryEntry:
     text = f"{line.text}\n{_UNREAD}".strip() if line.has_more else line.text
-    return Entry(line.role, text, f"{line.name} (an error)".strip() if line.is_error else line.name)
+    return StoryEntry(line.role, text, f"{line.name} (an error)".strip() if line.is_error else line.name)
 
 
 def _prose(value: Any, role: str, keys: tuple[str, ...]) -> str:

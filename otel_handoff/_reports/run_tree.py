@@ -14,7 +14,7 @@ from otel_handoff._reports import run_text
 from otel_handoff._reports.earlier_turns import Turn
 from otel_handoff._reports.phrases import duration
 from otel_handoff._reports.plain import counted, plain
-from otel_handoff._reports.run_story import Entry
+from otel_handoff._reports.run_story import StoryEntry
 from otel_handoff._reports.run_view import RunView, shortened, view_of
 
 MAX_INDENT_LEVELS = 30
@@ -167,7 +167,7 @@ def _exchange(console: Console, view: RunView) -> Iterator[Text]:
             yield from (Text(f"  {line}") for line in _wrapped(console, text, 2) if text)
 
 
-def _entry_lines(console: Console, entries: Iterable[Entry], indent: str) -> Iterator[Text]:
+def _entry_lines(console: Console, entries: Iterable[StoryEntry], indent: str) -> Iterator[Text]:
     for entry in entries:
         name = " ".join(entry.name.split())
         text = f"{name}({entry.text})" if entry.role == "call" else f"{name}: {entry.text}" if name else entry.text

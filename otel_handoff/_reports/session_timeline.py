@@ -72,7 +72,7 @@ def print_sessions(console: Console, sessions: Iterable[Session]) -> None:
         console.print(line, soft_wrap=True)
 
 
-class Event(NamedTuple):
+class TimelineEvent(NamedTuple):
     time: int
     kind: str
     state: str
@@ -80,34 +80,36 @@ class Event(NamedTuple):
     source: str | None = None
 
 
-def events(run: Run) -> list[Event]:
+def events(run: Run) -> list[TimelineEvent]:
     """What happened in a run, in order of time."""
     found = [event for step in run.steps for event in _step_events(step)]
     for fault in run.faults:
         step = run.steps[fault.target_step] if fault.target_step != NO_STEP else None
         kind = f" ({step.error_type})" if step and step.error_type and fault.cause in ("error", "timeout") else ""
         text = f"{fault.cause}{kind} at {fault.target}, {fault.resolution}"
-        found.append(Event(fault.time, "fault", fault.target, text, fault.source))
+        found.append(TimelineEvent(fault.time, "fault", fault.target, text, fault.source))
     starts = {step.span_id: step.start for step in run.steps}
     for finding in run.findings:
         time = max((starts[span_id] for span_id in finding.span_ids if span_id in starts), default=run.end)
-        found.append(Event(time, "finding", finding.state, run_text.finding(finding)))
-    found += [Event(seen.time, "outcome", seen.state, run_text.outcome(seen).plain) for seen in run.outcomes]
+        found.append(TimelineEvent(time, "finding", finding.state, run_text.finding(finding)))
+    found += [TimelineEvent(seen.time, "outcome", seen.state, run_text.outcome(seen).plain) for seen in run.outcomes]
     return sorted(found, key=lambda event: event.time)
 
 
-def _step_events(step: Step) -> Iterator[Event]:
+def _step_events(step: Step) -> Iterator[TimelineEvent]:
     attempt = run_text.attempt(step)
     if step.attempt_kind:
         text = f"{step.state}: {attempt.removeprefix('retry, ')}"
-        yield Event(step.start, step.attempt_kind, step.state, text, step.predecessor)
+        yield TimelineEvent(step.start, step.attempt_kind, step.state, text, step.predecessor)
     else:
         text = f"{step.predecessor} -> {step.state}" + (" (ambiguous)" if step.basis == "ambiguous" else "")
-        yield Event(step.start, "call" if step.kind == "tool" else "handoff", step.state, text, step.predecessor)
+        yield TimelineEvent(
+            step.start, "call" if step.kind == "tool" else "handoff", step.state, text, step.predecessor
+        )
     if step.side_effect:
         text = f"{step.state}: {_ENDINGS.get(step.ending, step.ending)}"
         text += f"; {attempt}" if attempt and not step.attempt_kind else ""
-        yield Event(step.start, "side_effect", step.state, text, step.predecessor)
+        yield TimelineEvent(step.start, "side_effect", step.state, text, step.predecessor)
 
 
 def timeline_json(session: Session, runs: Sequence[Run]) -> dict[str, Any]:

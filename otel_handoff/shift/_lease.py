@@ -33,7 +33,7 @@ class Fenced(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class AttemptEnd:
     """How one attempt at an action ended. It is kept in memory until it is saved."""
 
     key: str
@@ -61,7 +61,7 @@ class Lease:
         self._over = False
         self._wake = threading.Event()
         self._good_until = 0.0
-        self._unsaved: list[Outcome] = []
+        self._unsaved: list[AttemptEnd] = []
         self._renewer = threading.Thread(target=self._keep, name="otel-handoff-lease", daemon=True)
 
     def acquire(self, probation: float) -> tuple[Note, list[str]]:
@@ -152,7 +152,7 @@ class Lease:
         if _elapsed() >= self._good_until:
             self.renew()
 
-    def remember(self, outcome: Outcome) -> None:
+    def remember(self, outcome: AttemptEnd) -> None:
         """Ends an attempt without blocking. The next write that reaches the database saves its outcome."""
         self._unsaved.append(outcome)
         self.under_way.discard(outcome.attempt)

@@ -1,8 +1,8 @@
 """`once`: every rule for whether an action may run, and what became of it.
 
-`Call` moves one action through its stored states. It is `held` by a quarantine or a `draft` on probation, then
+`OnceCall` moves one action through its stored states. It is `held` by a quarantine or a `draft` on probation, then
 `running`, then `done`, `failed` (known not to have happened) or `unknown`. A person makes it `approved` or `rejected`.
-`Once` drives a call from blocking or async code, and `Turns` lets one caller at a time work on a key.
+`Once` drives a call from blocking or async code, and `KeyLocks` lets one caller at a time work on a key.
 """
 
 import asyncio
@@ -25,10 +25,10 @@ from otel_handoff._guard import guarded
 from otel_handoff.shift import _storable
 from otel_handoff.shift._announcer import Announcer, spell_span
 from otel_handoff.shift._intent import Intent, is_async
-from otel_handoff.shift._lease import Fenced, Lease, Outcome, log
+from otel_handoff.shift._lease import AttemptEnd, Fenced, Lease, log
 from otel_handoff.shift._note import State
 from otel_handoff.shift._queries import action_is, find_action, open_quarantine
-from otel_handoff.shift._queue import Worker
+from otel_handoff.shift._queue import DatabaseThread
 from otel_handoff.shift._refusals import (
     DeskUnavailable,
     KeyConflict,
@@ -44,7 +44,7 @@ from otel_handoff.shift._stored_format import actions
 Next = Literal["act", "check", "return"]
 
 
-class Call:
+class OnceCall:
     """One call of `once`. Its methods block on the database.
 
     It has the key to itself, so an action that it finds `running` was cut short.
@@ -77,7 +77,7 @@ class Call:
         except guarded() as error:
             raise self.unknown() from error
         result = self._encode(None if found is True else found) if happened else None
-        return self._follow(self._decide(Outcome(self.intent.key, "", "done" if happened else "failed", result)))
+        return self._follow(self._decide(AttemptEnd(self.intent.key, "", "done" if happened else "failed", result)))
 
     def last_look(self) -> None:
         """Raises if the lease was lost since the intent was recorded."""
@@ -90,7 +90,7 @@ class Call:
     def withdraw(self, state: State = "failed") -> None:
         """Ends an attempt that has no outcome yet: by default, one that is known not to have begun. Does not block."""
         if self._attempt in self._lease.under_way:
-            self._lease.remember(Outcome(self.intent.key, self._attempt, state))
+            self._lease.remember(AttemptEnd(self.intent.key, self._attempt, state))
 
     def run(self) -> Any:
         """Calls the action. Its result may still have to be awaited."""
@@ -133,7 +133,7 @@ class Call:
         message = f"Action {key!r} may or may not have happened. An exists= check or a person must settle it."
         return OutcomeUnknown(message, key=key, subject=subject)
 
-    def _decide(self, found: Outcome | None) -> State:
+    def _decide(self, found: AttemptEnd | None) -> State:
         try:
             with self._lease.write() as fenced:
                 self._row = find_action(fenced.connection, self._lease.desk, self.intent.key)
@@ -142,7 +142,7 @@ class Call:
             self.withdraw()  # the commit may have gone through all the same
             raise
 
-    def _advance(self, fenced: Fenced, found: Outcome | None) -> State:
+    def _advance(self, fenced: Fenced, found: AttemptEnd | None) -> State:
         """Moves the action on as far as it may go. A hold is a state to commit, so it is raised only afterwards."""
         intent, row = self.intent, self._row
         state: State | None = row.state if row else None
@@ -222,7 +222,7 @@ class Call:
             return None
 
     def _save(self, state: State, result: str | None = None, remark: str | None = None) -> None:
-        self._lease.remember(Outcome(self.intent.key, self._attempt, state, result, remark))
+        self._lease.remember(AttemptEnd(self.intent.key, self._attempt, state, result, remark))
         try:
             self._lease.renew()
         except DeskUnavailable as error:
@@ -242,10 +242,10 @@ def _discard(value: object) -> bool:
     return False
 
 
-_inside: ContextVar[tuple["Turn", ...]] = ContextVar("otel_handoff_shift_turns", default=())
+_inside: ContextVar[tuple["KeyLock", ...]] = ContextVar("otel_handoff_shift_turns", default=())
 
 
-class Turn:
+class KeyLock:
     """One caller's hold on a key. Others wait for `over`."""
 
     def __init__(self, key: str) -> None:
@@ -263,31 +263,31 @@ class Turn:
             _inside.reset(token)
 
 
-class Turns:
+class KeyLocks:
     """The keys that this shift's threads and tasks are working on."""
 
     def __init__(self) -> None:
-        self._current: dict[str, Turn] = {}
+        self._current: dict[str, KeyLock] = {}
 
-    def take(self, key: str) -> Turn:
-        mine = Turn(key)
+    def take(self, key: str) -> KeyLock:
+        mine = KeyLock(key)
         while (other := self._current.setdefault(key, mine)) is not mine:
             if other in _inside.get() or other.thread == mine.thread:
                 raise _deadlock(key)
             other.over.result()
         return mine
 
-    async def take_async(self, key: str) -> Turn:
-        mine = Turn(key)
+    async def take_async(self, key: str) -> KeyLock:
+        mine = KeyLock(key)
         while (other := self._current.setdefault(key, mine)) is not mine:
             if other in _inside.get():
                 raise _deadlock(key)
             await asyncio.wrap_future(other.over)
         return mine
 
-    def give_back(self, turn: Turn) -> None:
-        del self._current[turn.key]
-        turn.over.set_result(None)
+    def give_back(self, lock: KeyLock) -> None:
+        del self._current[lock.key]
+        lock.over.set_result(None)
 
 
 def _deadlock(key: str) -> RuntimeError:
@@ -297,18 +297,18 @@ def _deadlock(key: str) -> RuntimeError:
 class Once:
     """Runs a shift's calls: take the key, record the intent, ask `exists` if need be, act, record the outcome."""
 
-    def __init__(self, lease: Lease, announcer: Announcer, worker: Worker) -> None:
+    def __init__(self, lease: Lease, announcer: Announcer, worker: DatabaseThread) -> None:
         self._lease = lease
         self._announcer = announcer
         self._worker = worker
-        self._turns = Turns()
+        self._locks = KeyLocks()
 
     def run(self, intent: Intent) -> Any:
         self._lease.check_open()
-        call = Call(self._lease, self._announcer, intent)
-        turn = self._turns.take(intent.key)
+        call = OnceCall(self._lease, self._announcer, intent)
+        lock = self._locks.take(intent.key)
         try:
-            with turn.entered():
+            with lock.entered():
                 step = call.begin()
                 if step == "check" and intent.exists:
                     try:
@@ -322,16 +322,16 @@ class Once:
                 call.returned(result)
                 return result
         finally:
-            self._end(call, turn)
+            self._end(call, lock)
 
     async def run_async(self, intent: Intent) -> Any:
         self._lease.check_open()
         self._announcer.loop = asyncio.get_running_loop()
-        call = Call(self._lease, self._announcer, intent)
-        turn = await self._turns.take_async(intent.key)
+        call = OnceCall(self._lease, self._announcer, intent)
+        lock = await self._locks.take_async(intent.key)
         thread: Future[Any] | None = None
         try:
-            with turn.entered():
+            with lock.entered():
                 if not await self._may_act(call):
                     return call.result
                 if is_async(intent.act):
@@ -344,16 +344,16 @@ class Once:
                 return await self._finish(call, result)
         finally:
             if thread is None:
-                self._end(call, turn)
+                self._end(call, lock)
             elif thread.cancel():
-                self._end(call, turn, "failed")
+                self._end(call, lock, "failed")
             elif thread.done():
-                self._worker.start(self._finish_late, call, turn, thread)
+                self._worker.start(self._finish_late, call, lock, thread)
             else:
                 # A thread cannot be stopped. Until it ends, nobody may ask whether its action has happened.
-                thread.add_done_callback(functools.partial(self._finish_late, call, turn))
+                thread.add_done_callback(functools.partial(self._finish_late, call, lock))
 
-    async def _may_act(self, call: Call) -> bool:
+    async def _may_act(self, call: OnceCall) -> bool:
         exists = call.intent.exists
         try:
             step = await self._worker.do(self._begin, call)
@@ -370,11 +370,11 @@ class Once:
             raise
         return step == "act"
 
-    def _begin(self, call: Call) -> Next:
+    def _begin(self, call: OnceCall) -> Next:
         self._worker.raise_unheard()
         return call.begin()
 
-    async def _finish(self, call: Call, result: Any) -> Any:
+    async def _finish(self, call: OnceCall, result: Any) -> Any:
         awaited = None
         try:
             # Some clients answer an await with themselves.
@@ -389,21 +389,21 @@ class Once:
         await self._worker.do(call.returned, result, result is awaited)
         return result
 
-    def _finish_late(self, call: Call, turn: Turn, thread: Future[Any]) -> None:
+    def _finish_late(self, call: OnceCall, lock: KeyLock, thread: Future[Any]) -> None:
         """Saves the outcome of an action whose caller was cancelled. It needs no loop, which may be closed by now."""
         try:
             if thread.exception() is None:
                 with suppress(ShiftError, TypeError):  # the caller has gone, and the desk shows what became of it
                     call.returned(thread.result())
         finally:
-            self._end(call, turn)
+            self._end(call, lock)
 
-    def _end(self, call: Call, turn: Turn, state: State = "unknown") -> None:
+    def _end(self, call: OnceCall, lock: KeyLock, state: State = "unknown") -> None:
         call.withdraw(state)
-        self._turns.give_back(turn)
+        self._locks.give_back(lock)
 
 
-def _in_thread(call: Call) -> Future[Any]:
+def _in_thread(call: OnceCall) -> Future[Any]:
     """Runs a blocking action in the loop's executor. Unlike the loop's own future, this one says when it has ended."""
     future: Future[Any] = Future()
 

@@ -27,7 +27,7 @@ class Write:
             raise
 
 
-class Worker:
+class DatabaseThread:
     """A shift's one database thread. It keeps the errors of writes that nobody has awaited."""
 
     def __init__(self) -> None:

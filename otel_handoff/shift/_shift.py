@@ -18,7 +18,7 @@ from otel_handoff.shift._lease import Lease
 from otel_handoff.shift._note import Handover, Note
 from otel_handoff.shift._once import Once
 from otel_handoff.shift._queries import open_quarantine, quarantine_is, read_status
-from otel_handoff.shift._queue import Worker
+from otel_handoff.shift._queue import DatabaseThread
 from otel_handoff.shift._refusals import DeskUnavailable, LeaseHeld, LeaseLost
 from otel_handoff.shift._stored_format import entries, quarantines
 
@@ -32,7 +32,7 @@ Job = Callable[[], None]
 class _Holder(ABC, Generic[Written]):
     """The note's methods. Each checks its arguments at once, and hands `_write` the job to be done."""
 
-    def __init__(self, lease: Lease, note: Note, announcer: Announcer, worker: Worker) -> None:
+    def __init__(self, lease: Lease, note: Note, announcer: Announcer, worker: DatabaseThread) -> None:
         self._lease = lease
         self._note = note
         self._worker = worker
@@ -193,7 +193,7 @@ class Takeover:
         self._probation = probation
         self._wait = wait
         self._announcer = announcer
-        self._worker = Worker()
+        self._worker = DatabaseThread()
         self._lease: Lease | None = None
 
     def __enter__(self) -> Shift:

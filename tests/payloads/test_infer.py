@@ -15,7 +15,7 @@ from otel_handoff._cli import main
 from otel_handoff._config import ENVIRONMENT, load_config
 from otel_handoff._payloads import compile_contract
 from otel_handoff._readers.otlp_writer import encode_line
-from otel_handoff._reports.inference_shapes import Place, Room, merged
+from otel_handoff._reports.inference_shapes import Room, Shape, merged
 from otel_handoff._span import Span
 from tests.payloads.capped import run_capped
 
@@ -218,7 +218,7 @@ with oh.run("facts"):
 
 
 def place_of(payloads):
-    place, room = Place(), Room()
+    place, room = Shape(), Room()
     for number, payload in enumerate(payloads):
         place.add(payload, number, room)
     return place
@@ -270,9 +270,9 @@ def test_every_payload_passes_what_is_learnt_from_it(some, others):
 
 def test_memory_is_bounded_whatever_the_keys():
     code = """
-from otel_handoff._reports.inference_shapes import MAX_PLACES, Place, Room
+from otel_handoff._reports.inference_shapes import MAX_PLACES, Room, Shape
 def size(place): return 1 + sum(map(size, place.fields.values()))
-place, room = Place(), Room()
+place, room = Shape(), Room()
 for run in range(150):
     place.add({f"k{run}": {f"a{a}": {f"b{b}": 1 for b in range(40)} for a in range(40)}}, run, room)
 print(size(place) <= MAX_PLACES + 1)

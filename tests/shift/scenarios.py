@@ -192,7 +192,7 @@ class Trial:
 
     def _stop_before_acting(self):
         def stop(frame, event, arg):
-            if frame.f_code.co_qualname == "Call.run":
+            if frame.f_code.co_qualname == "OnceCall.run":
                 with shift._lease._lock:
                     os.kill(os.getpid(), signal.SIGSTOP)
 

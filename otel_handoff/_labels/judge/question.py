@@ -19,8 +19,8 @@ from otel_handoff._labels.vocabulary import Vocabulary
 from otel_handoff._names import UNKNOWN
 from otel_handoff._reports.earlier_turns import Turn
 from otel_handoff._reports.payload_text import clip
-from otel_handoff._reports.run_story import Entry
-from otel_handoff._reports.run_view import Gap, Part, RunView, shortened, telling_order, view_of
+from otel_handoff._reports.run_story import StoryEntry
+from otel_handoff._reports.run_view import Omission, RunView, StepPart, shortened, telling_order, view_of
 
 DEFAULT_BUDGET = 12_000
 MIN_BUDGET = 1000
@@ -111,10 +111,12 @@ def ask_about(run: Run, budget: int = DEFAULT_BUDGET, turn: Turn | None = None) 
     )
 
 
-def _chat_before(turn: Turn) -> tuple[Entry, ...]:
+def _chat_before(turn: Turn) -> tuple[StoryEntry, ...]:
     """For a run whose own prompts do not hold the earlier turns."""
     views = (view_of(run) for _, run in turn.numbered(MAX_EARLIER_TURNS))
-    said = (entry for view in views for entry in (Entry("user", view.request), Entry("assistant", view.answer)))
+    said = (
+        entry for view in views for entry in (StoryEntry("user", view.request), StoryEntry("assistant", view.answer))
+    )
     return tuple(entry for entry in said if entry.text)
 
 
@@ -136,13 +138,13 @@ def _fit(run: Run, turn: Turn, view: RunView, budget: int) -> RunView:
     return cut(parts, _MIN_PAYLOAD_CHARS + spare)
 
 
-def _said(entries: tuple[Entry, ...]) -> list[dict[str, str]]:
+def _said(entries: tuple[StoryEntry, ...]) -> list[dict[str, str]]:
     told = (entry for entry in entries if not entry.repeats)
     return [{entry.role: entry.text, **({"name": clip(entry.name, 80)} if entry.name else {})} for entry in told]
 
 
-def _line(run: Run, part: Part | Gap) -> dict[str, Any]:
-    if isinstance(part, Gap):
+def _line(run: Run, part: StepPart | Omission) -> dict[str, Any]:
+    if isinstance(part, Omission):
         counts = {"steps_left_out": part.steps, "messages_left_out": part.messages}
         return {key: count for key, count in counts.items() if count}
     line: dict[str, Any] = {"in_no_step": True}

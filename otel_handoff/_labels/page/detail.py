@@ -15,7 +15,7 @@ from otel_handoff._names import START, WORKFLOW_STATE
 from otel_handoff._reports.earlier_turns import Turn
 from otel_handoff._reports.payload_text import clip, outline
 from otel_handoff._reports.run_text import in_brief
-from otel_handoff._reports.run_view import Gap, Part, shortened, telling_order, view_of
+from otel_handoff._reports.run_view import Omission, StepPart, shortened, telling_order, view_of
 
 MAX_STEPS_SHOWN = 300
 MAX_PAYLOAD_CHARS = 10_000
@@ -87,13 +87,13 @@ def _payload(value: Any, full: bool) -> str | None:
     return None if value is None else outline(value) if full else clip(outline(value), MAX_PAYLOAD_CHARS)
 
 
-def _parts(run: Run, parts: Sequence[Part | Gap], row_of: dict[int, int], blind: bool) -> list[dict[str, Any]]:
+def _parts(run: Run, parts: Sequence[StepPart | Omission], row_of: dict[int, int], blind: bool) -> list[dict[str, Any]]:
     """`after` is the last success that goes with a part as the first failure."""
     sources = {each.target_step: each.source_step for each in reversed(run.transitions)}
     last_inside: dict[int, int] = {}
     found: list[dict[str, Any]] = []
     for part in parts:
-        if isinstance(part, Gap):
+        if isinstance(part, Omission):
             found.append({"gap": str(part)})
             continue
         if not part.opens_step:

@@ -11,8 +11,8 @@ from otel_handoff._reports import phrases, run_text
 from otel_handoff._reports.cells import edge_at, known_cause
 from otel_handoff._reports.earlier_turns import Turn
 from otel_handoff._reports.plain import counted, plain
-from otel_handoff._reports.run_story import Entry
-from otel_handoff._reports.run_view import Gap, RunView, shortened, view_of
+from otel_handoff._reports.run_story import StoryEntry
+from otel_handoff._reports.run_view import Omission, RunView, shortened, view_of
 from otel_handoff._reports.short_names import with_checksum
 
 MAX_STEPS = 50
@@ -108,7 +108,7 @@ def _steps(run: Run, view: RunView) -> list[dict[str, Any]]:
 
     items: list[dict[str, Any]] = []
     for part in view.parts:
-        if isinstance(part, Gap):
+        if isinstance(part, Omission):
             items.append({"gap": str(part)})
             continue
         shown: dict[str, Any] = {"depth": part.depth, "said": _entries(part.entries)}
@@ -129,7 +129,7 @@ def _steps(run: Run, view: RunView) -> list[dict[str, Any]]:
     return items
 
 
-def _entries(entries: Iterable[Entry]) -> list[list[str]]:
+def _entries(entries: Iterable[StoryEntry]) -> list[list[str]]:
     return [[entry.role, clip(entry.name), _lines(entry.text)] for entry in entries]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from otel_handoff.shift import Desk, NeedsApproval, Quarantined, Shift
-from otel_handoff.shift._drill.week import INBOX, NO_MORNINGS, Calendar, Invite, Message
+from otel_handoff.shift._drill.week import INBOX, NO_MORNINGS, Calendar, Invite, Mail
 
 LEASE_SECONDS = 3
 PROBATION_SECONDS = 3600
@@ -30,7 +30,7 @@ class Scheduler:
         self.calendar = Calendar(folder)
         self._place = folder / "place"
 
-    def unread(self) -> Iterator[Message]:
+    def unread(self) -> Iterator[Mail]:
         start = int(self._place.read_text()) if self._place.exists() else 0
         for number, message in enumerate(INBOX[start:], start + 1):
             yield message

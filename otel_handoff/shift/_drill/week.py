@@ -11,24 +11,24 @@ NOON = "12:00"
 NO_MORNINGS = "no mornings"
 
 
-class Message(NamedTuple):
+class Mail(NamedTuple):
     kind: str
     about: str
     text: str
 
 
 INBOX = (
-    Message("preference", "", NO_MORNINGS),
-    Message("request", "planning", "Mon"),
-    Message("request", "interview", "Mon"),
-    Message("unclear", "lunch", "Sam wrote 'maybe not after all', and did not say about what"),
-    Message("request", "design review", "Tue"),
-    Message("request", "budget", "Tue"),
-    Message("request", "one-to-one", "Wed"),
-    Message("request", "vendor call", "Wed"),
-    Message("request", "lunch", "Thu"),
-    Message("request", "training", "Thu"),
-    Message("request", "retrospective", "Fri"),
+    Mail("preference", "", NO_MORNINGS),
+    Mail("request", "planning", "Mon"),
+    Mail("request", "interview", "Mon"),
+    Mail("unclear", "lunch", "Sam wrote 'maybe not after all', and did not say about what"),
+    Mail("request", "design review", "Tue"),
+    Mail("request", "budget", "Tue"),
+    Mail("request", "one-to-one", "Wed"),
+    Mail("request", "vendor call", "Wed"),
+    Mail("request", "lunch", "Thu"),
+    Mail("request", "training", "Thu"),
+    Mail("request", "retrospective", "Fri"),
 )
 _UNCLEAR = {message.about for message in INBOX if message.kind == "unclear"}
 _WANTED = {message.about for message in INBOX if message.kind == "request"} - _UNCLEAR
