@@ -12,7 +12,8 @@ from otel_handoff._engine.runs import Run
 from otel_handoff._errors import UserError
 from otel_handoff._reports.earlier_turns import SessionTurns
 from otel_handoff._reports.plain import counted
-from otel_handoff._reports.run_tree import print_run, run_json
+from otel_handoff._reports.run_json import run_json
+from otel_handoff._reports.run_tree import print_run
 from otel_handoff._reports.run_view import view_of
 
 

@@ -6,5 +6,6 @@ lets the one that stands override the run's verdict; `followed` does that for a 
 
 Two labellers write them, both through `store` and its `label_writer`: the `page`, for a person, and the `judge`, for
 a model. Both are shown a run as `_reports.run_view` tells it. `evidence` says which runs they are asked about and what
-they may answer, and `step_order` which pairs cannot be. `calibration` measures how far two labellers agree.
+they may answer, and `step_order` which pairs cannot be. `calibration` measures how far two labellers agree,
+and `calibration_text` prints that.
 """
