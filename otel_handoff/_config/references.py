@@ -46,6 +46,8 @@ def _state(name: str, state: State, names: "_Names") -> State:
 
 
 class _Names:
+    """Gives the state that a name refers to: the one with that table, else the one whose `match` fits, else itself."""
+
     def __init__(self, config: Config, origin: str) -> None:
         self.states = config.states
         self.origin = origin

@@ -12,6 +12,8 @@ from otel_handoff._labels.label_reader import read_labels
 
 
 class FollowedLabels:
+    """Keeps the labels by the start of their id, so that most runs pass `apply` with one look-up."""
+
     def __init__(self, paths: Sequence[str], config: Config) -> None:
         """Raises UserError. Later, a file that cannot be used leaves the last good labels in place."""
         self.version = 0

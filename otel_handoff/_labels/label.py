@@ -18,6 +18,8 @@ RANK: dict[Source, int] = {"derived": 0, "judge": 1, "human": 2}
 
 
 class Label(Struct, frozen=True, kw_only=True, gc=False):
+    """One row of a label file, checked. It names its run by an id alone: `apply` finds which run that is."""
+
     trace: str = ""
     """A run id or a trace id; empty where the file has none."""
     result: Answer = "failed"

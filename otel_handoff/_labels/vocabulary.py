@@ -25,6 +25,8 @@ def usual_spellings(counts: Counter[str]) -> dict[str, str]:
 
 
 class Vocabulary:
+    """Some states and the pseudo-states, found by a typed name. One that folds to two of them finds neither."""
+
     def __init__(self, states: Iterable[str]) -> None:
         self._states = dict.fromkeys((*states, *PSEUDO_STATES))
         self._folded: dict[str, str | None] = {}

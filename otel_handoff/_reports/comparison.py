@@ -24,6 +24,8 @@ CHANGES: tuple[Change, ...] = ("worse", "better", "same", "too_few")
 
 
 class Failures(Struct, frozen=True):
+    """One side's failed runs, out of so many runs."""
+
     failures: int
     runs: int
 
@@ -36,6 +38,8 @@ class Failures(Struct, frozen=True):
 
 
 class Difference(Struct):
+    """One cell, or the whole, before and after. `_decide` fills in the change, its interval and its p-value."""
+
     before: Failures
     after: Failures
     among: Literal["runs_through", "all_runs"]

@@ -30,6 +30,8 @@ class Turn(NamedTuple):
 
 
 class SessionTurns:
+    """Is given every run that is read, and then tells for a few of them which turns came before."""
+
     def __init__(self) -> None:
         self._buckets = Buckets()
 

@@ -66,6 +66,8 @@ class GatedRun(NamedTuple):
 
 
 class Gate:
+    """Holds each run that is added against a `Policy`. Rates are judged only at the end, by `passed`."""
+
     def __init__(self, policy: Policy, keep_passing: bool = False) -> None:
         self.policy = policy
         self.results: Counter[str] = Counter()

@@ -72,6 +72,8 @@ class Observed:
 
 
 class Inference:
+    """Takes runs one by one, and keeps for each state which states followed it and the shapes of its payloads."""
+
     def __init__(self, max_payload_bytes: int) -> None:
         self.states: dict[str, Observed] = {}
         self.results: Counter[str] = Counter()

@@ -61,6 +61,8 @@ def _datetime(text: str, end_of_day: bool) -> datetime:
 
 @dataclass(frozen=True)
 class Filters:
+    """A run is kept if it passes all that are given. Names may be globs, and times are those of a run's start."""
+
     workflows: tuple[str, ...] = ()
     services: tuple[str, ...] = ()
     since: int | None = None

@@ -46,6 +46,8 @@ class Said(NamedTuple):
 
 
 class Story:
+    """Tells a whole run as it is constructed. Read the result from `request`, `earlier`, `said` and `answer()`."""
+
     def __init__(self, run: Run) -> None:
         self.said: dict[int, list[Said]] = defaultdict(list)
         """By step, in order."""

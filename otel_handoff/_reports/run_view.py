@@ -49,6 +49,8 @@ class Omission(Struct, frozen=True):
 
 
 class RunView(Struct, frozen=True):
+    """What a reader is shown of one run. Only a view that was `shortened` has an `Omission` among its parts."""
+
     request: str = ""
     """What the user asked in this turn; empty if it was not recorded."""
     answer: str = ""

@@ -136,6 +136,8 @@ class Database:
 
 
 class _SQLite:
+    """A desk's file. A writer locks all of it, so no row needs a lock of its own."""
+
     clock = "SELECT (julianday('now') - 2440587.5) * 86400.0"
 
     def __init__(self, url: sa.URL) -> None:
@@ -167,6 +169,8 @@ class _SQLite:
 
 
 class _PostgreSQL:
+    """A server, perhaps behind a pooler. So each setting lasts for one transaction, and nothing is prepared."""
+
     clock = "SELECT extract(epoch FROM clock_timestamp())"
 
     _settings = sa.text(

@@ -47,6 +47,8 @@ class _Again(Exception):
 
 
 class Endpoint:
+    """One model at one URL. Concurrent requests share its pauses, and what it learns that the server does not take."""
+
     def __init__(
         self, url: str, model: str, key: str, *, timeout: float, retries: int, max_tokens: int, warn: Warn
     ) -> None:

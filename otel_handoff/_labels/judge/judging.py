@@ -21,6 +21,8 @@ MAX_MISSES_IN_A_ROW = 5
 
 
 class Judge:
+    """One model with one prompt. It asks again after an invalid answer, and stops once several runs get no reply."""
+
     def __init__(self, endpoint: Endpoint, prompt: Prompt, file: LabelFile) -> None:
         self.endpoint = endpoint
         self._prompt = prompt

@@ -37,6 +37,8 @@ class InvalidAnswer(Exception):
 
 
 class Question(Struct, frozen=True):
+    """The text that a model is sent about one run, and all that is needed to check its answer without that run."""
+
     run_id: str
     text: str
     last_choices: list[str]

@@ -43,6 +43,8 @@ _LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNOR
 
 
 class LabelServer(socketserver.ThreadingTCPServer):
+    """Listens on 127.0.0.1. The page's own files are open, and its API needs the token in `url`."""
+
     daemon_threads = True
     allow_reuse_address = sys.platform != "win32"  # There it would let another program take the port over.
     request_queue_size = 32

@@ -62,6 +62,11 @@ class Conflict(UserError):
 
 
 class Worklist:
+    """Answers the page's requests, from any thread. Runs go by their index in the list.
+
+    Each request takes the lock and first matches the file's rows to the runs again, if the file has changed.
+    """
+
     def __init__(
         self, items: list[Item], config: Config, file: LabelFile, *, blind: bool, rivals: Sequence[Run] = ()
     ) -> None:

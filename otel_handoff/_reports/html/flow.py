@@ -115,6 +115,8 @@ def _on_curve(*points: Point, share: float) -> Point:
 
 
 class _Drawing:
+    """Gives the layers' slots their coordinates, along the flow and across it. `_turn` makes x and y of those."""
+
     def __init__(self, layers: Layers, cells: Sequence[Cell], rightwards: bool) -> None:
         self.cells = cells
         self.rightwards = rightwards

@@ -14,6 +14,8 @@ _SWEEPS = 8
 
 
 class Layers:
+    """Each state lies in the layer of its depth, and an edge takes a slot in every layer that it crosses."""
+
     def __init__(self, traffic: Mapping[Pair, int]) -> None:
         depth = depths(traffic)
         self.layers: list[list[Slot]] = [[] for _ in range(max(depth.values()) + 1)]
