@@ -12,24 +12,21 @@ all of a span at once, with `printed` for messages that were recorded as reprs.
 
 from otel_handoff._conversation.chat_messages import Message, ToolCall, ToolResult, is_message, read_message, read_reply
 from otel_handoff._conversation.history import History
-from otel_handoff._conversation.model_calls import MAX_CALLS, Conversation, Finish, finish_of
+from otel_handoff._conversation.model_calls import MAX_CALLS, Conversation
 from otel_handoff._conversation.offers import Tool, read_tools
 from otel_handoff._conversation.printed import read_printed
-from otel_handoff._conversation.recorded import Capture, holds_redaction, read_recorded
+from otel_handoff._conversation.recorded import holds_redaction, read_recorded
 from otel_handoff._conversation.span_words import as_text, lines_of, words_of
 
 __all__ = [
     "MAX_CALLS",
-    "Capture",
     "Conversation",
-    "Finish",
     "History",
     "Message",
     "Tool",
     "ToolCall",
     "ToolResult",
     "as_text",
-    "finish_of",
     "holds_redaction",
     "is_message",
     "lines_of",

@@ -35,14 +35,12 @@ def environment() -> Environment:
         errors=phrases.errors,
         chief_error=phrases.chief_error,
         fates=phrases.fates,
-        workstream_errors=phrases.workstream_errors,
         rate_note=phrases.rate_note,
         number="{:,}".format,
         counted=counted,
         ranked=ranked,
         shade=shade,
         rate_shade=rate_shade,
-        plain=plain,
         breakable=_breakable,
     )
     return env
