@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from otel_handoff._cli.source import DEFAULT_DIRECTORY, Input
+from otel_handoff._config import split_pair
 from otel_handoff._errors import UnreadableInput, UserError
 from otel_handoff._reports.run_filters import Filters, moment_of
 
@@ -58,6 +59,14 @@ def take_id(source: Input, noun: str) -> str | None:
 def ambiguous_id(wanted: str, count: int, noun: str, ids: Iterable[str]) -> UserError:
     shown = ", ".join(sorted(ids)[:MAX_CANDIDATES_SHOWN]) + (", ..." if count > MAX_CANDIDATES_SHOWN else "")
     return UserError(f"{wanted!r} fits {count:,} {noun}s: {shown}. Give more of the id.")
+
+
+def typed_pair(text: str) -> tuple[str, str]:
+    """The two states of a --pair."""
+    try:
+        return split_pair(text)
+    except ValueError as error:
+        raise UserError(f"--pair: {error}, in quotes.") from None
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -6,10 +6,9 @@ from rich.padding import Padding
 from rich.text import Text
 
 from otel_handoff._analysis.run_attributes import EVERY
-from otel_handoff._cli.arguments import json_option, reading, suggestion
+from otel_handoff._cli.arguments import json_option, reading, suggestion, typed_pair
 from otel_handoff._cli.output import print_json, stdout
 from otel_handoff._cli.source import Input
-from otel_handoff._config import split_pair
 from otel_handoff._errors import UnreadableInput, UserError
 from otel_handoff._reports.cell_samples import CellSamples
 from otel_handoff._reports.explanation import Explanation, explain, hottest
@@ -28,10 +27,7 @@ def command(source: Input, pair: str | None, caught: bool, as_json: bool) -> Non
 
     The failing runs are held against those that took the same transition and passed. What it finds is association.
     """
-    try:
-        wanted = split_pair(pair) if pair is not None else None
-    except ValueError as error:
-        raise UserError(f"--pair: {error}, in quotes.") from None
+    wanted = None if pair is None else typed_pair(pair)
     if not source.has_traces:
         raise UserError("An explanation needs traces: labels alone do not say which runs went well.")
     samples = CellSamples()

@@ -8,13 +8,11 @@ from typing import Any, get_args
 import click
 
 from otel_handoff._analysis.spool import Spool
-from otel_handoff._cli.arguments import choices, json_option, limit_option, newest, reading, suggestion
+from otel_handoff._cli.arguments import choices, json_option, limit_option, newest, reading, suggestion, typed_pair
 from otel_handoff._cli.output import note, print_json, stdout, warn
 from otel_handoff._cli.source import Input
-from otel_handoff._config import split_pair
 from otel_handoff._engine.records import OutcomeResult
 from otel_handoff._engine.runs import CAUSES, RESULTS, Origin, Run
-from otel_handoff._errors import UserError
 from otel_handoff._reports import run_text
 from otel_handoff._reports.plain import counted
 from otel_handoff._reports.run_filters import named
@@ -126,10 +124,7 @@ def command(source: Input, pairs: tuple[str, ...], limit: int | None, as_json: b
     otel-handoff search --result failed --from research --to writer
     otel-handoff search traces/ --rule duplicate_effect --since 2h --json
     """
-    try:
-        query = RunSearch(pairs=tuple(map(split_pair, pairs)), **filters)
-    except ValueError as error:
-        raise UserError(f"--pair: {error}, in quotes.") from None
+    query = RunSearch(pairs=tuple(map(typed_pair, pairs)), **filters)
     limit = newest(limit, as_json)
     total = 0
     results: Counter[str] = Counter()
