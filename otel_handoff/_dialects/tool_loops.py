@@ -37,10 +37,10 @@ def note_tool_calls(conversation: Conversation, record: Record) -> tuple[Any, ..
     """Keeps, on a model call, the tools that it asked for and the results new to it. Returns the arguments."""
     calls = conversation.calls[:MAX_CALLS]
     asked = [[_plain(call.id), _plain(call.name)] for call in calls]
-    # Some instrumentors give a call its item's id and its result the call's, so the pairing has the last word.
-    paired = {result.call_id: call.id for call, result in conversation.new_results if result.call_id and call.id}
+    # Some instrumentors give a result no id, or another than its call's, so the pairing has the last word.
+    paired = {id(result): call.id for call, result in conversation.new_results}
     results = [result for message in conversation.latest for result in message.results]
-    told = [[_plain(paired.get(result.call_id, result.call_id)), result.is_error] for result in results]
+    told = [[_plain(paired.get(id(result)) or result.call_id), result.is_error] for result in results]
     if asked:
         keep(record, "asked", asked)
     elif conversation.tools:

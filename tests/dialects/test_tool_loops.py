@@ -121,10 +121,11 @@ def test_a_blind_span_around_a_streamed_call_hides_nothing(inner, expected):
     assert (run.result, run.cause, run.origin) == ("failed", expected, "model")
 
 
-def test_a_call_and_its_result_are_paired_where_their_ids_differ():
+@pytest.mark.parametrize("written", ['"id": "other_', '"lost": "'], ids=["another id", "no id"])
+def test_a_call_and_its_result_are_paired_without_a_shared_id(written):
     spans = request(chat(1, asks=["find#1"]), chat(3, told=["find#1"]))
     for each in spans:
         for key, value in each.attributes.items():
             if key.endswith(".messages"):
-                each.attributes[key] = value.replace('"tool_call", "id": "', '"tool_call", "id": "fc_')
+                each.attributes[key] = value.replace('_response", "id": "', f'_response", {written}')
     assert transitions(spans) == ["(start) -> find"]
