@@ -1,4 +1,4 @@
-"""Runs the benchmarks behind docs/performance.md, one after another. It takes 10 to 15 minutes on two cores."""
+"""Runs the benchmarks behind docs/performance.md, one after another. It takes about 20 minutes on two cores."""
 
 import subprocess
 import sys

@@ -10,7 +10,7 @@ from otel_handoff._analysis.buckets import Buckets
 from otel_handoff._analysis.stages import RUNS, Reduced, Settings, Stages, Ties
 from otel_handoff._analysis.ties import TieBook
 from otel_handoff._analysis.workers import Workers, can_fork
-from otel_handoff._config import Config, load_config
+from otel_handoff._config import Config, environment, load_config
 from otel_handoff._engine.late_outcomes import KnownRuns, target_in_words
 from otel_handoff._engine.records import Outcome
 from otel_handoff._engine.runs import Run
@@ -53,7 +53,7 @@ class Analysis:
         """`own_process` says that no app shares this process, so it may be forked."""
         self._own_process = own_process
         self._paths = [os.fsdecode(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-        key = os.fsencode(os.environ.get("OTEL_HANDOFF_DIGEST_KEY", "")) or _PROCESS_KEY
+        key = environment.digest_key() or _PROCESS_KEY
         self._settings = Settings(config, keep_content, follow_sessions, key, attributes)
         self._progress = progress
         self.read = Read()

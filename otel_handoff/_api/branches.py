@@ -19,7 +19,7 @@ _MAX_FORKS = 8
 _MAX_NESTING = 16
 
 
-class Source(NamedTuple):
+class Predecessor(NamedTuple):
     state: str
     span_id: str
     basis: Basis = "order"
@@ -32,10 +32,10 @@ class _Trail(Struct, eq=False):
 
     scope: OpenSpan
     branch: object
-    last: Source
+    last: Predecessor
     origin: "_Trail | None"
     """The trail from which the branch began."""
-    joined: list[Source] = []
+    joined: list[Predecessor] = []
     """Steps that have ended well in branches that began from here."""
     handed_to: str = ""
 
@@ -76,7 +76,7 @@ class SideBranch:
             record.after, record.after_span_id = source.state, source.span_id
             record.basis = "declared" if handed else source.basis
 
-    def ended(self, record: Record, predecessor: Source) -> None:
+    def ended(self, record: Record, predecessor: Predecessor) -> None:
         scope = self.scope
         if self._fork is not None and predecessor.basis != "declared":
             forks = scope.forks = scope.forks or {}
@@ -86,7 +86,7 @@ class SideBranch:
         if record.ending != "well":
             last = predecessor._replace(end=record.end)
         else:
-            last = Source(record.name, record.span_id, "order", record.start, record.end)
+            last = Predecessor(record.name, record.span_id, "order", record.start, record.end)
             above, depth = self._origin, 0
             while above is not None:
                 above.joined.append(last)
@@ -99,7 +99,7 @@ class SideBranch:
             _trail.set(_Trail(scope, self._branch, last, self._origin))
 
 
-def _latest(trail: _Trail) -> Source:
+def _latest(trail: _Trail) -> Predecessor:
     if not trail.joined:
         return trail.last
     steps = trail.joined.copy()

@@ -58,7 +58,7 @@ class ValueChecks:
         return "violated", (Violation(side, checked.path, checked.detail, self._on_violation),)
 
 
-class Plan(Struct, frozen=True):
+class StepPlan(Struct, frozen=True):
     """What one pipeline's config makes of a definition."""
 
     pipeline: Pipeline
@@ -89,10 +89,10 @@ class Definition(Struct):
     is_method: bool = False
     session: str = ""
     resumed: bool = False
-    plan: Plan | None = None
+    plan: StepPlan | None = None
     """The latest. A process nearly always has one pipeline."""
 
-    def make_plan(self, pipeline: Pipeline) -> Plan:
+    def make_plan(self, pipeline: Pipeline) -> StepPlan:
         role, state, config = self.role, self.name, pipeline.config
         side_effect, has_contracts = self.side_effect, False
         if role in ("step", "handoff"):
@@ -103,7 +103,7 @@ class Definition(Struct):
         record = Record("", "", "", 0, 0, role, state, self.name if state != self.name else "", self.step_kind, "open")
         record.after, record.side_effect = (self.after and pipeline.state(self.after)) or "", side_effect
         record.session, record.resumed = self.session, self.resumed
-        self.plan = plan = Plan(
+        self.plan = plan = StepPlan(
             pipeline,
             record,
             max_bytes=config.limits.max_payload_bytes,

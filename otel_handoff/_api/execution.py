@@ -10,8 +10,8 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 
 from otel_handoff import _names as names
-from otel_handoff._api.branches import SideBranch, Source, current_branch
-from otel_handoff._api.definition import Definition, Plan
+from otel_handoff._api.branches import Predecessor, SideBranch, current_branch
+from otel_handoff._api.definition import Definition, StepPlan
 from otel_handoff._api.errors import ContractError, digests_of, write_error
 from otel_handoff._api.switching import pin_variables
 from otel_handoff._api.tracing import tracing
@@ -256,7 +256,9 @@ class Execution:
             write_error(self.span, error, pipeline.config.capture_content)
 
     def _end_branch(self, branch: SideBranch, record: Record, tags: dict[str, Any]) -> None:
-        branch.ended(record, Source(tags[names.FROM], tags.get(names.FROM_SPAN_ID, ""), tags.get(names.BASIS, "order")))
+        branch.ended(
+            record, Predecessor(tags[names.FROM], tags.get(names.FROM_SPAN_ID, ""), tags.get(names.BASIS, "order"))
+        )
         if record.after == names.START and not getattr(branch.scope.run.top.parent, "is_remote", False):
             self.span.set_attribute(names.PROVISIONAL, False)
 
@@ -264,7 +266,7 @@ class Execution:
 _NO_CONTEXT = Context()
 
 
-def _new_record(span: Any, node: OpenSpan | None, plan: Plan) -> Record:
+def _new_record(span: Any, node: OpenSpan | None, plan: StepPlan) -> Record:
     record = structs.replace(plan.record)
     if node is None:
         key, record.start = key_of(span.get_span_context()), time_ns()

@@ -37,6 +37,11 @@ def newest(limit: int | None, as_json: bool) -> int:
     return (0 if as_json else DEFAULT_LIMIT) if limit is None else limit
 
 
+def cut_notice(limit: int, total: int) -> str:
+    verb = "is" if limit == 1 else "are"
+    return f" The newest {limit:,} {verb} listed; --limit 0 lists all." if 0 < limit < total else ""
+
+
 def take_id(source: Input, noun: str) -> str | None:
     """Takes the one argument that is no path out of `source`, wherever among the paths it stands."""
     words = [

@@ -8,7 +8,16 @@ from typing import Any, get_args
 import click
 
 from otel_handoff._analysis.spool import Spool
-from otel_handoff._cli.arguments import choices, json_option, limit_option, newest, reading, suggestion, typed_pair
+from otel_handoff._cli.arguments import (
+    choices,
+    cut_notice,
+    json_option,
+    limit_option,
+    newest,
+    reading,
+    suggestion,
+    typed_pair,
+)
 from otel_handoff._cli.output import note, print_json, stdout, warn
 from otel_handoff._cli.source import Input
 from otel_handoff._engine.records import OutcomeResult
@@ -159,9 +168,5 @@ def command(source: Input, pairs: tuple[str, ...], limit: int | None, as_json: b
         note(f"No match in {counted(total, 'run')}.")
         return
     shares = ", ".join(f"{results[result]:,} {result}" for result in RESULTS if results[result])
-    cut = (
-        f" The newest {limit:,} {'is' if limit == 1 else 'are'} listed; --limit 0 lists all."
-        if 0 < limit < len(runs)
-        else ""
-    )
+    cut = cut_notice(limit, len(runs))
     note(f"{results.total():,} of {counted(total, 'run')}: {shares}.{cut}")

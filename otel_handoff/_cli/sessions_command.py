@@ -6,7 +6,7 @@ import itertools
 import click
 
 from otel_handoff._analysis.spool import Spool
-from otel_handoff._cli.arguments import ambiguous_id, json_option, limit_option, newest, reading, take_id
+from otel_handoff._cli.arguments import ambiguous_id, cut_notice, json_option, limit_option, newest, reading, take_id
 from otel_handoff._cli.output import note, print_json, stdout
 from otel_handoff._cli.source import Input
 from otel_handoff._engine.runs import Run
@@ -51,8 +51,7 @@ def _list(source: Input, limit: int, as_json: bool) -> None:
     else:
         print_sessions(stdout(), listed)
         rest = f", and {counted(alone, 'run')} in none" if alone else ""
-        cut = f" The newest {limit:,} are listed; --limit 0 lists all." if 0 < limit < len(sessions) else ""
-        note(f"{counted(len(sessions), 'session')}{rest}.{cut}")
+        note(f"{counted(len(sessions), 'session')}{rest}.{cut_notice(limit, len(sessions))}")
 
 
 def _show(source: Input, wanted: str, as_json: bool) -> None:

@@ -19,7 +19,7 @@ from operator import attrgetter
 from otel_handoff._engine.attempts import Attempts
 from otel_handoff._engine.records import Record
 from otel_handoff._engine.runs import NO_STEP, Transition
-from otel_handoff._engine.steps import LOOK_BACK, Announcement, History, StepNode
+from otel_handoff._engine.steps import LOOK_BACK, Announcement, EndedSteps, StepNode
 from otel_handoff._engine.tree import Tree
 from otel_handoff._names import START
 
@@ -72,7 +72,7 @@ class Order:
             scope = node.scope
             assert scope is not None
             if scope.history is None:
-                scope.history = History()
+                scope.history = EndedSteps()
             scope.history.add(node)
         for target in node.record.hands_to:
             self._announce(target, Announcement(node.end, node))
@@ -223,7 +223,7 @@ def _place_in_scope(node: StepNode) -> None:
         node.source, node.basis = last.state, "ambiguous" if history.rivalled[count - 1] else "order"
 
 
-def _named_sender(node: StepNode, history: History, count: int) -> StepNode | None:
+def _named_sender(node: StepNode, history: EndedSteps, count: int) -> StepNode | None:
     """Of the first `count` steps, the one that the framework names, else one that an edge of its graph leads from."""
     sender = history.named(count, node.record.senders) if node.record.senders else None
     if sender is None and node.edges:

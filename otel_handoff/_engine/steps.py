@@ -43,7 +43,7 @@ class StepNode(Struct, eq=False):
     steps: list[StepNode] = []
     calls: list[Record] = []
     """Its own model calls, in order of start."""
-    history: History | None = None
+    history: EndedSteps | None = None
     batches: dict[str, StepNode] | None = None
     """The earliest inner step of each batch."""
     latest: dict[tuple[str, str], StepNode] | None = None
@@ -84,7 +84,7 @@ class Announcement(Struct):
     handoff: Record | None = None
 
 
-class History:
+class EndedSteps:
     """The steps of one scope that ended well, in order of their end. Each question costs O(log n)."""
 
     __slots__ = ("_begun", "_end", "_ends", "_latest_begun", "_rival_end", "_state", "count", "nodes", "rivalled")
@@ -130,10 +130,10 @@ class History:
                 return self.nodes[position]
         return None
 
-    def latest(self, count: int) -> History:
+    def latest(self, count: int) -> EndedSteps:
         """A history that has forgotten the older steps of a very long scope."""
         kept = self.nodes[-count:]
-        shorter = History(self.count - len(kept))
+        shorter = EndedSteps(self.count - len(kept))
         for node in kept:
             shorter.add(node)
         return shorter

@@ -7,7 +7,7 @@ from otel_handoff._engine.runs import NO_STEP, Run, Step
 from otel_handoff._errors import UserError
 from otel_handoff._names import START
 from otel_handoff._payloads import Survey, survey
-from otel_handoff._reports.inference_shapes import Room, Shape, merged
+from otel_handoff._reports.inference_shapes import Room, SeenShape, merged
 
 MAX_STATES: Final = 500
 
@@ -36,11 +36,11 @@ class Observed:
     def __init__(self) -> None:
         self.visits = _Tally()
         self.next: set[str] = set()
-        self.inputs: dict[str, Shape] = {}
+        self.inputs: dict[str, SeenShape] = {}
         """By sender."""
         self.with_input = _Tally()
         self.sender_unclear = False
-        self.output = Shape()
+        self.output = SeenShape()
         self.handed_on = 0
         self.is_agent = False
 
@@ -130,7 +130,7 @@ class Inference:
         state.sender_unclear |= step.basis == "ambiguous" or any(
             a in step.predecessor + step.state for a in ("->", "→")
         )
-        state.inputs.setdefault(step.predecessor, Shape()).add(seen.value, number, self._room)
+        state.inputs.setdefault(step.predecessor, SeenShape()).add(seen.value, number, self._room)
 
     def _survey(self, payload: Any) -> Survey | None:
         if payload is None:

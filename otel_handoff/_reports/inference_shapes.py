@@ -22,7 +22,7 @@ class Room(Struct):
     places: int = MAX_PLACES
 
 
-class Shape(Struct):
+class SeenShape(Struct):
     """All that has been seen at one place in the payloads."""
 
     seen: int = 0
@@ -30,10 +30,10 @@ class Shape(Struct):
     last_run: int = -1
     types: set[str] = set()
     objects: int = 0
-    fields: "dict[str, Shape]" = {}
-    values: "Shape | None" = None
+    fields: "dict[str, SeenShape]" = {}
+    values: "SeenShape | None" = None
     """In place of `fields`, once there are too many."""
-    items: "Shape | None" = None
+    items: "SeenShape | None" = None
     shallow: bool = False
     """What lies inside is not described."""
 
@@ -50,7 +50,7 @@ class Shape(Struct):
             return
         if isinstance(value, list):
             for item in value:
-                self.items = self.items or Shape()
+                self.items = self.items or SeenShape()
                 self.items.add(item, run, room, depth + 1)
             return
         self.objects += 1
@@ -59,7 +59,7 @@ class Shape(Struct):
                 return
             place.add(item, run, room, depth + 1)
 
-    def _new_field(self, key: str, room: Room) -> "Shape | None":
+    def _new_field(self, key: str, room: Room) -> "SeenShape | None":
         if len(self.fields) >= MAX_KEYS:
             self.values, self.fields = merged(list(self.fields.values())), {}
             return self.values
@@ -67,7 +67,7 @@ class Shape(Struct):
             self.shallow = True
             return None
         room.places -= 1
-        return self.fields.setdefault(key, Shape())
+        return self.fields.setdefault(key, SeenShape())
 
     def schema(self) -> dict[str, Any]:
         """Every payload that was added passes it."""
@@ -102,7 +102,7 @@ class Shape(Struct):
         required = {"required": [key]} if place.seen == self.objects else {}
         return {"type": "object", **required, "properties": {key: place.schema()}}
 
-    def _is_field(self, key: str, place: "Shape") -> bool:
+    def _is_field(self, key: str, place: "SeenShape") -> bool:
         """A key that comes and goes must recur, or it may be somebody's name."""
         recurs = place.seen == self.objects or place.runs >= max(2, self.runs / 10)
         return recurs and _FIELD_NAME.fullmatch(key) is not None
@@ -120,9 +120,9 @@ class Shape(Struct):
         return all(place.seen < self.objects for place in self.fields.values())
 
 
-def merged(places: list[Shape]) -> Shape:
+def merged(places: list[SeenShape]) -> SeenShape:
     """What one place would hold if it had seen all that these have. Its `runs` is a lower bound."""
-    whole = Shape()
+    whole = SeenShape()
     whole.seen = sum(place.seen for place in places)
     whole.objects = sum(place.objects for place in places)
     whole.runs = max(place.runs for place in places)
@@ -130,7 +130,7 @@ def merged(places: list[Shape]) -> Shape:
     whole.shallow = any(place.shallow for place in places)
     if items := [place.items for place in places if place.items]:
         whole.items = merged(items)
-    by_key: dict[str, list[Shape]] = {}
+    by_key: dict[str, list[SeenShape]] = {}
     for place in places:
         for key, field in place.fields.items():
             by_key.setdefault(key, []).append(field)

@@ -61,7 +61,7 @@ class Original(NamedTuple):
     """False where they were made from JSON, and hold nothing that the `Span` does."""
 
 
-class Format(ABC):
+class SpanEncoding(ABC):
     """Writes the pieces of a span, and joins them."""
 
     def __init__(self) -> None:
@@ -100,7 +100,7 @@ class Format(ABC):
         """One export request, of spans by resource and scope."""
 
 
-class _Json(Format):
+class _Json(SpanEncoding):
     """A line of a trace file. Each item of a list is written with the comma that follows it."""
 
     def attribute(self, key: str, value: Any) -> bytes:
@@ -130,7 +130,7 @@ class _Json(Format):
         )
 
 
-class _Protobuf(Format):
+class _Protobuf(SpanEncoding):
     """The body of an export request."""
 
     def attribute(self, key: str, value: Any) -> bytes:
@@ -230,7 +230,7 @@ class Holder:
         self._formats = [JSON] * stores + [PROTOBUF] * forwards
         self._policy = policy
         self._last: tuple[object, str, object] = None, "", None
-        self._envelopes: dict[Format, tuple[bytes, bytes]] = {}
+        self._envelopes: dict[SpanEncoding, tuple[bytes, bytes]] = {}
 
     def hold(self, span: Span, resource: Attributes, original: Original | None = None) -> Held:
         group = original and original.group

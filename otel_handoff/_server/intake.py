@@ -35,7 +35,7 @@ class Request(NamedTuple):
     signal: str = "traces"
 
 
-class Plan(NamedTuple):
+class SpanFate(NamedTuple):
     """What becomes of the spans themselves."""
 
     stores: bool = False
@@ -78,7 +78,7 @@ class Batch(Struct):
 BATCHES = msgspec.msgpack.Decoder(Batch)
 
 
-def read_request(pipeline: Pipeline, plan: Plan, request: Request) -> Batch:
+def read_request(pipeline: Pipeline, plan: SpanFate, request: Request) -> Batch:
     """Raises Refusal."""
     body = request_size.inflate(request.body, request.most_bytes) if request.compressed else request.body
     decoder = DECODERS[request.signal]
@@ -109,7 +109,7 @@ def read_request(pipeline: Pipeline, plan: Plan, request: Request) -> Batch:
     return batch
 
 
-def read_elsewhere(stages: Stages, plan: Plan, request: Request) -> bytes | Exception:
+def read_elsewhere(stages: Stages, plan: SpanFate, request: Request) -> bytes | Exception:
     """For a process of `Workers`, which would take an exception for its own failure."""
     try:
         return msgspec.msgpack.encode(read_request(stages._pipeline, plan, request))
@@ -117,7 +117,7 @@ def read_elsewhere(stages: Stages, plan: Plan, request: Request) -> bytes | Exce
         return error
 
 
-def read_spans(pipeline: Pipeline, plan: Plan, spans: Iterable[tuple[Span, Original | None]]) -> Batch:
+def read_spans(pipeline: Pipeline, plan: SpanFate, spans: Iterable[tuple[Span, Original | None]]) -> Batch:
     policy = StripPolicy.of(pipeline.config) if pipeline.config.strip_content else None
     holder = Holder(plan.stores, plan.forwards, policy) if any(plan) else None
     batch, resource, service = Batch(), None, ""

@@ -14,7 +14,7 @@ from otel_handoff._live import losses
 from otel_handoff._live.trace_directory import TraceDirectory
 from otel_handoff._pipeline.span_evidence import add_evidence
 from otel_handoff._server import limits
-from otel_handoff._server.held_spans import JSON, PROTOBUF, Format, Held, Pieces, has_valid_ids
+from otel_handoff._server.held_spans import JSON, PROTOBUF, Held, Pieces, SpanEncoding, has_valid_ids
 from otel_handoff._server.options import Options
 from otel_handoff._server.service_counters import ServiceCounters
 from otel_handoff._span import Attributes, Event, Span
@@ -123,7 +123,7 @@ class Outgoing:
             self._directory.close()
 
 
-def _completed(form: Format, span: Pieces, tags: Attributes, findings: list[Event]) -> Pieces:
+def _completed(form: SpanEncoding, span: Pieces, tags: Attributes, findings: list[Event]) -> Pieces:
     if tags:
         span.attributes += form.attributes(tags)
     if findings:
@@ -145,7 +145,7 @@ def _batches(spans: Iterable[Pieces], most_bytes: int) -> Iterator[list[Pieces]]
         yield batch
 
 
-def _request(form: Format, spans: list[Pieces]) -> bytes:
+def _request(form: SpanEncoding, spans: list[Pieces]) -> bytes:
     batches: dict[bytes, dict[bytes, list[Pieces]]] = {}
     for span in spans:
         batches.setdefault(span.resource, {}).setdefault(span.scope, []).append(span)

@@ -17,8 +17,8 @@ from otel_handoff._live import losses
 from otel_handoff._server import limits
 from otel_handoff._server.access import Access
 from otel_handoff._server.intake import Request
-from otel_handoff._server.live_page.query import Query
-from otel_handoff._server.live_page.rendering import Answer, Answers
+from otel_handoff._server.live_page.query import PageQuery
+from otel_handoff._server.live_page.rendering import Answers, PageResponse
 from otel_handoff._server.refusals import TRY_AGAIN, Refusal, too_large
 from otel_handoff._server.signals import GRPC_SERVICES, accepted
 from otel_handoff._server.worker import Worker
@@ -141,7 +141,7 @@ class _Routes:
         query, pair = _query(request), (request.query.get("from", ""), request.query.get("to", ""))
         return await self._made(lambda: self._answers.cell(query, pair), JSON)
 
-    async def _made(self, make: Callable[[], Answer | None], content_type: str) -> web.Response:
+    async def _made(self, make: Callable[[], PageResponse | None], content_type: str) -> web.Response:
         await self._worker.restored()
         with self._worker.place():
             answer = await self._worker.call(make)
@@ -161,9 +161,9 @@ class _Routes:
         return web.Response(text="ok\n")
 
 
-def _query(request: web.Request) -> Query:
+def _query(request: web.Request) -> PageQuery:
     try:
-        return Query.of(request.query.items())
+        return PageQuery.of(request.query.items())
     except ValueError as error:
         raise Refusal("unreadable", str(error)[:500]) from None
 

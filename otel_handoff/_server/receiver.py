@@ -10,7 +10,7 @@ from otel_handoff._engine.records import Record
 from otel_handoff._pipeline import Pipeline
 from otel_handoff._server.feedback import Feedback
 from otel_handoff._server.first_verdicts import LATE, FirstVerdicts
-from otel_handoff._server.intake import Arrival, Batch, Plan, Request, read_request
+from otel_handoff._server.intake import Arrival, Batch, Request, SpanFate, read_request
 from otel_handoff._server.live_page.board import Board
 from otel_handoff._server.options import Options
 from otel_handoff._server.outgoing import Outgoing, Send
@@ -35,7 +35,7 @@ class Receiver:
     def __init__(self, options: Options, send: Send | None = None) -> None:
         self.options = options
         self.settings = Settings(options.config, False, options.follow_sessions, digest_key() or os.urandom(32))
-        self.plan = Plan(stores=options.directory is not None, forwards=send is not None)
+        self.plan = SpanFate(stores=options.directory is not None, forwards=send is not None)
         self.pipeline = Pipeline(options.config, digest_key=self.settings.digest_key)
         self.board = Board(options)
         self.counters = ServiceCounters(options.config)

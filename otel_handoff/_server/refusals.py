@@ -3,23 +3,23 @@
 from typing import NamedTuple
 
 
-class Answer(NamedTuple):
+class RefusalStatus(NamedTuple):
     http: int
     grpc: str
     """The name of a status code."""
 
 
-TRY_AGAIN = Answer(503, "UNAVAILABLE")
+TRY_AGAIN = RefusalStatus(503, "UNAVAILABLE")
 
 ANSWERS = {
     "full": TRY_AGAIN,
     "busy": TRY_AGAIN,
     "shutting_down": TRY_AGAIN,
     "too_slow": TRY_AGAIN,
-    "too_large": Answer(413, "RESOURCE_EXHAUSTED"),
-    "unreadable": Answer(400, "INVALID_ARGUMENT"),
-    "unauthenticated": Answer(401, "UNAUTHENTICATED"),
-    "unknown_host": Answer(403, "PERMISSION_DENIED"),
+    "too_large": RefusalStatus(413, "RESOURCE_EXHAUSTED"),
+    "unreadable": RefusalStatus(400, "INVALID_ARGUMENT"),
+    "unauthenticated": RefusalStatus(401, "UNAUTHENTICATED"),
+    "unknown_host": RefusalStatus(403, "PERMISSION_DENIED"),
 }
 """By the reason that `handoff.refusals` counts."""
 

@@ -13,7 +13,7 @@ LEDGER = ".otel-handoff-stack.json"
 """The digest of each file as it was last written. A file that no longer has it is the user's."""
 
 
-class Outcome(NamedTuple):
+class FolderChanges(NamedTuple):
     written: list[str]
     removed: list[str]
     """Unedited files of an earlier run that this one does not have, such as the last version's wheel."""
@@ -23,12 +23,12 @@ class Outcome(NamedTuple):
     """The user's files that stand in the way of a change."""
 
 
-def write_folder(folder: Path, files: dict[str, bytes], *, force: bool = False) -> Outcome:
+def write_folder(folder: Path, files: dict[str, bytes], *, force: bool = False) -> FolderChanges:
     ledger = _read_ledger(folder / LEDGER, force)
     if not ledger and not force and (foreign := [name for name in files if _differs(folder / name, files[name])]):
         # This is some project's folder. Our files would break its build, and its files ours.
         raise UserError(f"{folder} has a {foreign[0]} of its own. Name a new folder, or overwrite it with --force.")
-    done = Outcome([], [], [], [])
+    done = FolderChanges([], [], [], [])
     folder.mkdir(parents=True, exist_ok=True)
     try:
         for name, data in files.items():

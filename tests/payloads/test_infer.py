@@ -15,7 +15,7 @@ from otel_handoff._cli import main
 from otel_handoff._config import ENVIRONMENT, load_config
 from otel_handoff._payloads import compile_contract
 from otel_handoff._readers.otlp_writer import encode_line
-from otel_handoff._reports.inference_shapes import Room, Shape, merged
+from otel_handoff._reports.inference_shapes import Room, SeenShape, merged
 from otel_handoff._span import Span
 from tests.payloads.capped import run_capped
 
@@ -218,7 +218,7 @@ with oh.run("facts"):
 
 
 def place_of(payloads):
-    place, room = Shape(), Room()
+    place, room = SeenShape(), Room()
     for number, payload in enumerate(payloads):
         place.add(payload, number, room)
     return place

@@ -26,7 +26,7 @@ from otel_handoff._readers import otlp_protobuf
 from otel_handoff._readers.otlp_writer import encode_line
 from otel_handoff._reports.matrix import Matrix
 from otel_handoff._server.intake import Request
-from otel_handoff._server.live_page.query import Query
+from otel_handoff._server.live_page.query import PageQuery
 from otel_handoff._server.live_page.rendering import Answers
 from otel_handoff._server.options import Options
 from otel_handoff._server.receiver import Receiver
@@ -146,10 +146,10 @@ class Rig(_Counts):
         self.receiver.tick(self.now)
 
     def matrix(self, **query):
-        return json.loads(Answers(self.receiver).matrix(Query.of(query.items())).body)
+        return json.loads(Answers(self.receiver).matrix(PageQuery.of(query.items())).body)
 
     def page(self, **query):
-        return Answers(self.receiver).page(Query.of(query.items())).body.decode()
+        return Answers(self.receiver).page(PageQuery.of(query.items())).body.decode()
 
     def counters(self):
         return _counted(self.receiver.counters.collect())

@@ -12,7 +12,7 @@ from otel_handoff._config import load_config
 from otel_handoff._labels.followed import FollowedLabels
 from otel_handoff._readers.otlp_writer import encode_line
 from otel_handoff._server import limits
-from otel_handoff._server.live_page.query import Query
+from otel_handoff._server.live_page.query import PageQuery
 from otel_handoff._server.live_page.rendering import Answers
 from tests.server.helpers import Rig, Server, ago, corpus, failures, matrix_of_spans, span, trace, verdicts
 
@@ -75,8 +75,8 @@ def test_history_is_bounded_and_stays_exact_for_the_last_minutes(monkeypatch):
     rig.send([each for n in range(1, 601) for each in ago(n * MINUTE - 30, trace(n))])
     rig.wait()
     history = rig.receiver.board.history
-    assert sum(len(matrix.cells) for matrix, _ in history.slices(Query().filters())) <= 400
-    assert 5 < len(list(history.examples(Query().filters()))) < 40
+    assert sum(len(matrix.cells) for matrix, _ in history.slices(PageQuery().filters())) <= 400
+    assert 5 < len(list(history.examples(PageQuery().filters()))) < 40
     assert (failures(rig.matrix()), failures(rig.matrix(since="2m"))) == ({PAIR: 600}, {PAIR: 2})
     for minutes in range(400, 410):
         shown = rig.matrix(since=f"{minutes}m")
@@ -112,7 +112,7 @@ def test_a_filter_that_matches_nothing_says_so(rig):
 
 def test_a_time_zone_survives_being_typed_into_an_address():
     then = datetime(2026, 3, 1, 14, 30, tzinfo=timezone(timedelta(hours=2))).astimezone(UTC)
-    assert Query.of([("since", "2026-03-01T14:30 02:00")]).filters().since == then.timestamp() * 10**9
+    assert PageQuery.of([("since", "2026-03-01T14:30 02:00")]).filters().since == then.timestamp() * 10**9
 
 
 def test_an_address_that_is_not_understood_is_refused_or_named():
@@ -164,7 +164,7 @@ def test_labels_change_the_page_and_follow_their_file(tmp_path, monkeypatch):
 
 
 def explained(rig, **query):
-    answer = json.loads(Answers(rig.receiver).cell(Query.of(query.items()), PAIR).body)
+    answer = json.loads(Answers(rig.receiver).cell(PageQuery.of(query.items()), PAIR).body)
     return [text for _, lines in answer["explained"] for text, _ in lines], answer["explainedNote"]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from otel_handoff._analysis.stages import RUNS
 from otel_handoff._engine.runs import Run
-from otel_handoff._server.live_page.time_slices import History
+from otel_handoff._server.live_page.time_slices import SlicedMatrices
 from otel_handoff._server.options import Options
 
 Key = tuple[int, str]
@@ -17,7 +17,7 @@ class Board:
     def __init__(self, options: Options) -> None:
         self.version = 0
         """It goes up at every change."""
-        self.history = History(options.config)
+        self.history = SlicedMatrices(options.config)
         self._labels = options.labels
         self._recent: dict[Key, bytes] = {}
 

@@ -12,7 +12,7 @@ _LOST_PLUS = re.compile(r"(?<=\d:\d\d) (?=\d\d:?\d\d$)")
 """A time zone's `+` that was typed into an address, where it means a space."""
 
 
-class Query(NamedTuple):
+class PageQuery(NamedTuple):
     """As it was written, so that an age counts from the time of each answer."""
 
     since: str = ""
@@ -23,7 +23,7 @@ class Query(NamedTuple):
     """The names of other parameters."""
 
     @classmethod
-    def of(cls, parameters: Iterable[tuple[str, str]]) -> "Query":
+    def of(cls, parameters: Iterable[tuple[str, str]]) -> "PageQuery":
         """Raises ValueError. A parameter with no value is as good as absent."""
         given: dict[str, list[str]] = {name: [] for name in PARAMETERS}
         for name, value in parameters:

@@ -21,7 +21,7 @@ from otel_handoff._reports.html.templates import environment
 from otel_handoff._reports.plain import counted, plain
 from otel_handoff._reports.run_filters import Filters
 from otel_handoff._reports.second_service import Echoes
-from otel_handoff._server.live_page.query import Query
+from otel_handoff._server.live_page.query import PageQuery
 from otel_handoff._server.live_page.trends import Trends
 from otel_handoff._server.receiver import Receiver
 
@@ -45,7 +45,7 @@ _MAX_CHOICES = 200
 _WAITING = "Not shown yet:"
 
 
-class Answer(NamedTuple):
+class PageResponse(NamedTuple):
     body: bytes
     age: float = 0
     """Seconds for which it has been out of date."""
@@ -76,22 +76,22 @@ class Answers:
         self._made: OrderedDict[object, _Made] = OrderedDict()
         self._new_report()  # A bad --trace-url is an error at the start.
 
-    def page(self, query: Query) -> Answer:
+    def page(self, query: PageQuery) -> PageResponse:
         return self._kept("page", query, self._page)
 
-    def matrix(self, query: Query) -> Answer:
+    def matrix(self, query: PageQuery) -> PageResponse:
         return self._kept("json", query, self._matrix)
 
-    def run(self, run_id: str) -> Answer | None:
+    def run(self, run_id: str) -> PageResponse | None:
         """One run, as the page lists it."""
         run = self._receiver.board.find(run_id)
-        return Answer(json.dumps(run_data(run, content=False)).encode()) if run else None
+        return PageResponse(json.dumps(run_data(run, content=False)).encode()) if run else None
 
-    def cell(self, query: Query, pair: Pair) -> Answer:
+    def cell(self, query: PageQuery, pair: Pair) -> PageResponse:
         """The explanation of a cell that is named as the page names it."""
         return self._kept(pair, query, lambda query, _: self._cell(query.filters(), pair))
 
-    def _kept(self, kind: str | Pair, query: Query, make: Callable[[Query, list[str]], str]) -> Answer:
+    def _kept(self, kind: str | Pair, query: PageQuery, make: Callable[[PageQuery, list[str]], str]) -> PageResponse:
         receiver, began = self._receiver, time.perf_counter()
         notices, read = self._notices(), receiver.read
         labels = self._options.labels and self._options.labels.version
@@ -105,9 +105,9 @@ class Answers:
         self._made[kind, query] = made
         if len(self._made) > _MAX_KEPT_ANSWERS:
             self._made.popitem(last=False)
-        return Answer(made.body, 0 if made.state == state else began - made.at)
+        return PageResponse(made.body, 0 if made.state == state else began - made.at)
 
-    def _matrix(self, query: Query, notices: list[str]) -> str:
+    def _matrix(self, query: PageQuery, notices: list[str]) -> str:
         chosen = self._select(query.filters(), for_page=False)
         return json.dumps(chosen.report.matrix.to_json(self._receiver.read, notices + chosen.notices))
 
@@ -130,7 +130,7 @@ class Answers:
                 )
         return json.dumps({"explained": explanation_data(samples, pair), "explainedNote": plain(note)})
 
-    def _page(self, query: Query, notices: list[str]) -> str:
+    def _page(self, query: PageQuery, notices: list[str]) -> str:
         chosen = self._select(query.filters(), for_page=True)
         parts = _macros()
         # This one comes and goes with the traffic, and among the others it would move the whole page each time.
@@ -225,7 +225,7 @@ class _Menu(NamedTuple):
     """What the address asks for, if no entry does."""
 
 
-def _menus(query: Query, chosen: _Selection) -> list[_Menu]:
+def _menus(query: PageQuery, chosen: _Selection) -> list[_Menu]:
     words = " ".join(filter(None, (query.since and f"since {query.since}", query.until and f"until {query.until}")))
     other = words if query.until or query.since not in RANGES else ""
     menus = [_Menu("since", "Time range", RANGES, query.since, other)]

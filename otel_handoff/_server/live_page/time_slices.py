@@ -28,7 +28,7 @@ Owner = tuple[str, str]
 _OTHERS: Owner = OTHER, OTHER
 
 
-class History:
+class SlicedMatrices:
     """A matrix for each workflow, service and slice of time. Old slices are joined when room is short."""
 
     def __init__(self, config: Config) -> None:
