@@ -270,9 +270,9 @@ def test_every_payload_passes_what_is_learnt_from_it(some, others):
 
 def test_memory_is_bounded_whatever_the_keys():
     code = """
-from otel_handoff._reports.inference_shapes import MAX_PLACES, Room, Shape
+from otel_handoff._reports.inference_shapes import MAX_PLACES, Room, SeenShape
 def size(place): return 1 + sum(map(size, place.fields.values()))
-place, room = Shape(), Room()
+place, room = SeenShape(), Room()
 for run in range(150):
     place.add({f"k{run}": {f"a{a}": {f"b{b}": 1 for b in range(40)} for a in range(40)}}, run, room)
 print(size(place) <= MAX_PLACES + 1)
