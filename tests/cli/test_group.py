@@ -110,7 +110,11 @@ def test_a_full_disk_is_one_line(scenes):
 
 def test_ctrl_c_shows_no_traceback():
     with subprocess.Popen(
-        [*PROGRAM, "search", "-"], stdin=subprocess.PIPE, stderr=subprocess.PIPE, env=environment()
+        [*PROGRAM, "search", "-"],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=environment(),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's background job ignores it.
     ) as running:
         running.stdin.write(b"\n" * 2**20)  # More than a pipe holds, so the command has begun to read.
         running.stdin.flush()
