@@ -1,7 +1,6 @@
 """The exporters that the package builds, from OTEL_* and for a directory. Whatever they lose is counted."""
 
 import os
-import sys
 import threading
 import weakref
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.convert import from_sdk
 from otel_handoff._live.exporter import without_content
 from otel_handoff._live.losses import lose
+from otel_handoff._live.pool_workers import may_be_killed
 from otel_handoff._live.sdk_internals import attributes_of
 from otel_handoff._live.trace_directory import TraceDirectory
 
@@ -84,7 +84,7 @@ class Delivery(SpanProcessor):
         with counting.lock:
             counting.queued += 1
         self._batch.on_end(span)
-        if self._local and _may_end_a_run(span) and _in_pool_worker():
+        if self._local and _may_end_a_run(span) and may_be_killed():
             self._write_now()
 
     def _write_now(self) -> None:
@@ -105,12 +105,6 @@ class Delivery(SpanProcessor):
 
 def _may_end_a_run(span: ReadableSpan) -> bool:
     return span.parent is None or span.parent.is_remote or attributes_of(span).get(names.KIND) in ("run", "verdict")
-
-
-def _in_pool_worker() -> bool:
-    """`with multiprocessing.Pool()` ends its workers by a signal, so nothing of theirs may wait in a queue."""
-    processes = sys.modules.get("multiprocessing.process")
-    return processes is not None and bool(processes.current_process().daemon)
 
 
 class _Counting(SpanExporter):

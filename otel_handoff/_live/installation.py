@@ -15,11 +15,12 @@ from opentelemetry.sdk.trace.sampling import DEFAULT_ON
 
 from otel_handoff._config import Config, ConfigSource
 from otel_handoff._dialects.content import StripPolicy
-from otel_handoff._guard import guarded
+from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live import backends, scraping, sdk_patches
 from otel_handoff._live.delivery import Delivery, DirectoryExporter
 from otel_handoff._live.losses import failed, warn_once
 from otel_handoff._live.meter_publishing import publish
+from otel_handoff._live.pool_workers import PoolExport
 from otel_handoff._live.processor import HandoffSpanProcessor
 from otel_handoff._live.providers import is_ours
 from otel_handoff._live.sampler import HandoffSampler, chosen_by_environment, drops_spans
@@ -52,7 +53,8 @@ class Installation:
         self._propagating = False
         self._sampler = chosen_by_environment()
         self._wants_meter_provider = True
-        self.processor = HandoffSpanProcessor(config=config)
+        self.pool_export = PoolExport()
+        self.processor = self._new_processor(config)
         self._configured()
 
     @property
@@ -60,7 +62,7 @@ class Installation:
         return self.processor.pipeline.config
 
     def reconfigure(self, config: ConfigSource) -> None:
-        earlier, self.processor = self.processor, HandoffSpanProcessor(config=config)
+        earlier, self.processor = self.processor, self._new_processor(config)
         earlier.shutdown()
         self._configured()
 
@@ -124,6 +126,11 @@ class Installation:
             within(EXIT_SECONDS, [self.meter_provider.shutdown])
             backends.forget(self.meter_provider)
 
+    def _new_processor(self, config: ConfigSource) -> HandoffSpanProcessor:
+        processor = HandoffSpanProcessor(config=config)
+        processor.closer.listeners.append(self.pool_export.note_run)
+        return processor
+
     @property
     def _stripping(self) -> StripPolicy | None:
         config = self.config
@@ -181,6 +188,9 @@ class _Attachment(EndingProcessor):
         except guarded() as error:
             failed("queueing a span", error)
         installation.processor.on_end(span)
+        if installation.pool_export.is_due:
+            with ignoring():
+                installation.pool_export.flush(self.force_flush)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         installation = self._installation

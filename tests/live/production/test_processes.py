@@ -139,6 +139,7 @@ def test_flushes_against_a_backend_that_hangs_share_their_threads_and_still_reac
         ("fork", "ProcessPoolExecutor(2, context,"),
         ("forkserver", "ProcessPoolExecutor(1, context,"),
         ("fork", "context.Pool(2,"),
+        ("spawn", "context.Pool(2,"),
     ],
 )
 def test_pool_workers_that_instrument_themselves_export_their_runs(tmp_path, method, pool):
@@ -153,8 +154,26 @@ def test_pool_workers_that_instrument_themselves_export_their_runs(tmp_path, met
     with http_backend() as backend:
         run_app(tmp_path, source, backend)
     assert sorted(run.result for run in oh.analyze([tmp_path / "traces"])) == ["failed"] * 5 + ["ok"] * 5
-    if "Executor" in pool:  # `Pool` kills its workers.
-        assert backend.results == {"failed": 5, "ok": 5}
+    assert backend.results == {"failed": 5, "ok": 5}
+    assert sum(span.name == names.VERDICT_SPAN for span in backend.spans) == 5
+
+
+def test_a_pool_worker_waits_only_once_for_a_backend_that_hangs(tmp_path):
+    source = """
+        import multiprocessing
+        from otel_handoff._live import installation
+
+        def late(seconds, targets, flush=installation.flush_within):
+            print(done := flush(seconds, targets), flush=True)
+            return done
+
+        installation.flush_within = late
+        with multiprocessing.get_context("fork").Pool(1, oh.instrument) as pool:
+            pool.map(work, [False] * 10)
+    """
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        done = run_app(tmp_path, source, OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{silent.getsockname()[1]}")
+    assert done.stdout == "False\n"
 
 
 def test_an_exporter_is_found_by_its_name_and_one_that_is_not_is_warned_about(tmp_path):
