@@ -58,7 +58,7 @@ ROWS = {
         ("unsampled spans held for failed runs", "tail_buffer_bytes", "B", "The trace is exported with gaps."),
         ("an exporter's queue, or `OTEL_BSP_MAX_QUEUE_SIZE`", "_live.delivery:MAX_QUEUED_SPANS", "spans", "Dropped."),
         ("the wait at exit, for spans and for counters", "_live.installation:EXIT_SECONDS", "s", "The app exits."),
-        ("a pool task's wait for its run's export", "_live.pool_workers:POOL_WAIT_SECONDS", "s", "A minute of none."),
+        ("a pool task's wait for export", "_live.pool_workers:POOL_WAIT_SECONDS", "s", "No task waits for a minute."),
         ("a trace directory", "max_directory_bytes", "B", "The oldest files are removed."),
         ("an incoming calling state", "_live.propagator:MAX_CALLER_LENGTH", "characters", "Ignored."),
         ("distinct incoming calling states", "_live.propagator:MAX_CALLERS", "", "Ignored."),
