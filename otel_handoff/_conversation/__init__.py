@@ -12,10 +12,10 @@ all of a span at once, with `printed` for messages that were recorded as reprs.
 
 from otel_handoff._conversation.chat_messages import Message, ToolCall, ToolResult, is_message, read_message, read_reply
 from otel_handoff._conversation.history import History
-from otel_handoff._conversation.model_calls import MAX_CALLS, Conversation
+from otel_handoff._conversation.model_calls import MAX_CALLS, Conversation, may_hold_messages
 from otel_handoff._conversation.offers import Tool, read_tools
 from otel_handoff._conversation.printed import read_printed
-from otel_handoff._conversation.recorded import holds_redaction, read_recorded
+from otel_handoff._conversation.recorded import first, holds_redaction, last_event, read_recorded
 from otel_handoff._conversation.span_words import as_text, lines_of, words_of
 
 __all__ = [
@@ -27,9 +27,12 @@ __all__ = [
     "ToolCall",
     "ToolResult",
     "as_text",
+    "first",
     "holds_redaction",
     "is_message",
+    "last_event",
     "lines_of",
+    "may_hold_messages",
     "read_message",
     "read_printed",
     "read_recorded",

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from otel_handoff._conversation.recorded import first
 from otel_handoff._payloads import ABSENT, parse_json
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -73,31 +74,12 @@ _NESTED_RESULTS = ("toolResult", "function_response", "functionResponse", "tool_
 _FINISH_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 _ITEMS = _CALLS | _RESULTS | _THOUGHTS
 _UNREAD_KEYS = ("refusal", "audio", "images", "parsed")
-_ASSISTANTS_KEYS = frozenset(
-    {
-        "tool_calls",
-        "toolCalls",
-        "invalid_tool_calls",
-        "function_call",
-        "response_metadata",
-        "meta",
-        "raw",
-        "name",
-        "source",
-    }
-    | {*_UNREAD_KEYS, *_FINISH_KEYS}
-)
+_CALL_KEYS = ("tool_calls", "toolCalls", "invalid_tool_calls", "function_call")
+_ASSISTANTS_KEYS = {*_CALL_KEYS, *_UNREAD_KEYS, *_FINISH_KEYS, "response_metadata", "meta", "raw", "name", "source"}
 _PRINTED_OBJECT = re.compile(r"\w{0,40}(?:Response|Message|Completion|Item)\w{0,40}\(\s{0,9}\w{1,64}=")
 _PRINTED_CALL = re.compile(r"ResponseFunctionToolCall\(arguments='.{0,4000}?', call_id='([^']*)', name='([^']*)'")
 """One instrumentor of the OpenAI Agents SDK records a call as text, the way that Python prints it."""
 _PRINTED_FINISH = re.compile(r"finish_reason='(\w{1,40})'")
-
-
-def _first(fields: dict[str, Any], *keys: str) -> Any:
-    for key in keys:
-        if key in fields and (value := fields[key]) is not None:
-            return value
-    return ABSENT
 
 
 def _word(fields: dict[str, Any], *keys: str) -> str:
@@ -119,14 +101,14 @@ def _call(fields: dict[str, Any]) -> ToolCall:
     return ToolCall(
         _word(fields, "call_id", "toolCallId", "toolUseId", "id"),
         _word(function, "name", "toolName", "tool_name"),
-        _first(function, "arguments", "args", "input"),
+        first(function, "arguments", "args", "input"),
         fields.get("type") == "invalid_tool_call" or fields.get("invalid") is True,
     )
 
 
 def _result(fields: dict[str, Any]) -> ToolResult:
-    value = _first(fields, "response", "result", "output", "content", "parts")
-    is_error = fields.get("status") == "error" or _first(fields, "is_error", "isError", "tool_call_error") is True
+    value = first(fields, "response", "result", "output", "content", "parts")
+    is_error = fields.get("status") == "error" or first(fields, "is_error", "isError", "tool_call_error") is True
     if isinstance(value, dict) and value.keys() == {"type", "value"}:  # The Vercel AI SDK's.
         value, is_error = value["value"], is_error or str(value["type"]).startswith("error")
     if isinstance(value, list) and value and all(isinstance(block, dict) for block in value):
@@ -144,14 +126,15 @@ def _add_part(message: Message, texts: list[str], part: Any) -> None:
             texts.append(part)
         message.has_more |= not (part is None or part is ABSENT or isinstance(part, str))
         return
-    kind = _word(part, "type")
+    if not isinstance(kind := part.get("type"), str):
+        kind = ""
     if kind in _CALLS or (not kind and "arguments" in part and "name" in part):
         message.calls += (_call(part),)
     elif kind in _RESULTS or (not kind and "call_id" in part):
         message.results += (_result(part),)
     elif kind in _THOUGHTS or part.get("thought") or "reasoningContent" in part:
         return
-    elif kind in _TEXTS and isinstance(text := _first(part, "text", "content"), str):
+    elif kind in _TEXTS and isinstance(text := first(part, "text", "content"), str):
         texts.append(text)
     elif call := _object(part, *_NESTED_CALLS):
         message.calls += (_call(call),)
@@ -190,16 +173,16 @@ def read_message(raw: Any, role: Role = "user") -> Message:
     fields, written, named = _unwrapped(raw)
     message = Message(named or role)
     if (parts := fields.get("content")) is None:
-        parts = _first(fields, "parts", "contents", "blocks", "text")
+        parts = first(fields, "parts", "contents", "blocks", "text")
     if named is None and (written in _ITEMS or written.endswith("_call")):
         message.role, parts = "assistant", fields  # In OpenAI's Responses API, each is an item beside the messages.
     if isinstance(parts, str):
         message.text = parts
-    elif parts != []:
+    elif parts is not ABSENT and parts != []:
         texts: list[str] = []
         for part in parts if isinstance(parts, list) else (parts,):
             _add_part(message, texts, part)
-        message.text = "\n".join(filter(None, texts))
+        message.text = texts[0] if len(texts) == 1 else "\n".join(filter(None, texts))
 
     if message.role == "tool" and not message.results:
         message.text, message.results = "", (_result(fields),)
@@ -211,16 +194,15 @@ def read_message(raw: Any, role: Role = "user") -> Message:
 
 
 def _add_assistants_fields(message: Message, fields: dict[str, Any]) -> None:
-    if isinstance(extra := fields.get("additional_kwargs"), dict) and any(extra.values()):
+    extra = fields.get("additional_kwargs")
+    if extra and isinstance(extra, dict) and any(extra.values()):
         fields = extra | {key: value for key, value in fields.items() if value}
     calls: list[ToolCall] = []
-    for key in fields.keys() & _ASSISTANTS_KEYS:
-        if not (value := fields[key]):
+    for key, value in fields.items():
+        if not value or key not in _ASSISTANTS_KEYS:
             continue
         if key in ("tool_calls", "toolCalls") and isinstance(value, list):
-            if value is not (extra.get(key) if isinstance(extra, dict) else None) or not fields.get(
-                "invalid_tool_calls"
-            ):
+            if not (fields.get("invalid_tool_calls") and isinstance(extra, dict) and value is extra.get(key)):
                 calls[:0] = [_call(call) for call in value if isinstance(call, dict)]
         elif key == "invalid_tool_calls" and isinstance(value, list):
             calls += [_call({**call, "invalid": True}) for call in value if isinstance(call, dict)]
@@ -260,28 +242,27 @@ def read_reply(raw: Any) -> Message | None:
             raw = raw[0]
         elif isinstance(raw, dict) and not is_message(raw):
             finish = _finish_in(_object(raw, "generation_info", "generationInfo") or raw) or finish
-            raw = _first(raw, "generations", "choices", "candidates", "replies", "output", "message", "content", "text")
+            raw = first(raw, "generations", "choices", "candidates", "replies", "output", "message", "content", "text")
         else:
             break
     else:
         return None
-    if isinstance(raw, dict):
-        reply = read_message(raw, "assistant")
-        reply.finish = finish or reply.finish
-        return reply if reply.role == "assistant" else None
     if raw is ABSENT or raw is None:
         return Message("assistant", finish=finish) if finish else None
     if isinstance(raw, list) and not any(map(is_message, raw)):
         raw = {"content": raw}
-    messages = [read_message(item, "assistant") for item in (raw if isinstance(raw, list) else (raw,))]
+    if not isinstance(raw, list) or len(raw) == 1:
+        reply = read_message(raw[0] if isinstance(raw, list) else raw, "assistant")
+        reply.finish = finish or reply.finish
+        return reply if reply.role == "assistant" else None
+    messages = [read_message(item, "assistant") for item in raw]
     own = [message for message in messages if message.role == "assistant"]
     if not own:
         return None
     reply = own[-1]
-    if len(own) > 1:
-        reply.text = next((message.text for message in reversed(own) if message.text), "")
-        reply.calls = tuple(call for message in own for call in message.calls)
-        reply.has_more = any(message.has_more for message in own)
+    reply.text = next((message.text for message in reversed(own) if message.text), "")
+    reply.calls = tuple(call for message in own for call in message.calls)
+    reply.has_more = any(message.has_more for message in own)
     reply.results = tuple(result for message in messages for result in message.results)
     reply.finish = finish or reply.finish
     return reply

@@ -2,14 +2,13 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import repeat
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
-from otel_handoff._conversation.chat_messages import Message, is_message, read_message
+from otel_handoff._conversation.chat_messages import Message, Role, is_message, read_message
 from otel_handoff._conversation.recorded import Capture, read_recorded
 from otel_handoff._payloads import ABSENT, parse_json
 from otel_handoff._payloads.json_text import MAX_JSON_DEPTH
@@ -18,7 +17,8 @@ from otel_handoff._span import Attributes
 MAX_HISTORY_FACTOR = 64
 """A history may be this many times the size limit, which then holds for each of its messages."""
 
-_SDK_ATTRIBUTE_LIMIT = 128
+SDK_ATTRIBUTE_LIMIT = 128
+_SEQUENCES = (list, tuple)
 _LISTS = ("messages", "contents", "input", "prompt")
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -27,36 +27,33 @@ _split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 class History:
     """A list of messages, oldest first. Indexing reads a message, and remembers it."""
 
-    __slots__ = ("_count", "_fetch", "_read", "capture", "request")
+    __slots__ = ("_fetch", "_read", "capture", "request")
 
     def __init__(self, count: int, fetch: Callable[[int], Any], capture: Capture = "whole") -> None:
-        self._count, self._fetch = count, fetch
-        self._read: dict[int, Message] = {}
+        self._fetch = fetch
+        self._read: list[Message | None] = [None] * count
         self.capture: Capture = capture
         self.request: dict[str, Any] = {}
         """Where the messages came in a whole request: its other fields. `field` parses one."""
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._read)
 
     def __getitem__(self, index: int) -> Message:
-        if not 0 <= index < self._count:
-            index = range(self._count)[index]
-        message = self._read.get(index)
-        if message is None:
-            raw = self._fetch(index)
+        if (message := self._read[index]) is None:
+            raw = self._fetch(index % len(self._read))
             if raw is ABSENT:
                 self.capture = "cut"
             message = self._read[index] = read_message(raw)
         return message
 
     def __iter__(self) -> Iterator[Message]:
-        return map(self.__getitem__, range(self._count))
+        return map(self.__getitem__, range(len(self._read)))
 
     def field(self, *keys: str) -> Any:
         """The first of these fields of the request that is set, or `ABSENT`."""
-        for key in keys if self.request else ():
-            if (value := _parsed(self.request.get(key))) and value is not ABSENT:
+        for key in keys:
+            if key in self.request and (value := _parsed(self.request[key])) and value is not ABSENT:
                 return value
         return ABSENT
 
@@ -64,30 +61,26 @@ class History:
     def of(cls, raw: Any, limit: int) -> "History":
         """From a prompt, a message, a list of them or a request that holds one: parsed, or as JSON text."""
         if raw is ABSENT:
-            return cls(0, _nothing, "absent")
+            return NO_MESSAGES
         value = _split(raw) if isinstance(raw, str) and 1000 < len(raw) <= limit * MAX_HISTORY_FACTOR else ABSENT
         if value is ABSENT:
             value, capture = read_recorded(raw, limit)
             if capture != "whole":
-                return cls(0, _nothing, capture)
+                return cls(0, _parsed, capture)
         request: dict[str, Any] = {}
         if isinstance(value, dict) and (key := _list_key(value)):
             request, value = value, _opened(value[key])
         elif isinstance(value, dict):
             value = {key: _parsed(item) for key, item in value.items()}
             if not (is_message(value) or "content" in value or "parts" in value):
-                return cls(0, _nothing, "absent")
-        if isinstance(value, list | tuple) and len(value) == 1:  # LangChain sends a batch of one prompt.
+                return NO_MESSAGES
+        if isinstance(value, _SEQUENCES) and len(value) == 1:  # LangChain sends a batch of one prompt.
             only = _opened(value[0], objects=False)
             value = only if isinstance(only, list) and only and not isinstance(only[0], str) else value
-        items = value if isinstance(value, list | tuple) else [value]
+        items = value if isinstance(value, _SEQUENCES) else [value]
         history = cls(len(items), lambda index: _parsed(items[index], limit), "whole" if items else "absent")
         history.request = request
         return history
-
-
-def _nothing(_: int) -> Any:
-    return ABSENT
 
 
 def _list_key(request: dict[str, Any]) -> str:
@@ -101,6 +94,9 @@ def _list_key(request: dict[str, Any]) -> str:
 
 def _parsed(value: Any, limit: int = sys.maxsize) -> Any:
     return parse_json(bytes(value), limit) if isinstance(value, msgspec.Raw) else value
+
+
+NO_MESSAGES = History(0, _parsed, "absent")
 
 
 def _split(text: Any) -> Any:
@@ -122,53 +118,54 @@ def _opened(value: Any, *, objects: bool = True) -> Any:
     return _parsed(value) if items is ABSENT and objects else items
 
 
-class Layout(Struct, frozen=True, eq=False):
-    """Where a convention that gives each field an attribute of its own keeps a message. `{}` stands for a number."""
+class Layout:
+    """Where a convention that gives each field an attribute of its own keeps a list of messages."""
 
-    message: str
-    part: str
-    call_id: str
-    call_name: str
-    call_arguments: str
-
-
-OPENINFERENCE = Layout(
-    "{}.message",
-    "contents.{}.message_content",
-    "tool_calls.{}.tool_call.id",
-    "tool_calls.{}.tool_call.function.name",
-    "tool_calls.{}.tool_call.function.arguments",
-)
-OPENLLMETRY = Layout("{}", "contents.{}", "tool_calls.{}.id", "tool_calls.{}.name", "tool_calls.{}.arguments")
+    def __init__(self, prefix: str, role: Role, *, is_openinference: bool) -> None:
+        self.prefix, self.role, self.is_openinference = prefix, role, is_openinference
+        self.opening_keys = frozenset(_keys(self, 0)[1:] + _keys(self, 1)[1:])
+        """A list that has its start has one of these."""
 
 
 @lru_cache(maxsize=4096)
-def _keys(prefix: str, layout: Layout, index: int) -> tuple[str, str, str]:
-    here = f"{prefix}.{layout.message.format(index)}."
+def _keys(layout: Layout, index: int) -> tuple[str, str, str]:
+    here = f"{layout.prefix}.{index}.{'message.' if layout.is_openinference else ''}"
     return here, here + "role", here + "content"
 
 
 @lru_cache(maxsize=4096)
 def _part_keys(here: str, layout: Layout, index: int) -> tuple[str, str]:
-    part = f"{here}{layout.part.format(index)}."
+    part = f"{here}contents.{index}.{'message_content.' if layout.is_openinference else ''}"
     return part + "type", part + "text"
 
 
 @lru_cache(maxsize=4096)
-def _call_keys(here: str, layout: Layout, index: int) -> tuple[str, ...]:
-    return tuple(here + key.format(index) for key in (layout.call_id, layout.call_name, layout.call_arguments))
+def _call_keys(here: str, layout: Layout, index: int) -> tuple[str, str, str]:
+    call = f"{here}tool_calls.{index}.{'tool_call.' if layout.is_openinference else ''}"
+    function = f"{call}function." if layout.is_openinference else call
+    return call + "id", function + "name", function + "arguments"
 
 
-def flat_message(attributes: Attributes, prefix: str, layout: Layout, index: int) -> Any:
+FLAT_PROMPTS = (
+    Layout("llm.input_messages", "user", is_openinference=True),
+    Layout("gen_ai.prompt", "user", is_openinference=False),
+)
+FLAT_REPLIES = (
+    Layout("llm.output_messages", "assistant", is_openinference=True),
+    Layout("gen_ai.completion", "assistant", is_openinference=False),
+)
+
+
+def _flat_message(attributes: Attributes, layout: Layout, index: int) -> Any:
     """One message's attributes, put together in OpenAI's shape; `ABSENT` if it has none."""
     get = attributes.get
-    here, role_key, content_key = _keys(prefix, layout, index)
+    here, role_key, content_key = _keys(layout, index)
     role, content = get(role_key), get(content_key)
     if content is None:
         content = []
         while (part := _part_keys(here, layout, len(content)))[0] in attributes or part[1] in attributes:
             content.append({"type": get(part[0], "text"), "text": get(part[1])})
-    elif layout is OPENLLMETRY and isinstance(content, str) and content.startswith('[{"type"'):
+    elif not layout.is_openinference and isinstance(content, str) and content.startswith('[{"type"'):
         content = parts if isinstance(parts := parse_json(content), list) else content
     message = {"role": role, "content": content}
     if role in ("user", "system") and here + "tool_call_id" not in attributes:
@@ -188,32 +185,39 @@ def flat_message(attributes: Attributes, prefix: str, layout: Layout, index: int
     if (call_id := get(here + "tool_call_id")) is not None:
         message.update(role="tool", tool_call_id=call_id)
     elif role is None:
-        message["role"] = "assistant" if calls or prefix.endswith(("completion", "output_messages")) else "user"
+        message["role"] = "assistant" if calls else layout.role
     return message
 
 
-@lru_cache(maxsize=16)
-def _opening_keys(prefix: str, layout: Layout) -> tuple[str, ...]:
-    return _keys(prefix, layout, 0)[1:] + _keys(prefix, layout, 1)[1:]
+def flat_history(attributes: Attributes, layouts: tuple[Layout, ...]) -> History | None:
+    """The messages in the first of these layouts that has any."""
+    is_large = len(attributes) >= SDK_ATTRIBUTE_LIMIT
+    for layout in layouts:
+        has_start = not attributes.keys().isdisjoint(layout.opening_keys)
+        if not (has_start or is_large) or (layout.is_openinference and _is_only_genai(attributes)):
+            continue
+        if has_start and not (is_large and _is_full(attributes)):
+            return _whole_history(attributes, layout)
+        if cut := _cut_history(attributes, layout):
+            return cut
+    return None
 
 
-def flat_history(attributes: Attributes, prefix: str, layout: Layout) -> History | None:
-    """The messages under a prefix such as `llm.input_messages`, or None if there is none."""
-    is_large = len(attributes) >= _SDK_ATTRIBUTE_LIMIT
-    lacks_start = attributes.keys().isdisjoint(_opening_keys(prefix, layout))
-    if lacks_start and not is_large:
-        return None
+def _is_only_genai(attributes: Attributes) -> bool:
+    return "gen_ai.operation.name" in attributes and "openinference.span.kind" not in attributes
 
+
+def _cut_history(attributes: Attributes, layout: Layout) -> History:
+    numbers = {key[len(layout.prefix) + 1 :].partition(".")[0] for key in attributes if key.startswith(layout.prefix)}
+    kept = sorted(int(number) for number in numbers if number.isdecimal() and len(number) < 9)
+    return History(len(kept), lambda index: _flat_message(attributes, layout, kept[index]), "cut")
+
+
+def _whole_history(attributes: Attributes, layout: Layout) -> History:
     def holds(index: int) -> bool:
-        _, role_key, content_key = _keys(prefix, layout, index)
+        _, role_key, content_key = _keys(layout, index)
         return role_key in attributes or content_key in attributes
 
-    fetch = partial(flat_message, attributes, prefix, layout)
-    if is_large and (lacks_start or _is_full(attributes)):
-        start = len(prefix) + 1
-        numbers = {key[start:].partition(".")[0] for key in attributes if key.startswith(prefix)}
-        kept = sorted(int(number) for number in numbers if number.isdecimal() and len(number) < 9)
-        return History(len(kept), lambda index: fetch(kept[index]), "cut") if kept else None
     first = 0 if holds(0) else 1  # Some keep the first place for instructions, even where there are none.
     low, high = first, first + 1
     while holds(high):
@@ -221,11 +225,11 @@ def flat_history(attributes: Attributes, prefix: str, layout: Layout) -> History
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (middle, high) if holds(middle) else (low, middle)
-    return History(high - first, (lambda index: fetch(index + 1)) if first else fetch)
+    return History(high - first, lambda index: _flat_message(attributes, layout, first + index))
 
 
 def _is_full(attributes: Attributes) -> bool:
     """Whether the span has just as many attributes as the SDK keeps by default, so that it has probably lost some."""
-    if len(attributes) > _SDK_ATTRIBUTE_LIMIT + 32:
+    if len(attributes) > SDK_ATTRIBUTE_LIMIT + 32:
         return False
-    return len(attributes) - sum(map(str.startswith, attributes, repeat("handoff."))) == _SDK_ATTRIBUTE_LIMIT
+    return len(attributes) - sum(map(str.startswith, attributes, repeat("handoff."))) == SDK_ATTRIBUTE_LIMIT

@@ -6,9 +6,16 @@ from functools import lru_cache
 from typing import Any, Generic, Literal, TypeVar
 
 from otel_handoff._conversation.chat_messages import Message, ToolCall, ToolResult, read_message, read_reply
-from otel_handoff._conversation.history import OPENINFERENCE, OPENLLMETRY, History, flat_history
+from otel_handoff._conversation.history import (
+    FLAT_PROMPTS,
+    FLAT_REPLIES,
+    NO_MESSAGES,
+    SDK_ATTRIBUTE_LIMIT,
+    History,
+    flat_history,
+)
 from otel_handoff._conversation.offers import Tool, read_tools
-from otel_handoff._conversation.recorded import Capture, read_recorded
+from otel_handoff._conversation.recorded import Capture, first, last_event, read_recorded
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Span
 
@@ -52,6 +59,11 @@ _SIDES = (
 )
 """Attributes that hold all that a call was given, and all that it gave. An event may hold them in the span's place."""
 _GIVEN, _GAVE = zip(*_SIDES, strict=True)
+_INSTRUCTIONS = "gen_ai.system_instructions"
+_VERCEL_REPLY = frozenset({"ai.response.toolCalls", "ai.response.text", "ai.response.object"})
+_MESSAGE_KEYS = _VERCEL_REPLY.union(
+    _GIVEN, _GAVE, [_INSTRUCTIONS], *(layout.opening_keys for layout in FLAT_PROMPTS + FLAT_REPLIES)
+)
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _SETTINGS = ("llm.invocation_parameters", "langfuse.observation.model.parameters")
 _PROVIDER_KEYS = ("previous_response_id", "previous_interaction_id", "conversation", "cached_content", "cachedContent")
@@ -73,7 +85,6 @@ _TOOL_NAMES = ("gen_ai.agent.tools", "smolagents.tools_names")
 _PRINTED_TOOL = re.compile(r"""(?:\[|", )"name='([^']{1,64})' description=""")
 
 _NESTED = (list, tuple, dict)
-_NO_MESSAGES = History.of(ABSENT, 0)
 
 _T = TypeVar("_T")
 
@@ -106,11 +117,14 @@ def _is_prompt_text(key: str) -> bool:
 
 
 def _whole_number(value: Any) -> int:
-    return (
-        int(value)
-        if isinstance(value, int) or (isinstance(value, str) and value.isdecimal() and len(value) < 10)
-        else 0
-    )
+    is_digits = isinstance(value, str) and value.isdecimal() and len(value) < 10
+    return int(value) if is_digits or isinstance(value, int) else 0
+
+
+def may_hold_messages(span: Span) -> bool:
+    """False if a span surely has no prompt, instructions or reply, as most agents' have none."""
+    attributes = span.attributes
+    return bool(span.events) or len(attributes) >= SDK_ATTRIBUTE_LIMIT or not _MESSAGE_KEYS.isdisjoint(attributes)
 
 
 class Conversation:
@@ -132,21 +146,21 @@ class Conversation:
         richer = isinstance(raw, str) and raw.startswith(('{"messages": [[{"lc"', '{"messages":[[{"lc"'))
         flat = None
         if not richer and "gen_ai.input.messages" not in attributes:
-            flat = self._flat("llm.input_messages", "gen_ai.prompt")
+            flat = flat_history(attributes, FLAT_PROMPTS)
             if flat is not None and flat.capture == "whole":
                 return flat
         if raw is ABSENT and flat is None and self._span.events:
             return self._history_in_events()
         whole = History.of(raw, self._limit)
         if richer and not whole:
-            flat = self._flat("llm.input_messages", "gen_ai.prompt")
+            flat = flat_history(attributes, FLAT_PROMPTS)
         return whole if flat is None or whole else flat
 
     @_once
     def instructions(self) -> str:
         """The system prompt, whether it stands apart or opens the history."""
         history = self.history
-        if (apart := self._find(("gen_ai.system_instructions",))) is not ABSENT:
+        if (apart := self._find((_INSTRUCTIONS,))) is not ABSENT:
             apart = read_recorded(apart, self._limit)[0]
         if apart is ABSENT and history.request:
             apart = history.field("system", "instructions", "system_instruction")
@@ -249,31 +263,21 @@ class Conversation:
     @_once
     def _gave(self) -> tuple[Message | None, Capture]:
         attributes, raw = self._attributes, self._find(_GAVE)
-        if (
-            "ai.response.toolCalls" in attributes
-            or "ai.response.text" in attributes
-            or "ai.response.object" in attributes
-        ):
+        if not attributes.keys().isdisjoint(_VERCEL_REPLY):
             return self._vercel_reply(raw)
-        if raw is ABSENT and self._span.events:
-            choices = (event.attributes for event in reversed(self._span.events) if event.name == "gen_ai.choice")
-            if (choice := next(choices, None)) is not None:
-                said, capture = read_recorded(choice.get("message", ABSENT), self._limit)
-                if capture != "whole":
-                    return None, capture
-                said = said if isinstance(said, list) else choice["message"]
-                return read_reply(
-                    {"role": "assistant", "content": said, "finish_reason": choice.get("finish_reason")}
-                ), capture
+        if raw is ABSENT and (choice := last_event(self._span, "gen_ai.choice")) is not None:
+            said, capture = read_recorded(choice.get("message", ABSENT), self._limit)
+            said = said if isinstance(said, list) else choice.get("message")
+            message = {"role": "assistant", "content": said, "finish_reason": choice.get("finish_reason")}
+            return read_reply(message) if capture == "whole" else None, capture
         is_quoted = raw is attributes.get("output.value") and attributes.get("output.mime_type") == "application/json"
         value, capture = read_recorded(raw, self._limit, is_json=is_quoted)
         reply = None if value is ABSENT else read_reply(value)
         # A whole response has more than the flat attributes: rejected calls, and some ids and arguments.
-        if reply is None or isinstance(value, str) or not (reply.calls or reply.text):
-            flat = self._flat("llm.output_messages", "gen_ai.completion")
-            if flat is not None:
-                reply = _joined(list(flat), reply if isinstance(value, dict | list) else None)
-        if reply is not None and len(reply.text) < 80 and read_recorded(reply.text, self._limit)[1] == "redacted":
+        is_poor = reply is None or isinstance(value, str) or not (reply.calls or reply.text)
+        if is_poor and (flat := flat_history(attributes, FLAT_REPLIES)) is not None:
+            reply = _joined(list(flat), reply if isinstance(value, (dict, list)) else None)
+        if reply is not None and 0 < len(reply.text) < 80 and read_recorded(reply.text, self._limit)[1] == "redacted":
             return None, "redacted"
         return reply, "whole" if reply is not None else "absent" if capture == "whole" else capture
 
@@ -352,32 +356,23 @@ class Conversation:
             carried = read_recorded(kept, self._limit)[0]
             if isinstance(carried, dict) and isinstance(response := carried.get("response"), dict):
                 return History.of(response.get("inner_messages", ABSENT), self._limit)
-        return _NO_MESSAGES
+        return NO_MESSAGES
 
     # Where these are kept
 
     def _find(self, keys: tuple[str, ...]) -> Any:
         attributes = self._attributes
-        for key in filter(attributes.__contains__, keys):
-            if (value := attributes[key]) is not None and value != "{}":  # Google's ADK writes that for "off".
+        for key in keys:  # Google's ADK writes `{}` for "off".
+            if key in attributes and (value := attributes[key]) is not None and value != "{}":
                 return value.decode(errors="replace") if isinstance(value, bytes) else value
         for event in self._span.events:
-            for key in filter(event.attributes.__contains__, keys):
-                if (value := event.attributes[key]) is not None:
-                    return value
+            if (value := first(event.attributes, *keys)) is not ABSENT:
+                return value
         return ABSENT
 
     def _setting(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         settings = self._find(_SETTINGS)
         return pattern.search(settings) if isinstance(settings, str) else None
-
-    def _flat(self, openinference: str, openllmetry: str) -> History | None:
-        attributes = self._attributes
-        if "gen_ai.operation.name" in attributes and "openinference.span.kind" not in attributes:
-            return flat_history(attributes, openllmetry, OPENLLMETRY)
-        return flat_history(attributes, openinference, OPENINFERENCE) or flat_history(
-            attributes, openllmetry, OPENLLMETRY
-        )
 
     def _history_in_events(self) -> History:
         events = [event for event in self._span.events if event.name in _MESSAGE_EVENTS]

@@ -11,7 +11,7 @@ _MAX_REMEMBERED_BYTES = 32_768
 _SCHEMA_KEYS = ("parameters", "parameters_json_schema", "input_schema", "inputSchema", "parametersJsonSchema")
 
 
-class Tool(Struct, frozen=True, eq=False):
+class Tool(Struct, frozen=True):
     """A tool's definition. One object stands for it on every span that repeats it, so it must not be changed."""
 
     name: str
@@ -20,6 +20,10 @@ class Tool(Struct, frozen=True, eq=False):
     description: str = ""
     annotations: Any = None
     """MCP's hints, such as `readOnlyHint`, or None."""
+
+    def __hash__(self) -> int:
+        """So that what is compiled from it is found again where each span's copy is parsed anew."""
+        return hash(self.name)
 
 
 def read_tools(raw: Any) -> tuple[Tool, ...]:

@@ -3,12 +3,30 @@
 from typing import Any, Literal
 
 from otel_handoff._payloads import ABSENT, parse_json
+from otel_handoff._span import Attributes, Span
 
 Capture = Literal["whole", "absent", "redacted", "cut"]
 """`cut` is content that lost a part to a limit: the SDK's on length or on attributes, or ours on size."""
 
 _REDACTED = frozenset({"__redacted__", "[redacted]", "<redacted>", "redacted", "[masked]", "<elided>"})
 _REDACTIONS = ("REDACTED", "edacted]", "edacted>", "[MASKED]", "[masked]", "<elided>", "[Scrubbed due to")
+
+
+def first(fields: Attributes, *keys: str) -> Any:
+    """The first of these fields that is not None, or `ABSENT`."""
+    for key in keys:
+        if key in fields and (value := fields[key]) is not None:
+            return value
+    return ABSENT
+
+
+def last_event(span: Span, name: str) -> Attributes | None:
+    """The attributes of a span's last event of that name."""
+    found = None
+    for event in span.events:
+        if event.name == name:
+            found = event.attributes
+    return found
 
 
 def read_recorded(raw: Any, limit: int, *, is_json: bool = False) -> tuple[Any, Capture]:
@@ -19,7 +37,7 @@ def read_recorded(raw: Any, limit: int, *, is_json: bool = False) -> tuple[Any, 
         return ABSENT, "cut"
     if len(raw) < 13 and raw.lower() in _REDACTED:
         return ABSENT, "redacted"
-    if is_json or raw.startswith(("{", "[")):
+    if is_json or (raw and raw[0] in "{["):
         value = parse_json(raw, limit)
         if value is not ABSENT:
             return value, "whole"

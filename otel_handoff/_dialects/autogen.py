@@ -1,7 +1,19 @@
 """AutoGen AgentChat. A team's run is many traces, tied by links, and its messages are on the runtime's spans."""
 
 from otel_handoff._dialects import genai
-from otel_handoff._dialects.base import Content, Dialect, as_handoff, decoded, field, first, hint, hinted, payload, text
+from otel_handoff._dialects.base import (
+    Content,
+    Dialect,
+    as_handoff,
+    content_of,
+    decoded,
+    field,
+    hint,
+    hinted,
+    payload,
+    text,
+    value_at,
+)
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Span
@@ -28,7 +40,7 @@ def identify(span: Span, record: Record) -> None:
 def content(span: Span, record: Record, limit: int) -> Content:
     if record.role != "note":
         return Content()
-    message = decoded(first(span.attributes, "message"), limit)
+    message = value_at(span.attributes, limit, "message")
     answer = field(message, "response", "chat_message")
     if answer is not ABSENT and "Manager" in text(span.attributes, "recipient_agent_class"):
         record.links = tuple(link.span_id for link in span.links)
@@ -36,7 +48,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
         return Content(None, payload(decoded(field(answer, "content"), limit)))
     if (task := field(message, "messages", -1, "content")) is not ABSENT:
         hint(record, "task")
-        return Content(payload(decoded(task, limit)))
+        return content_of(decoded(task, limit))
     return Content()
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from otel_handoff._conversation import Conversation, read_recorded
+from otel_handoff._conversation import first as first
 from otel_handoff._conversation import holds_redaction as holds_redaction
 from otel_handoff._engine.records import Ending, Record, StepKind
 from otel_handoff._payloads import ABSENT
@@ -47,6 +48,8 @@ class Dialect(Struct, frozen=True, kw_only=True):
     """Sets the record's role and name, and what else the span says without its content. The span may be open."""
     content: ContentReader
     """The payloads of a step, model call, container or handoff, each up to so many bytes. It may add to the record."""
+    reads_turns: bool = False
+    """`content` is given turns too, for what it adds to their records. A turn's payloads are never checked."""
     scopes: tuple[str, ...] = ()
     """Prefixes of the instrumentation scopes that it reads."""
     markers: tuple[str, ...] = ()
@@ -104,20 +107,13 @@ def text(attributes: Attributes, *keys: str) -> str:
 
 def number(attributes: Attributes, *keys: str) -> int:
     for key in keys:
-        if (value := attributes.get(key)) is None:
+        if key not in attributes:
             continue
-        if isinstance(value, (int, float)) and 0 < value < 2**53:
+        if isinstance(value := attributes[key], (int, float)) and 0 < value < 2**53:
             return int(value)
         if isinstance(value, str) and value.isdecimal() and len(value) < 16:
             return int(value)
     return 0
-
-
-def first(attributes: Attributes, *keys: str) -> Any:
-    for key in keys:
-        if (value := attributes.get(key)) is not None:
-            return value
-    return ABSENT
 
 
 def as_step(record: Record, kind: StepKind, name: str) -> None:
@@ -168,6 +164,15 @@ def decoded(raw: Any, limit: int, *, is_json: bool = False) -> Any:
     return read_recorded(raw, limit, is_json=is_json)[0]
 
 
+def value_at(attributes: Attributes, limit: int, *keys: str, is_json: bool = False) -> Any:
+    """The first of these attributes that is set, `decoded`."""
+    return read_recorded(first(attributes, *keys), limit, is_json=is_json)[0]
+
+
+def content_of(taken: Any, given: Any = ABSENT) -> Content:
+    return Content(payload(taken), payload(given))
+
+
 def payload(value: Any) -> Payload | None:
     return None if value is ABSENT else Payload(value)
 
@@ -175,10 +180,10 @@ def payload(value: Any) -> Payload | None:
 def field(value: Any, *path: str | int) -> Any:
     """What lies at `path` in parsed JSON, or `ABSENT`."""
     for step in path:
-        if isinstance(step, int) and isinstance(value, list) and value:
-            value = value[step] if -len(value) <= step < len(value) else ABSENT
-        elif isinstance(value, dict):
+        if isinstance(value, dict):
             value = value.get(step, ABSENT)
+        elif isinstance(value, list) and isinstance(step, int) and -len(value) <= step < len(value):
+            value = value[step]
         else:
             return ABSENT
     return value

@@ -11,11 +11,10 @@ from otel_handoff._dialects.base import (
     as_container,
     as_handoff,
     as_step,
-    decoded,
+    content_of,
     fail,
-    first,
-    payload,
     text,
+    value_at,
 )
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Attributes, Span
@@ -38,8 +37,8 @@ def dialect_of(rules: Iterable[SpanRule]) -> Dialect:
         rule = rule_for(span)
         if rule is None or not (rule.input or rule.output):
             return openinference.content(span, record, limit)
-        taken, given = (decoded(first(span.attributes, key), limit) for key in (rule.input, rule.output))
-        return Content(payload(taken), payload(given))
+        taken, given = (value_at(span.attributes, limit, key) for key in (rule.input, rule.output))
+        return content_of(taken, given)
 
     return Dialect(
         name="configured",

@@ -3,7 +3,7 @@
 import re
 
 from otel_handoff._dialects import openinference
-from otel_handoff._dialects.base import Content, Dialect, as_step, field, hint, hinted, payload
+from otel_handoff._dialects.base import Content, Dialect, as_step, content_of, field, hint, hinted
 from otel_handoff._dialects.span_names import without_method
 from otel_handoff._dialects.structure import Family, as_stock_agent
 from otel_handoff._engine.records import FAILED, Record
@@ -43,7 +43,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
     taken, given = (openinference.value_of(span.attributes, side, limit) for side in ("input", "output"))
     if record.kind == "tool" and (named := field(taken, "kwargs")) is not ABSENT:
         taken = named
-    return Content(payload(taken), payload(given))
+    return content_of(taken, given)
 
 
 def repair(records: list[Record]) -> None:

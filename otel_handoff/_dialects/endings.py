@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
+from otel_handoff._conversation import last_event
 from otel_handoff._dialects.base import text
 from otel_handoff._dialects.registry import dialects
 from otel_handoff._engine.records import Ending, Record
@@ -46,14 +48,15 @@ def _client_left(span: Span, error_type: str) -> bool:
 
     One that the app raised itself before its answer began comes with a status of 500.
     """
+    if error_type not in ("ConnectionError", "builtins.ConnectionError", "499"):
+        return False
     served = span.kind == "server" or "http.route" in span.attributes
-    status = str(span.attributes.get("http.response.status_code", ""))
-    return served and error_type in ("ConnectionError", "builtins.ConnectionError", "499") and status[:1] != "5"
+    return served and not str(span.attributes.get("http.response.status_code", "")).startswith("5")
 
 
 def _status_of(span: Span, message: str) -> str:
     """The HTTP status of a refused request, which stands for the type of an error that has none."""
-    if (found := _STATUS_IN_MESSAGE.search(message)) is not None:
+    if ("4" in message or "5" in message) and (found := _STATUS_IN_MESSAGE.search(message)):
         return found[1]
     status = text(span.attributes, "http.response.status_code", "http.status_code")
     return status if status.startswith(("4", "5")) else ""
@@ -68,14 +71,15 @@ class Endings:
             self._known.update(dialect.control_flow)
         self._known.update({bare(name): "paused" for name in pause})
         self._known.update({bare(name): "well" for name in jump})
+        self.of_type = lru_cache(maxsize=256)(self._of_type)
 
-    def of_type(self, error_type: str) -> Ending:
+    def _of_type(self, error_type: str) -> Ending:
         name = bare(error_type)
         return self._known.get(error_type) or self._known.get(name) or ("timeout" if _TIMEOUT.search(name) else "error")
 
     def read(self, span: Span, record: Record) -> None:
         error_type = text(span.attributes, "error.type").removeprefix("<class '").removesuffix("'>")
-        raised = next((event.attributes for event in reversed(span.events) if event.name == "exception"), {})
+        raised = last_event(span, "exception") or {}
         if span.status != "error" and not error_type:
             # An exception that was recorded and caught is no error, but some instrumentations show a pause only so.
             if raised and self.of_type(text(raised, "exception.type")) == "paused":

@@ -12,13 +12,14 @@ from otel_handoff._dialects.base import (
     as_container,
     as_handoff,
     as_step,
+    content_of,
     decoded,
     field,
-    first,
     hint,
     number,
     payload,
     text,
+    value_at,
 )
 from otel_handoff._dialects.span_names import is_event, is_id, is_turn, state_in
 from otel_handoff._dialects.structure import MILLISECOND, as_agent, note_arguments, note_set_up
@@ -153,12 +154,12 @@ def content(span: Span, record: Record, limit: int) -> Content:
         record.no_result = not _ARGUMENT_KEYS.isdisjoint(attributes) and _RESULT_KEYS.isdisjoint(attributes)
     if "traceloop.entity.input" in attributes and ARGUMENTS not in attributes:
         taken = decoded(attributes["traceloop.entity.input"], limit, is_json=True)
-        given = decoded(first(attributes, "traceloop.entity.output"), limit, is_json=True)
+        given = value_at(attributes, limit, "traceloop.entity.output", is_json=True)
         return Content(call_arguments(taken), payload(given))
     if record.kind == "tool" or record.role == "handoff":
-        taken, given = decoded(first(attributes, ARGUMENTS), limit), decoded(first(attributes, RESULT), limit)
+        taken, given = value_at(attributes, limit, ARGUMENTS), value_at(attributes, limit, RESULT)
         note_arguments(record, taken)
-        return Content(payload(taken), payload(given))
+        return content_of(taken, given)
     return messages.of_conversation(span, record, limit)
 
 

@@ -6,12 +6,13 @@ from otel_handoff._dialects.base import (
     Dialect,
     as_container,
     as_handoff,
+    content_of,
     decoded,
     fail,
     field,
     first,
-    payload,
     text,
+    value_at,
 )
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT
@@ -38,8 +39,8 @@ def identify(span: Span, record: Record) -> None:
 def content(span: Span, record: Record, limit: int) -> Content:
     attributes = span.attributes
     if record.kind == "tool":
-        taken = decoded(first(attributes, genai.ARGUMENTS, _OWN + "tool_call_args"), limit)
-        given = decoded(first(attributes, genai.RESULT, _OWN + "tool_response"), limit)
+        taken = value_at(attributes, limit, genai.ARGUMENTS, _OWN + "tool_call_args")
+        given = value_at(attributes, limit, genai.RESULT, _OWN + "tool_response")
         if record.role == "handoff":
             as_handoff(record, field(taken, "agent_name"))
             return Content()
@@ -48,15 +49,16 @@ def content(span: Span, record: Record, limit: int) -> Content:
             given = ABSENT
         if taken == {} and given == {}:
             return Content()  # What it writes when content is off.
-        return Content(payload(taken), payload(given))
+        return content_of(taken, given)
 
-    code = field(decoded(first(attributes, _OWN + "llm_response"), limit), "error_code")
-    if isinstance(code, str) and record.role == "model" and record.ending == "well":
+    if record.role != "model":
+        return genai.content(span, record, limit)
+    response = first(attributes, _OWN + "llm_response")
+    code = field(decoded(response, limit), "error_code") if "error_code" in str(response) else None
+    if isinstance(code, str) and record.ending == "well":
         fail(record, code[:60])
         record.error_without_status = True
-    return (
-        messages.of_conversation(span, record, limit) if record.role == "model" else genai.content(span, record, limit)
-    )
+    return messages.of_conversation(span, record, limit)
 
 
 DIALECT = Dialect(

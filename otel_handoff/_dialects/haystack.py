@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from otel_handoff._conversation import read_reply
 from otel_handoff._dialects import messages, openinference
 from otel_handoff._dialects.base import (
     Content,
@@ -9,14 +10,14 @@ from otel_handoff._dialects.base import (
     Payload,
     as_container,
     as_step,
-    decoded,
+    content_of,
     fail,
     field,
-    first,
     hint,
     hinted,
     payload,
     text,
+    value_at,
 )
 from otel_handoff._dialects.span_names import without_method
 from otel_handoff._dialects.structure import Family, as_stock_agent
@@ -41,7 +42,7 @@ def identify(span: Span, record: Record) -> None:
         component = text(attributes, _COMPONENT + "type")
         as_step(record, "agent" if component.endswith("Agent") else "step", text(attributes, _COMPONENT + "name"))
         hint(record, "component", component)
-        sockets = decoded(first(attributes, _INPUT_SPEC), _MAX_SPEC_BYTES)
+        sockets = value_at(attributes, _MAX_SPEC_BYTES, _INPUT_SPEC)
         senders = (field(socket, "senders") for socket in sockets.values()) if isinstance(sockets, dict) else ()
         record.senders = tuple(str(name) for names in senders if isinstance(names, list) for name in names)[:32]
     elif name == "haystack.agent.run" and span.parent_id:
@@ -89,18 +90,18 @@ def content(span: Span, record: Record, limit: int) -> Content:
     if not span.name.startswith("haystack."):
         return openinference.content(span, record, limit)
     if record.role == "container":
-        return Content(payload(decoded(first(attributes, "haystack.pipeline.input_data"), limit)))
+        return content_of(value_at(attributes, limit, "haystack.pipeline.input_data"))
     prefix = span.name.removesuffix(".run")
-    taken, given = (decoded(first(attributes, f"{prefix}.{side}"), limit) for side in ("input", "output"))
+    taken, given = (value_at(attributes, limit, f"{prefix}.{side}") for side in ("input", "output"))
     if record.role == "model":
-        return Content(None, messages.reply(field(given, "replies"), record, limit))
+        return Content(None, messages.reply(read_reply(field(given, "replies")), record, limit))
     if record.kind == "tool":
-        return Content(payload(taken), payload(given if record.ending == "well" else ABSENT))
+        return content_of(taken, given if record.ending == "well" else ABSENT)
     if isinstance(taken, dict):  # It lists the sockets that were given nothing too.
         taken = {socket: value for socket, value in taken.items() if value is not None}
     if (answer := field(given, "last_message")) is not ABSENT:
         return Content(payload(taken), Payload(given, _said(answer)))
-    return Content(payload(taken), payload(given))
+    return content_of(taken, given)
 
 
 def repair(records: list[Record]) -> None:

@@ -19,12 +19,12 @@ from otel_handoff._dialects.base import (
     evidence,
     fail,
     field,
-    first,
     hint,
     hinted,
     keep,
     payload,
     text,
+    value_at,
 )
 from otel_handoff._dialects.structure import Family, as_stock_agent, note_arguments
 from otel_handoff._dialects.translation import as_object
@@ -159,17 +159,19 @@ def content(span: Span, record: Record, limit: int) -> Content:
     is_openinference = openinference.KIND in attributes and "traceloop.entity.input" not in attributes
     if record.role == "model":
         return (openinference.content if is_openinference else genai.content)(span, record, limit)
+    if record.role == "turn" and not _may_hold_command(attributes):
+        return Content()
     given: Any
     if is_openinference:
         taken = openinference.value_of(attributes, "input", limit)
         # A graph gives its whole state, and each part of that has been seen on the node that wrote it.
         given = ABSENT if record.role == "container" else openinference.value_of(attributes, "output", limit)
     else:
-        envelope = decoded(first(attributes, "traceloop.entity.input"), limit)
+        envelope = value_at(attributes, limit, "traceloop.entity.input")
         taken = field(envelope, "inputs")
         if taken is None or taken is ABSENT:
             taken = field(envelope, "input_str")
-        envelope = decoded(first(attributes, "traceloop.entity.output"), limit)
+        envelope = value_at(attributes, limit, "traceloop.entity.output")
         given = field(envelope, "output" if record.kind == "tool" else "outputs")
 
     if record.kind == "tool":
@@ -199,6 +201,14 @@ def content(span: Span, record: Record, limit: int) -> Content:
         if side is not None:
             side.collapsed = is_openinference and isinstance(side.value, str)
     return result
+
+
+def _may_hold_command(attributes: Attributes) -> bool:
+    """A command is all that counts of a turn, whose input is the whole state."""
+    for key in ("input.value", "output.value", "traceloop.entity.input", "traceloop.entity.output"):
+        if not isinstance(written := attributes.get(key, ""), str) or '"goto"' in written:
+            return True
+    return False
 
 
 def _is_command(value: Any) -> bool:
@@ -320,6 +330,7 @@ DIALECT = Dialect(
     claims=_claims,
     identify=identify,
     content=content,
+    reads_turns=True,
     repair=repair,
     control_flow={
         "GraphInterrupt": "paused",

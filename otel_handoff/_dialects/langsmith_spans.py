@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import structs
 
+from otel_handoff._conversation import last_event
 from otel_handoff._dialects.base import Translator, number, text
 from otel_handoff._dialects.translation import Call, as_object, as_openinference, entries_under
 from otel_handoff._span import Span
@@ -49,7 +50,7 @@ def _with_ending(span: Span) -> Span:
 
     The status of a span that was exported while it ran stays OK whatever happens later.
     """
-    raised = next((event.attributes for event in reversed(span.events) if event.name == "exception"), None)
+    raised = last_event(span, "exception")
     message = str((raised or {}).get("exception.message") or span.status_message)
     if raised is None and span.status != "error":
         return span

@@ -9,12 +9,12 @@ from otel_handoff._dialects.base import (
     Dialect,
     as_container,
     as_step,
+    content_of,
     end_like,
     fail,
     field,
     hint,
     hinted,
-    payload,
     text,
 )
 from otel_handoff._dialects.twins import drop_wrapper
@@ -86,7 +86,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
     taken = field(taken, "kwargs")
     if isinstance(taken, dict):
         taken = {key: value for key, value in taken.items() if not (isinstance(value, str) and _CONTEXT.match(value))}
-    return Content(payload(taken), payload(field(given, "raw_output")))
+    return content_of(taken, field(given, "raw_output"))
 
 
 def repair(records: list[Record]) -> None:

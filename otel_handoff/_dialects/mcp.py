@@ -1,7 +1,7 @@
 """Tool calls over the Model Context Protocol: the SDK's own spans, OpenLLMetry's, and any in the convention."""
 
 from otel_handoff._dialects import genai
-from otel_handoff._dialects.base import Content, Dialect, as_step, decoded, fail, field, first, payload, text
+from otel_handoff._dialects.base import Content, Dialect, as_step, content_of, decoded, fail, field, text, value_at
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Span
@@ -30,11 +30,11 @@ def content(span: Span, record: Record, limit: int) -> Content:
         return found
     record.no_result = "traceloop.entity.output" not in attributes
     taken = decoded(attributes["traceloop.entity.input"], limit)
-    given = decoded(first(attributes, "traceloop.entity.output"), limit)
+    given = value_at(attributes, limit, "traceloop.entity.output")
     if field(given, "is_error") is True:
         fail(record, "tool_error")
     result = field(given, "result")
-    return Content(payload(field(taken, "arguments")), payload(given if result is ABSENT else decoded(result, limit)))
+    return content_of(field(taken, "arguments"), given if result is ABSENT else decoded(result, limit))
 
 
 def repair(records: list[Record]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from otel_handoff._conversation import Conversation, History, Message, read_message, read_reply
+from otel_handoff._conversation import Conversation, History, Message, may_hold_messages, read_message
 from otel_handoff._dialects.base import Content, Payload, decoded
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT
@@ -43,12 +43,8 @@ def prompt(messages: Any, limit: int, instructions: Any = ABSENT) -> Payload | N
     return _payload(_texts(History.of(messages, limit)), _texts([read_message(instructions)]), limit)
 
 
-def reply(messages: Any, record: Record, limit: int) -> Payload | None:
+def reply(message: Message | None, record: Record, limit: int) -> Payload | None:
     """What the assistant said."""
-    return _said(read_reply(messages), record, limit)
-
-
-def _said(message: Message | None, record: Record, limit: int) -> Payload | None:
     if message is None:
         return None
     if record.role == "model" and record.requests is None:
@@ -59,6 +55,8 @@ def _said(message: Message | None, record: Record, limit: int) -> Payload | None
 def of_conversation(span: Span, record: Record, limit: int) -> Content:
     """The prompt and the reply of a model call, or of an agent whose span records them in the same way."""
     call = Conversation(span, limit)
+    if not may_hold_messages(span):
+        return Content(conversation=call)
     said, history, latest = call.reply, call.history, call.latest
     count = len(history)
     # A reply may only repeat what an old message held, and a step's first prompt may hold garbling anywhere.
@@ -69,4 +67,4 @@ def of_conversation(span: Span, record: Record, limit: int) -> Content:
     instructions = [call.instructions] if call.instructions else []
     if texts and not (reads_all or count < 3 or _may_be_garbled(call.instructions)):
         instructions = []
-    return Content(_payload(texts or instructions, instructions, limit), _said(said, record, limit), conversation=call)
+    return Content(_payload(texts or instructions, instructions, limit), reply(said, record, limit), call)

@@ -2,17 +2,7 @@
 
 from typing import Any
 
-from otel_handoff._dialects.base import (
-    Content,
-    Dialect,
-    as_container,
-    as_handoff,
-    as_step,
-    decoded,
-    first,
-    payload,
-    text,
-)
+from otel_handoff._dialects.base import Content, Dialect, as_container, as_handoff, as_step, content_of, text, value_at
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Span
@@ -36,11 +26,11 @@ def identify(span: Span, record: Record) -> None:
 
 def content(span: Span, record: Record, limit: int) -> Content:
     def data(name: str, *keys: str) -> Any:
-        return next((decoded(first(e.attributes, *keys), limit) for e in span.events if e.name == name), ABSENT)
+        return next((value_at(e.attributes, limit, *keys) for e in span.events if e.name == name), ABSENT)
 
     if record.role != "step":
         return Content()
-    return Content(payload(data("data.input", "input", "query")), payload(data("data.output", "response")))
+    return content_of(data("data.input", "input", "query"), data("data.output", "response"))
 
 
 DIALECT = Dialect(

@@ -23,6 +23,7 @@ _OWN_ERRORS = re.compile(r"(\{'message': ')?(Function span cancelled|Error runni
 _PLACEHOLDER = "OpenAI Agent"
 """One instrumentor's agent name on every span, also on an agent's own until it ends."""
 _AGENT_KEYS = frozenset({"gen_ai.agent.name", "gen_ai.agent.id"})
+_NAMING_KEYS = frozenset({"agent.name", "graph.node.id"})
 _PROMPTLY = 100_000_000
 """Nanoseconds within which a tool ends after the agent that it wraps."""
 
@@ -43,14 +44,14 @@ def identify(span: Span, record: Record) -> None:
     attributes = span.attributes
     if not attributes:
         _identify_by_name(span, record)
-    elif openinference.kind_of(span):
-        _identify_openinference(span, record)
+    elif kind := openinference.kind_of(span):
+        _identify_openinference(span, record, kind)
     else:
         genai.identify(span, record)
         operation = text(attributes, genai.OPERATION)
         if operation == "unknown":
             record.role = "turn"
-        elif operation == "invoke_agent" and not span.name.startswith("invoke_agent") and not _names_agent(span):
+        elif operation == "invoke_agent" and not (span.name.startswith(operation) or "gen_ai.agent.name" in attributes):
             as_container(record, span.name)
         elif record.role == "handoff":
             record.target_required = True
@@ -76,10 +77,6 @@ def _identify_by_name(span: Span, record: Record) -> None:
         genai.identify(span, record)
 
 
-def _names_agent(span: Span) -> bool:
-    return "gen_ai.agent.name" in span.attributes
-
-
 def _looks_like_root(span: Span) -> bool:
     """An agent's span gets its name at its end, and until then only live tags depend on telling the two apart.
 
@@ -88,19 +85,15 @@ def _looks_like_root(span: Span) -> bool:
     return not span.parent_id or span.name == "Agent workflow" or span.start != int(float(span.start))
 
 
-def _identify_openinference(span: Span, record: Record) -> None:
+def _identify_openinference(span: Span, record: Record, kind: str) -> None:
     attributes = span.attributes
-    kind = openinference.kind_of(span)
     if kind == "TOOL" and "tool.name" not in attributes and span.name.partition(" to ")[0] == "handoff":
         as_handoff(record, span.name.partition(" to ")[2])
     elif kind == "CHAIN":
         record.role = "turn" if span.name == "turn" else "other"
-    elif kind == "AGENT" and "agent.name" not in attributes and "graph.node.id" not in attributes:
-        if span.end or _looks_like_root(span):
-            as_container(record, span.name)
-            hint(record, "unnamed")
-        else:
-            openinference.identify(span, record)
+    elif kind == "AGENT" and _NAMING_KEYS.isdisjoint(attributes) and (span.end or _looks_like_root(span)):
+        as_container(record, span.name)
+        hint(record, "unnamed")
     else:
         openinference.identify(span, record)
 
@@ -109,11 +102,8 @@ def content(span: Span, record: Record, limit: int) -> Content:
     if record.role == "handoff":
         return Content()
     found = (openinference.content if openinference.kind_of(span) else genai.content)(span, record, limit)
-    if (
-        record.kind != "tool"
-        and found.output is not None
-        and str(found.output.value).startswith("ResponseFunctionToolCall(")
-    ):
+    said = found.output.value if found.output is not None and record.kind != "tool" else None
+    if isinstance(said, str) and said.startswith("ResponseFunctionToolCall("):
         record.requests, found.output = record.role == "model" or None, None
     return found
 

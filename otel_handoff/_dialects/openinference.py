@@ -9,13 +9,12 @@ from otel_handoff._dialects.base import (
     Dialect,
     as_container,
     as_step,
-    decoded,
-    first,
     hint,
     hinted,
     number,
     payload,
     text,
+    value_at,
 )
 from otel_handoff._dialects.span_names import is_event, is_turn, state_in
 from otel_handoff._dialects.structure import Family, note_arguments
@@ -24,7 +23,6 @@ from otel_handoff._span import Attributes, Span
 
 KIND = "openinference.span.kind"
 
-_GENAI_KEYS = frozenset({genai.OPERATION, "traceloop.span.kind"})
 _GENAI_CONTENT = frozenset({genai.ARGUMENTS, genai.INPUT, genai.OUTPUT, "traceloop.entity.input"})
 _OWN_KEYS = frozenset({"graph.node.id", "graph.node.name", "metadata"})
 """No backend makes these up."""
@@ -33,10 +31,12 @@ _OWN_KEYS = frozenset({"graph.node.id", "graph.node.name", "metadata"})
 def kind_of(span: Span) -> str:
     """The span's kind, or "" where a backend only made one up from the span's GenAI attributes."""
     attributes = span.attributes
-    kind = text(attributes, KIND).upper() if KIND in attributes else ""
-    if not kind or attributes.keys().isdisjoint(_GENAI_KEYS) or span.scope.startswith(("openinference.", "@arizeai/")):
-        return kind
-    return "" if _OWN_KEYS.isdisjoint(attributes) else kind
+    if KIND not in attributes:
+        return ""
+    is_genai = genai.OPERATION in attributes or "traceloop.span.kind" in attributes
+    if is_genai and not span.scope.startswith(("openinference.", "@arizeai/")) and _OWN_KEYS.isdisjoint(attributes):
+        return ""
+    return text(attributes, KIND).upper()
 
 
 def name_in(span: Span) -> str:
@@ -83,7 +83,7 @@ def identify(span: Span, record: Record) -> None:
 def value_of(attributes: Attributes, side: str, limit: int) -> Any:
     """`input.value` or `output.value`."""
     is_json = attributes.get(f"{side}.mime_type") == "application/json"
-    return decoded(first(attributes, f"{side}.value"), limit, is_json=is_json)
+    return value_at(attributes, limit, f"{side}.value", is_json=is_json)
 
 
 def content(span: Span, record: Record, limit: int) -> Content:

@@ -2,7 +2,7 @@
 
 from otel_handoff import _names as names
 from otel_handoff._dialects import genai, openinference
-from otel_handoff._dialects.base import Content, Dialect, as_handoff, as_step, decoded, first, payload, text
+from otel_handoff._dialects.base import Content, Dialect, as_handoff, as_step, content_of, decoded, first, text
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Span
 
@@ -37,7 +37,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
     if span.scope != names.SCOPE and (genai.INPUT in attributes or "input.value" in attributes):
         return openinference.content(span, record, limit)
     is_json = span.scope == names.SCOPE
-    found = Content(payload(decoded(taken, limit, is_json=is_json)), payload(decoded(given, limit, is_json=is_json)))
+    found = content_of(decoded(taken, limit, is_json=is_json), decoded(given, limit, is_json=is_json))
     if found.input is not None:
         found.input.by_name = isinstance(found.input.value, dict)
     return found

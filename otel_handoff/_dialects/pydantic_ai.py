@@ -1,7 +1,7 @@
 """Pydantic AI's own spans."""
 
 from otel_handoff._dialects import genai
-from otel_handoff._dialects.base import Content, Dialect, as_step, decoded, field, first, payload, text
+from otel_handoff._dialects.base import Content, Dialect, as_step, content_of, field, payload, text, value_at
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Span
 
@@ -21,19 +21,14 @@ def identify(span: Span, record: Record) -> None:
 def content(span: Span, record: Record, limit: int) -> Content:
     attributes = span.attributes
     if record.kind == "tool":
-        return Content(
-            payload(decoded(first(attributes, genai.ARGUMENTS, "tool_arguments"), limit)),
-            payload(decoded(first(attributes, genai.RESULT, "tool_response"), limit)),
-        )
+        taken = value_at(attributes, limit, genai.ARGUMENTS, "tool_arguments")
+        return content_of(taken, value_at(attributes, limit, genai.RESULT, "tool_response"))
     if record.kind != "agent":
         return genai.content(span, record, limit)
-    result = decoded(first(attributes, "final_result"), limit)
+    result = value_at(attributes, limit, "final_result")
     calls, approvals = field(result, "calls"), field(result, "approvals")
-    if (
-        isinstance(calls, list)
-        and isinstance(approvals, list)
-        and field(calls + approvals, 0, "part_kind") == "tool-call"
-    ):
+    deferred = calls + approvals if isinstance(calls, list) and isinstance(approvals, list) else None
+    if field(deferred, 0, "part_kind") == "tool-call":
         record.ending = "paused"
         return Content()
     return Content(None, payload(result))

@@ -26,17 +26,15 @@ def _modules() -> list[ModuleType]:
 
 
 @cache
-def translators() -> dict[str, Translator]:
-    """By the attribute that marks their spans."""
-    return {module.TRANSLATOR.key: module.TRANSLATOR for module in _modules() if hasattr(module, "TRANSLATOR")}
+def translators() -> tuple[Translator, ...]:
+    return tuple(module.TRANSLATOR for module in _modules() if hasattr(module, "TRANSLATOR"))
 
 
 def translated(span: Span) -> tuple[Span, Translator | None]:
     """The span as the dialects are to read it, and the vendor that it is from, if any."""
-    known = translators()
-    for key in filter(span.attributes.__contains__, known):
-        if (rewritten := known[key].translate(span)) is not None:
-            return rewritten, known[key]
+    for vendor in translators():
+        if vendor.key in span.attributes and (rewritten := vendor.translate(span)) is not None:
+            return rewritten, vendor
     return span, None
 
 
@@ -50,9 +48,7 @@ def dialects() -> dict[str, Dialect]:
 
 @lru_cache(maxsize=1024)
 def by_scope(scope: str) -> Dialect | None:
-    return next(
-        (dialect for dialect in dialects().values() if dialect.scopes and scope.startswith(dialect.scopes)), None
-    )
+    return next((dialect for dialect in dialects().values() if scope.startswith(dialect.scopes)), None)
 
 
 class _Marks(NamedTuple):

@@ -3,18 +3,19 @@
 import re
 from typing import Any
 
+from otel_handoff._conversation import Conversation, last_event
 from otel_handoff._dialects import genai, messages
 from otel_handoff._dialects.base import (
     Content,
     Dialect,
     as_container,
     as_handoff,
+    content_of,
     decoded,
     fail,
     field,
-    first,
-    payload,
     text,
+    value_at,
 )
 from otel_handoff._dialects.structure import as_stock_agent, note_set_up
 from otel_handoff._engine.records import Record
@@ -44,17 +45,16 @@ def identify(span: Span, record: Record) -> None:
 
 
 def _events(span: Span, name: str, key: str, limit: int) -> list[Any]:
-    return [decoded(first(event.attributes, key), limit) for event in span.events if event.name == name]
+    return [value_at(event.attributes, limit, key) for event in span.events if event.name == name]
 
 
 def content(span: Span, record: Record, limit: int) -> Content:
     if record.kind == "tool":
         return _tool_content(span, record, limit)
-    found = messages.of_conversation(span, record, limit)
-    said = found.conversation.reply if found.conversation is not None else None
-    if (
-        said.finish if said is not None else field(_events(span, "gen_ai.choice", "finish_reason", limit), -1)
-    ) == "interrupt":
+    found = Content() if record.role == "turn" else messages.of_conversation(span, record, limit)
+    said = (found.conversation or Conversation(span, limit)).reply
+    finish = (last_event(span, "gen_ai.choice") or {}).get("finish_reason") if said is None else said.finish
+    if finish == "interrupt":
         record.ending, found.output = "paused", None
     taken = found.input.value if found.input is not None else None
     if record.kind == "agent" and isinstance(taken, str) and "Inputs from previous nodes:" in taken:
@@ -63,8 +63,8 @@ def content(span: Span, record: Record, limit: int) -> Content:
 
 
 def _tool_content(span: Span, record: Record, limit: int) -> Content:
-    taken = decoded(first(span.attributes, genai.ARGUMENTS), limit)
-    given = decoded(first(span.attributes, genai.RESULT), limit)
+    taken = value_at(span.attributes, limit, genai.ARGUMENTS)
+    given = value_at(span.attributes, limit, genai.RESULT)
     if taken is ABSENT:
         taken = field(_events(span, "gen_ai.tool.message", "content", limit), 0)
         given = field(_events(span, "gen_ai.choice", "message", limit), 0)
@@ -74,7 +74,7 @@ def _tool_content(span: Span, record: Record, limit: int) -> Content:
     if isinstance(given, list) and len(given) == 1:  # A result is a list of blocks, each with text or JSON.
         block = field(given, 0, "json")
         given = decoded(field(given, 0, "text"), limit) if block is ABSENT else block
-    return Content(payload(taken), payload(given))
+    return content_of(taken, given)
 
 
 DIALECT = Dialect(
@@ -83,6 +83,7 @@ DIALECT = Dialect(
     markers=("gen_ai.provider.name=strands-agents", "gen_ai.system=strands-agents"),
     identify=identify,
     content=content,
+    reads_turns=True,
     control_flow={"InterruptException": "paused"},
     content_keys=("system_prompt", "tool.result"),
     safe_keys=("event_loop.cycle_id", "event_loop.parent_cycle_id", "strands.cancellation.type"),

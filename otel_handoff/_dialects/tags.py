@@ -64,7 +64,7 @@ _LABELS: dict[str, OutcomeResult] = {
 
 
 def is_tagged(attributes: Attributes) -> bool:
-    return not attributes.keys().isdisjoint(_ANY_TAG)
+    return not _ANY_TAG.isdisjoint(attributes)
 
 
 def is_true(value: Any) -> bool:

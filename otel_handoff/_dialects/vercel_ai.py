@@ -6,7 +6,7 @@ from otel_handoff._dialects.base import (
     Content,
     Dialect,
     as_step,
-    decoded,
+    content_of,
     evidence,
     fail,
     field,
@@ -17,6 +17,7 @@ from otel_handoff._dialects.base import (
     number,
     payload,
     text,
+    value_at,
 )
 from otel_handoff._dialects.structure import MILLISECOND
 from otel_handoff._engine.records import FAILED, Record
@@ -70,23 +71,23 @@ def identify(span: Span, record: Record) -> None:
 def content(span: Span, record: Record, limit: int) -> Content:
     attributes = span.attributes
     if _OPERATION not in attributes:
-        parts = field(decoded(first(attributes, genai.OUTPUT), limit), -1, "parts") if record.kind == "agent" else None
+        parts = field(value_at(attributes, limit, genai.OUTPUT), -1, "parts") if record.kind == "agent" else None
         if isinstance(parts, list) and field(parts, -1, "type") == "tool_approval_request" and record.ending == "well":
             record.ending = "paused"
         return genai.content(span, record, limit)
     if record.kind == "tool":
-        taken = decoded(first(attributes, "ai.toolCall.args", "ai.toolCall.input"), limit)
-        given = decoded(first(attributes, "ai.toolCall.result", "ai.toolCall.output"), limit, is_json=True)
-        return Content(payload(taken), payload(given))
+        taken = value_at(attributes, limit, "ai.toolCall.args", "ai.toolCall.input")
+        given = value_at(attributes, limit, "ai.toolCall.result", "ai.toolCall.output", is_json=True)
+        return content_of(taken, given)
     if "ai.prompt.tools" in attributes:
         keep(record, "has_tools")
     if record.role == "model":
         return messages.of_conversation(span, record, limit)
-    asked = decoded(first(attributes, "ai.prompt.messages", "ai.prompt"), limit)
+    asked = value_at(attributes, limit, "ai.prompt.messages", "ai.prompt")
     instructions = field(asked, "system")
     if isinstance(asked, dict):
         asked = first(asked, "prompt", "messages")
-    given = decoded(first(attributes, "ai.response.object", "ai.response.text", "ai.result.text"), limit)
+    given = value_at(attributes, limit, "ai.response.object", "ai.response.text", "ai.result.text")
     return Content(messages.prompt(asked, limit, instructions), payload(ABSENT if given == "" else given))
 
 

@@ -23,7 +23,7 @@ from otel_handoff._pipeline.inspection import Inspector
 from otel_handoff._pipeline.states import States
 from otel_handoff._span import Attributes, Link, Span
 
-_WITH_CONTENT = frozenset({"step", "model", "turn", "container", "handoff", "note", "run"})
+_NO_CONTENT = Content()
 
 
 class Pipeline:
@@ -45,7 +45,7 @@ class Pipeline:
         self._any_session_key = frozenset(self._session_keys)
         self.inspector = Inspector(config, self.rules, self.digester, keep_content=keep_content)
         self._side_effects = frozenset(name for name, state in config.states.items() if state.side_effect)
-        self._vendors_keys = frozenset(translators())
+        self._vendors_keys = frozenset(vendor.key for vendor in translators())
         self._limit = config.limits.max_payload_bytes
         self.state = self._states.resolve
         self.ending_of = self._endings.of_type
@@ -75,9 +75,10 @@ class Pipeline:
         """A record of all that a verdict needs from a span. Its content has been checked, and is not in it."""
         span, vendor = translated(span)
         record, dialect = self._identify(span, vendor)
-        attributes = span.attributes
-        content = dialect.content(span, record, self._limit) if dialect and record.role in _WITH_CONTENT else None
-        if is_tagged(attributes):
+        content = _NO_CONTENT
+        if dialect is not None and record.role != "other" and (record.role != "turn" or dialect.reads_turns):
+            content = dialect.content(span, record, self._limit)
+        if is_tagged(span.attributes):
             read_tags(span, record)
         if span.events:
             read_events(span, record)
@@ -86,8 +87,8 @@ class Pipeline:
         if record.role == "step" or not self._states.is_plain:
             self._rename(record)
         if record.role != "other":  # A turn's payloads are its framework's own business.
-            self.inspector.inspect(span, record, content if content and record.role != "turn" else Content())
-        if content is not None and content.arguments:
+            self.inspector.inspect(span, record, _NO_CONTENT if record.role == "turn" else content)
+        if content.arguments:
             keep(record, "argument_digests", [self.digester.of(each, self._limit) for each in content.arguments])
         if record.error_text and record.ending in FAILED and not record.error_digests:
             record.error_digests = (self.digester.of_text(record.error_text),)
@@ -116,7 +117,8 @@ class Pipeline:
 
     def _identify(self, span: Span, vendor: Translator | None) -> tuple[Record, Dialect | None]:
         attributes, resource = span.attributes, span.resource
-        record = Record(span.trace_id, span.span_id, span.parent_id, span.start, max(span.start, span.end))
+        end = span.end if span.end > span.start else span.start
+        record = Record(span.trace_id, span.span_id, span.parent_id, span.start, end)
         service, version = resource.get("service.name", ""), resource.get("service.version", "")
         record.service, record.version = str(service)[:200], str(version)[:200]
         record.entry = span.remote_parent or span.kind in ("server", "consumer")
