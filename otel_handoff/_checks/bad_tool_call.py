@@ -178,9 +178,12 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
         names = asked_by(call)
         if not names or call.ending != "well" or was_stopped(call):
             continue
+        flaws = flawed(call, following)
+        answered = answered_in(following)
+        if not flaws and set(names).issubset(answered):
+            continue
         began = began or Began(tree)
         until = None if following is None else following.start
-        flaws = flawed(call, following)
         for name, sign in flaws.items():
             ran = [step for step in began.steps(name, call.start, until) if not step.record.derived]
             if any(step.ending in FAILED for step in ran):
@@ -189,8 +192,7 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
                 goes_on = following is not None or bool(ran)
                 yield _problem(sign, node, call, "absorbed" if goes_on else "unresolved")
         if evidence.run.unfinished is None and node.ending == "well":
-            skip = {*flaws, *(answered_in(following) if following is not None else ())}
-            yield from _never_ran(evidence, node, call, following, began, skip)
+            yield from _never_ran(evidence, node, call, following, began, {*flaws, *answered})
 
 
 def _seems_answered(sign: Sign, call: Record, following: Record | None, began: Began) -> bool:
@@ -212,8 +214,6 @@ def _never_ran(
     evidence: Evidence, node: StepNode, call: Record, following: Record | None, began: Began, skip: set[str]
 ) -> Iterator[Problem]:
     names = asked_by(call)
-    if skip.issuperset(names):
-        return
     if any(map(is_handoff, names)) or any(map(_GIVES_ANSWER.fullmatch, names)):
         return  # A handoff or a final answer ends the turn, and its neighbours may be dropped by design.
     asked = {name: names.count(name) for name in names}

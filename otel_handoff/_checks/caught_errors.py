@@ -28,6 +28,9 @@ def short_answer(value: Any, given: Any, record: Record, tools: Tools) -> tuple[
 
 def of_run(evidence: Evidence) -> Iterator[Problem]:
     tree = evidence.tree
+    caught = [error for error in evidence.errors if error.resolution == "absorbed" and not _is_excused(error)]
+    if not caught:
+        return
     calls = [call for node in (tree.root, *tree.steps) for call in node.calls]
     last_good_call = max((call.end for call in calls if call.ending == "well"), default=-1)
     last_begun = max([call.start for call in calls] + [node.start for node in tree.steps], default=-1)
@@ -40,9 +43,7 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
     }
     expected = any(outcome.result == "passed" and step is None for outcome, step in evidence.outcomes)
 
-    for error in evidence.errors:
-        if error.resolution != "absorbed" or _is_excused(error):
-            continue
+    for error in caught:
         answer = answers.get(error.record.error_digests[0]) if error.record.error_digests else None
         if error.record.role == "model" and last_good_call < error.time:
             yield _problem("model_failed", error, "a model call failed, and no later one worked")
@@ -50,28 +51,17 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
             yield _problem("error_as_answer", error, f"its error became the whole answer of {answer.state}")
         elif expected or (last_begun >= error.stopped and last_begun > error.record.start):
             continue
-        elif _outermost(error).resolution == "absorbed" and (calls or not _went_to_a_model(error)):
+        elif error.path()[-1].resolution == "absorbed" and (calls or not _went_to_a_model(error)):
             yield _problem("swallowed_error", error, "its error was caught, and no work came after it")
 
 
-def _is_excused(error: Error | None) -> bool:
-    while error is not None:
-        if error.node.excused:
-            return True
-        error = error.passed_to
-    return False
-
-
-def _outermost(error: Error) -> Error:
-    """The last error that it passed up to."""
-    while error.passed_to is not None:
-        error = error.passed_to
-    return error
+def _is_excused(error: Error) -> bool:
+    return any(each.node.excused for each in error.path())
 
 
 def _went_to_a_model(error: Error) -> bool:
     """A framework's agent hands a tool's error to its model. Where model calls have no spans, that work is unseen."""
-    scope = _outermost(error).node.scope
+    scope = error.path()[-1].node.scope
     return scope is not None and scope.record.kind == "agent" and bool(scope.record.dialect)
 
 

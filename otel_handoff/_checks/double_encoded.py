@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from otel_handoff._checks.check import Check, Tools
+from otel_handoff._checks.model_turns import signs_in_order
 from otel_handoff._conversation import Conversation
 from otel_handoff._engine.blame import run_input
 from otel_handoff._engine.problems import Evidence, Problem
@@ -54,20 +55,14 @@ def of_transcript(agent: Conversation, record: Record, tools: Tools) -> tuple[Si
 
 def of_run(evidence: Evidence) -> Iterator[Problem]:
     tree = evidence.tree
-    sightings = [
-        (record.start if sign.kind == "input" else record.end, -node.index, sign, node)
-        for node in (tree.root, *tree.steps)
-        for record in (*node.calls, node.record)
-        for sign in record.signs
-        if sign.rule == RULE
-    ]
+    sightings = signs_in_order(tree, RULE, lambda sign: sign.kind != "input")
     if not sightings:
         return
     given = run_input(tree, tree.root).signs
     shown = {key for sign in given if sign.rule == RULE and sign.kind == "input" for key in sign.values}
-    sure = {key for _, _, sign, _ in sightings if sign.kind != "perhaps" for key in sign.values}
+    sure = {key for sign, _, _ in sightings if sign.kind != "perhaps" for key in sign.values}
     reported: set[str] = set()
-    for _, _, sign, node in sorted(sightings, key=lambda sighting: sighting[:2]):
+    for sign, node, _ in sightings:
         keys = sure.intersection(sign.values) - shown
         shown |= keys
         if keys and node.state not in reported:

@@ -10,14 +10,7 @@ from typing import Any
 
 from otel_handoff._checks.bad_tool_call import flawed
 from otel_handoff._checks.check import Check, Tools
-from otel_handoff._checks.model_turns import (
-    Began,
-    asked_by,
-    plain,
-    safe_name,
-    sign_in,
-    with_next,
-)
+from otel_handoff._checks.model_turns import Began, asked_by, plain, safe_name, sign_in, with_next
 from otel_handoff._config.schema import FailsWhen
 from otel_handoff._conversation import Conversation, ToolResult
 from otel_handoff._engine.problems import Evidence, Problem

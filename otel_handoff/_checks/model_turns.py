@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import islice
 from operator import attrgetter
@@ -34,9 +34,9 @@ def asked_by(call: Record) -> tuple[str, ...]:
     return sign.values if sign is not None else ()
 
 
-def answered_in(call: Record) -> tuple[str, ...]:
+def answered_in(call: Record | None) -> tuple[str, ...]:
     """The names of the calls whose results were new to a model call's prompt."""
-    sign = sign_in(call, "bad_tool_call", "answered")
+    sign = call and sign_in(call, "bad_tool_call", "answered")
     return sign.values if sign else ()
 
 
@@ -77,6 +77,21 @@ def callers(tree: Tree) -> list[StepNode]:
     return [node for node in (tree.root, *tree.steps) if node.calls]
 
 
+def signs_in_order(tree: Tree, rule: str, is_late: Callable[[Sign], bool]) -> list[tuple[Sign, StepNode, Record]]:
+    """A rule's signs on the steps and their model calls, by when each was seen: a late one at its span's end.
+
+    At equal times the inner step comes first.
+    """
+    found = [
+        (record.end if is_late(sign) else record.start, -node.index, sign, node, record)
+        for node in (tree.root, *tree.steps)
+        for record in (*node.calls, node.record)
+        for sign in record.signs
+        if sign.rule == rule
+    ]
+    return [sighting[2:] for sighting in sorted(found, key=lambda sighting: sighting[:2])]
+
+
 def with_next(tree: Tree) -> Iterator[tuple[StepNode, Record, Record | None]]:
     """Each model call with its step, and with the next one that carries the same exchange on.
 
@@ -102,9 +117,9 @@ class Began:
     def __init__(self, tree: Tree) -> None:
         self._starts: dict[str, list[int]] = {}
         self._steps: dict[str, list[StepNode]] = {}
-        named = [record for record in tree.records if record.name and record.role in ("step", "handoff", "other")]
-        for record in sorted(named, key=_START):
-            self._starts.setdefault(plain(record.alias or record.name), []).append(record.start)
+        for record in sorted(tree.records, key=_START):
+            if record.name and record.role in ("step", "handoff", "other"):
+                self._starts.setdefault(plain(record.alias or record.name), []).append(record.start)
         for node in tree.steps:
             self._steps.setdefault(plain(node.record.alias or node.state), []).append(node)
 

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from otel_handoff._checks.check import Check, Tools
-from otel_handoff._checks.model_turns import sign_in
+from otel_handoff._checks.model_turns import sign_in, signs_in_order
 from otel_handoff._conversation import Conversation, is_message, read_message
 from otel_handoff._engine.blame import run_input
 from otel_handoff._engine.problems import Evidence, Problem
@@ -116,29 +116,18 @@ def of_transcript(agent: Conversation, record: Record, tools: Tools) -> tuple[Si
     return _sign("instructions", (each for text in opening for each in _in_sentences(text)), tools)
 
 
-def _sightings(evidence: Evidence) -> list[tuple[int, int, Sign, StepNode, Record]]:
-    """In order of time. At equal times an answer is seen first in the inner step."""
-    found = [
-        (record.end if sign.kind in ("answer", "fetched") else record.start, -node.index, sign, node, record)
-        for node in (evidence.tree.root, *evidence.tree.steps)
-        for record in (*node.calls, node.record)
-        for sign in record.signs
-        if sign.rule == RULE
-    ]
-    return sorted(found, key=lambda sighting: sighting[:2])
-
-
 def of_run(evidence: Evidence) -> Iterator[Problem]:
-    tree, sightings = evidence.tree, _sightings(evidence)
-    if not sightings or any(sign.kind == "wanted" for _, _, sign, _, _ in sightings):
+    tree = evidence.tree
+    sightings = signs_in_order(tree, RULE, lambda sign: sign.kind in ("answer", "fetched"))
+    if not sightings or any(sign.kind == "wanted" for sign, _, _ in sightings):
         return
-    exempt = {key for _, _, sign, _, _ in sightings if sign.kind == "fetched" for key in sign.values}
+    exempt = {key for sign, _, _ in sightings if sign.kind == "fetched" for key in sign.values}
     if given := sign_in(run_input(tree, tree.root), RULE, "given"):
         exempt.update(given.values)
     last = max(tree.root.steps, key=lambda node: node.end, default=tree.root)
-    final = {key for _, _, sign, node, _ in sightings if node is last and sign.kind == "answer" for key in sign.values}
+    final = {key for sign, node, _ in sightings if node is last and sign.kind == "answer" for key in sign.values}
     shown: dict[bool, set[str]] = {True: set(), False: set()}
-    for _, _, sign, node, record in sightings:
+    for sign, node, record in sightings:
         is_answer = sign.kind == "answer"
         keys = set(sign.values) - shown[is_answer] - shown[True] - (set() if sign.kind == "instructions" else exempt)
         if not keys or sign.kind in ("given", "fetched"):

@@ -14,7 +14,7 @@ from typing import Any
 from otel_handoff._checks.answers import Answer
 from otel_handoff._checks.check import Check, Tools
 from otel_handoff._checks.loop import Cycle
-from otel_handoff._checks.model_turns import asked_by, callers, sign_in
+from otel_handoff._checks.model_turns import asked_by, sign_in
 from otel_handoff._conversation import Conversation, ToolCall
 from otel_handoff._engine.problems import Evidence, Problem
 from otel_handoff._engine.records import FAILED, Record, Sign
@@ -117,7 +117,7 @@ def _monologue(nodes: list[StepNode], repeats: int) -> Problem | None:
 
 def _monologue_of_calls(tree: Tree, repeats: int) -> Problem | None:
     """The same, where the model calls show: each answers its own last reply, or gives that reply again."""
-    calls = [(call, node) for node in callers(tree) for call in node.calls]
+    calls = [(call, node) for node in (tree.root, *tree.steps) for call in node.calls]
     if len(calls) < repeats:
         return None
     calls.sort(key=lambda pair: pair[0].start)
@@ -168,18 +168,18 @@ def _behind_limit(scope: StepNode) -> Problem | None:
 
 def of_run(evidence: Evidence) -> Iterator[Problem]:
     tree, repeats = evidence.tree, evidence.tree.rules.loop_repeats
-    if len(tree.records) <= ROUNDS_BEFORE_LIMIT or any(problem.rule == RULE for problem in evidence.problems):
+    if len(tree.records) <= ROUNDS_BEFORE_LIMIT:
         return
-    limited = {
-        problem.step
-        for problem in evidence.problems
-        if problem.rule == "step_limit" and (problem.firm or problem.level == "fault")
-    }
+    limited = set()
+    for earlier in evidence.problems:
+        if earlier.rule == RULE:
+            return
+        if earlier.rule == "step_limit" and (earlier.firm or earlier.level == "fault"):
+            limited.add(earlier.step)
     for error in evidence.errors:
-        while error is not None:
-            if _LIMIT_ERROR.search(error.record.error_type):
-                limited.add(error.node if error.node.index >= 0 else tree.root)
-            error = error.passed_to  # type: ignore[assignment]
+        for each in error.path():
+            if _LIMIT_ERROR.search(each.record.error_type):
+                limited.add(each.node if each.node.index >= 0 else tree.root)
     if not (limited or evidence.errors or RULE in evidence.signed):
         return
     found = False

@@ -56,10 +56,11 @@ def _in_arguments(value: Any, key: str = "", depth: int = 0) -> Iterator[tuple[s
         items = value.items() if isinstance(value, dict) else ((key, item) for item in value)
         for name, item in islice(items, 64) if depth < 6 else ():
             yield from _in_arguments(item, name, depth + 1)
-    elif type(value) in (str, int) and not (_OWN_KEY.search(key) and (key != "id" or depth > 1)):
-        text = str(value)
+    elif type(value) in (str, int) and len(text := str(value)) > 4:
+        if _OWN_KEY.search(key) and (key != "id" or depth > 1):
+            return
         if len(text) > 64 or not _CODE.fullmatch(text):
-            yield from _in_text(text) if len(text) > 4 else ()
+            yield from _in_text(text)
         elif not _NO_ID.fullmatch(text) and (_ID_KEY.search(key) or (text.isupper() and not text.isdecimal())):
             yield text, "an id"
 

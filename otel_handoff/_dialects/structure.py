@@ -8,6 +8,7 @@ import re
 import zlib
 from bisect import bisect_left
 from collections.abc import Iterator
+from operator import attrgetter
 from string import digits
 from typing import Any
 
@@ -109,7 +110,7 @@ def mend(records: list[Record]) -> list[Record]:
         work = family.work_by_step()
         _drop_answers(tools)
         _dissolve_delegations(tools, work, family)
-        _settle_handoffs([tool for tool in tools if tool.role == "step"], work, family)
+        _settle_handoffs(tools, work, family)
     if unnamed := [agent for agent in agents if hinted(agent, "stock") and not agent.alias]:
         _tell_apart(unnamed, family)
     _update_senders(foreign, family)
@@ -186,22 +187,22 @@ def _is_named_after(tool: Record, agent: Record) -> bool:
 def _settle_handoffs(tools: list[Record], work: dict[str, list[Record]], family: Family) -> None:
     """A tool that passes control to an agent is a handoff, and no state, whatever it is called."""
     states = [record for record in family.records if record.role == "step" and record.kind != "tool"]
-    starts = [state.start for state in states]
-    by_words = {"".join(words(_authors_name(state))): state for state in states}
+    by_words: dict[str, Record] = {}
     for tool in tools:
-        if tool.ending != "well":
+        if tool.ending != "well" or tool.role != "step":
             continue
         if stated := evidence(tool, "goes_to"):
             as_handoff(tool, stated, target_required=False)
             continue
         named = hinted(tool, "target") or ((found := _PASSES_ON.search(_authors_name(tool))) and found[1])
-        spelt = "".join(words(named)) if named else ""
+        if spelt := "".join(words(named)) if named else "":
+            by_words = by_words or {"".join(words(_authors_name(state))): state for state in states}
         target = (by_words.get(spelt) or by_words.get(spelt.rstrip(digits))) if spelt else None  # Some are numbered.
         if target is not None and hinted(tool, "target") and tool.span_id in work:
             continue  # Its agent ran inside it, and control came back.
         caller = family.step_above(tool)
         if target is None and caller is not None and _is_last_act(tool, caller, work):
-            first = bisect_left(starts, tool.start)
+            first = bisect_left(states, tool.start, key=attrgetter("start"))
             target = _successor(tool, caller, states[first : first + _LOOK_AHEAD])
         if target is not None:
             as_handoff(tool, _authors_name(target), target_required=False)

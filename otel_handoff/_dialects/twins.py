@@ -14,8 +14,7 @@ def drop_twins(records: list[Record]) -> None:
 
     Twins have one role and name, and overlap, since both hold the call itself.
     """
-    tracers = {(r.hints and r.hints.get(VENDOR)) or "" for r in records if r.dialect and r.role != "other"}
-    if len(tracers) < 2:
+    if not [record for record in records if record.hints and VENDOR in record.hints]:
         return
     dropped: set[str] = set()
     unpaired: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
@@ -69,8 +68,8 @@ def _nest(calls: list[Record]) -> None:
     running: defaultdict[str, list[Record]] = defaultdict(list)
     for call in calls:
         if call.parent_id:
-            earlier = running[call.parent_id]
-            earlier[:] = [each for each in earlier[-_MAX_OPEN_TWINS:] if each.end >= call.start]
+            if earlier := running[call.parent_id]:
+                earlier[:] = [each for each in earlier[-_MAX_OPEN_TWINS:] if each.end >= call.start]
             for outer in reversed(earlier):
                 if encloses(outer, call) and (outer.dialect != call.dialect or outer.has_input > call.has_input):
                     call.parent_id = outer.span_id

@@ -33,15 +33,14 @@ def holds_for(violation: Violation, state: str, source: str) -> bool:
     return violation.state in ("", state) and violation.sender in ("", source)
 
 
-def violations_of(node: StepNode) -> list[Violation]:
+def violations_of(node: StepNode) -> Iterable[Violation]:
     """The broken contracts of a step that has been placed."""
-    found = {
-        (side, violation.path, violation.detail): violation
-        for side, record in _holders(node)
-        for violation in record.violations
-        if violation.side == side and holds_for(violation, node.state, node.source)
-    }
-    return list(found.values())
+    found = {}
+    for side, record in _holders(node):
+        for violation in record.violations:
+            if violation.side == side and holds_for(violation, node.state, node.source):
+                found[side, violation.path, violation.detail] = violation
+    return found.values()
 
 
 def pass_around(record: Record, objects: set[int]) -> None:
@@ -96,9 +95,11 @@ def note_garbling(node: StepNode, tree: Tree) -> None:
 
 def garbled_first(node: StepNode, tree: Tree) -> list[GarbleSign]:
     """For each side of a step's payload, a sign that no earlier payload showed. The input comes first."""
+    if not tree.sightings:
+        return []
     found: dict[Side, GarbleSign] = {}
     for mark, _, _ in _sightings(node):
-        _, rank, first = (tree.sightings or {}).get(mark.key, (0, 0, None))
+        _, rank, first = tree.sightings.get(mark.key, (0, 0, None))
         if first is node and (rank < 0) == (mark.side == "output"):
             found.setdefault(mark.side, mark)
     return sorted(found.values(), key=attrgetter("side"))

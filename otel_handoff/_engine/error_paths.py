@@ -30,6 +30,13 @@ class Error(Struct, eq=False):
     rule: str = ""
     """A rule that a check found it to break."""
 
+    def path(self) -> "list[Error]":
+        """It and the errors that it passed up to, the outermost last."""
+        path = [self]
+        while (outer := path[-1].passed_to) is not None:
+            path.append(outer)
+        return path
+
 
 def assign_timeouts(tree: Tree) -> None:
     """Gives a scope's time-out to the inner step that it was waiting for."""
@@ -49,36 +56,40 @@ def assign_timeouts(tree: Tree) -> None:
 
 def own_errors(tree: Tree) -> list[Error]:
     """The errors that began where they stand, each with its resolution."""
-    inner: dict[StepNode, list[Error]] = {}
-    errors: list[Error] = []
+    root = tree.root
+    errors = _failed(root, root.calls) if root.calls else []
+    inner: dict[StepNode, list[Error]] = {root: []}
     of_node: dict[StepNode, Error] = {}
     around = {call.span_id: container for container in tree.failed_containers for call in container.calls}
-    for call in _failed(tree.root, tree.root.calls):
-        errors.append(call)
-        inner.setdefault(around.get(call.record.span_id, tree.root), []).append(call)
+    for call in errors:
+        inner.setdefault(around.get(call.record.span_id, root), []).append(call)
     # Inner ones first, so that each scope finds what may have passed up to it.
-    for node in (*reversed(tree.steps), *tree.failed_containers, tree.root):
-        below = inner.get(node, [])
-        if node.index >= 0:
-            calls = _failed(node, node.calls) or _failed(node, [node.caught] if node.caught and not below else [])
-            errors += calls
-            below += calls
+    for node in (*reversed(tree.steps), *tree.failed_containers, root):
+        if node.index >= 0 and (node.calls or node.caught):
+            calls = _failed(node, node.calls)
+            if node.caught and not (calls or node in inner):
+                calls = _failed(node, [node.caught])
+            if calls:
+                errors += calls
+                inner.setdefault(node, []).extend(calls)
         if node.ending in FAILED:
             error = of_node[node] = Error(node, node.record, node.end, node.ending, latest_cause=node.end)
             errors.append(error)
-            _pass_upward(error, below)
+            if below := inner.get(node):
+                _pass_upward(error, below)
             if node.outer is not None:
                 inner.setdefault(node.outer, []).append(error)
     if not errors:
         return errors
 
-    work = _Work(tree)
+    work = {scope: _work_in(scope, tree) for scope in inner}
+    until = well_until(tree, with_root=root.record.role == "run")
     for error in reversed(errors):  # Outer ones first.
         above = error.passed_to.resolution if error.passed_to is not None else "unresolved"
         error.stopped = error.time if error.passed_to is None else error.passed_to.stopped
         if error.node.healed or above == "healed":
             error.resolution = "healed"
-        elif above == "absorbed" or _is_absorbed(error, of_node, work):
+        elif above == "absorbed" or _is_absorbed(error, of_node, work, until):
             error.resolution = "absorbed"
     return [error for error in errors if error.own]
 
@@ -88,8 +99,6 @@ def _failed(node: StepNode, records: list[Record]) -> list[Error]:
 
 
 def _pass_upward(error: Error, below: list[Error]) -> None:
-    if not below:
-        return
     node = error.node
     last_begun = max([step.start for step in node.steps] + [call.start for call in node.calls], default=0)
     candidates = [e for e in below if not (last_begun >= e.time > e.record.start if e.is_call else e.node.healed)]
@@ -117,50 +126,52 @@ def well_until(tree: Tree, *, with_root: bool) -> dict[StepNode, int]:
     until = {root: root.end if with_root and root.ending == "well" else -1}
     for node in tree.steps:
         assert node.scope is not None
-        until[node] = max(until[node.scope], node.end if node.ending == "well" else -1)
+        around = until[node.scope]
+        until[node] = node.end if node.ending == "well" and node.end > around else around
     return until
 
 
-class _Work:
-    """What went on in each scope, by which an error is seen to have been caught."""
+class _Work(Struct, gc=False):
+    """What went on in a scope, by which an error is seen to have been caught."""
 
-    def __init__(self, tree: Tree) -> None:
-        self._latest: dict[StepNode, tuple[int, int]] = {}
-        self.good_call: dict[StepNode, int] = {}
-        self.well_until = well_until(tree, with_root=tree.root.record.role == "run")
-        for node in (tree.root, *tree.steps):
-            for call in node.calls:
-                self._note(node, call.start, len(tree.steps))
-                if call.ending == "well":
-                    self.good_call[node] = call.start
-            if node.scope is not None and node.outer is not None:
-                self._note(node.scope, node.begun, node.index)
-                self._note(node.outer, node.begun, node.index)
+    time: int
+    index: int
+    """The start of its last step or model call, and that one's place among the run's steps."""
+    good_call: int
+    """The start of its last model call that ended well."""
 
-    def _note(self, scope: StepNode, time: int, index: int) -> None:
-        self._latest[scope] = max(self._latest.get(scope, (time, index)), (time, index))
-
-    def follows(self, error: Error, scope: StepNode) -> bool:
+    def follows(self, error: Error) -> bool:
         """Whether the scope began anything after the error."""
-        time, index = self._latest.get(scope, (-1, -1))
         if error.is_call:
-            return time >= error.time and time > error.record.start
-        return (time, index) > (error.time, error.node.index)  # The index settles a tie on a coarse clock.
+            return self.time >= error.time and self.time > error.record.start
+        return (self.time, self.index) > (error.time, error.node.index)  # The index settles a tie on a coarse clock.
 
 
-def _is_absorbed(error: Error, of_node: dict[StepNode, Error], work: _Work) -> bool:
+def _work_in(scope: StepNode, tree: Tree) -> _Work:
+    last, good_call = (-1, -1), -1
+    for call in scope.calls if scope.index >= 0 or scope is tree.root else ():
+        last, good_call = (call.start, len(tree.steps)), call.start if call.ending == "well" else good_call
+    for node in scope.steps:
+        if (node.begun, node.index) > last:
+            last = node.begun, node.index
+    return _Work(*last, good_call)
+
+
+def _is_absorbed(
+    error: Error, of_node: dict[StepNode, Error], work: dict[StepNode, _Work], until: dict[StepNode, int]
+) -> bool:
     node = error.node
     if node.excused:
         return True
     if error.is_call:
         if error.record.error_without_status:
-            return work.good_call.get(node, -1) >= error.time
-        return (node.ending == "well" and (node.index >= 0 or not error.passed_to)) or work.follows(error, node)
+            return work[node].good_call >= error.time
+        return (node.ending == "well" and (node.index >= 0 or not error.passed_to)) or work[node].follows(error)
     if node.outer is None or node.scope is None:
         return False
-    if work.well_until[node.scope] >= error.time:
+    if until[node.scope] >= error.time:
         return True
-    if not work.follows(error, node.outer):
+    if not work[node.outer].follows(error):
         return False
     if node.outer in of_node:
         return of_node[node.outer].latest_cause > error.latest_cause

@@ -197,10 +197,12 @@ def _request_for(node: StepNode, scope: StepNode) -> str:
     if not (tool.requests or (tool.kind == "tool" and agent.kind == "agent" and tool.dialect and agent.dialect)):
         return ""
     count = bisect_right(scope.calls, node.start, key=_START)
-    ended = [call for call in scope.calls[max(count - LOOK_BACK, 0) : count] if call.end <= node.start]
-    if not ended:
+    last_call = None
+    for call in scope.calls[count - LOOK_BACK if count > LOOK_BACK else 0 : count]:
+        if call.end <= node.start and (last_call is None or call.end >= last_call.end):
+            last_call = call
+    if last_call is None:
         return "call " if tool.requests else ""
-    last_call = max(reversed(ended), key=_END)
     return f"call {last_call.span_id}" if tool.requests or last_call.requests is not False else ""
 
 

@@ -11,7 +11,6 @@ Children = dict[str, list[Record]]
 """Records by their parent's span id, each list in order of start."""
 
 _IN_ORDER = attrgetter("start", "end", "span_id")
-_ROLE = attrgetter("role")
 
 
 class Part(Struct):
@@ -37,6 +36,7 @@ def partition(records: list[Record], rules: Rules) -> list[Part]:
     known = {record.span_id for record in records}
     tops: list[Record] = []
     children: Children = {}
+    further, declared = set(), 0
     for record in records:
         parent = record.parent_id
         if parent not in known or parent == record.span_id:
@@ -45,11 +45,14 @@ def partition(records: list[Record], rules: Rules) -> list[Part]:
             children[parent].append(record)
         else:
             children[parent] = [record]
+        if record.run_id:
+            further.add(record.run_id)
+        if record.role == "run":
+            declared += 1
     if not tops:
         return []
 
     whole = Part("", tops, children)
-    further = {record.run_id for record in records if record.run_id}
     if len(tops) == 1 and tops[0].role == "run":
         further.discard(tops[0].run_id)
         whole.run_id, whole.rooted = tops[0].run_id, True
@@ -59,9 +62,9 @@ def partition(records: list[Record], rules: Rules) -> list[Part]:
         further = {name for name in further if name.startswith(prefix)}
     whole.run_id = whole.run_id or tops[0].trace_id
 
-    parts = [whole]
-    if further or list(map(_ROLE, records)).count("run") > whole.rooted:
-        parts = _split_by_run(whole, further, prefix)
+    if not further and declared <= whole.rooted:
+        return _split_by_age(whole, rules)
+    parts = _split_by_run(whole, further, prefix)
     return [piece for part in parts if part.tops for piece in _split_by_age(part, rules)]
 
 

@@ -1,6 +1,7 @@
 """What a check is given and what it gives. The rule's level then decides what a problem becomes."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -80,7 +81,7 @@ class Evidence(Struct):
     """False where the earlier turns of its session cannot be seen."""
     problems: list[Problem]
     """What the checks have found so far."""
-    signed: set[str]
+    signed: frozenset[str]
     """The rules that have a sign on one of its spans."""
 
 
@@ -89,40 +90,42 @@ StepCheck = Callable[[StepNode, Tree, list[Problem]], Iterable[Problem]]
 RunCheck = Callable[[Evidence], Iterable[Problem]]
 
 
-class Rulebook(Struct, frozen=True):
+class Rulebook:
     """The config's rules, and the checks that apply them."""
 
-    rules: Rules
-    step_checks: tuple[StepCheck, ...] = ()
-    run_checks: tuple[tuple[RunCheck, tuple[str, ...]], ...] = ()
-    """Each with the rules, if any, of which it needs a sign."""
-    unsigned_checks: tuple[RunCheck, ...] = ()
-    """Those that need none."""
+    def __init__(
+        self, rules: Rules, step_checks: Sequence[StepCheck], run_checks: Sequence[tuple[RunCheck, tuple[str, ...]]]
+    ) -> None:
+        """Each run check comes with the rules, if any, of which it needs a sign."""
+        self.rules, self._step_checks, self._run_checks = rules, step_checks, run_checks
+        self._due = lru_cache(maxsize=256)(self._find_due)
 
-    def checks_of_run(self, signed: set[str]) -> Sequence[RunCheck]:
-        """The run checks that can find something, given the rules that have a sign."""
-        if not signed:
-            return self.unsigned_checks
-        return [check for check, needed in self.run_checks if not (needed and signed.isdisjoint(needed))]
+    def _find_due(self, signed: frozenset[str]) -> list[RunCheck]:
+        return [check for check, needed in self._run_checks if not (needed and signed.isdisjoint(needed))]
+
+    def check_run(self, evidence: Evidence) -> None:
+        """Adds to its problems those of the run checks that can find something."""
+        for check in self._due(evidence.signed):
+            for problem in check(evidence):
+                self._keep(problem, evidence.problems)
 
     def check_step(self, node: StepNode, tree: Tree) -> list[Problem]:
         """For a step that `has_evidence`."""
         found: list[Problem] = []
-        for check in self.step_checks:
-            if more := check(node, tree, found):
-                self.keep(more, found)
+        for check in self._step_checks:
+            for problem in check(node, tree, found):
+                self._keep(problem, found)
         for sign in node.record.signs:
             if sign.fails and self.rules.level(sign.rule, node.state) == "warn":
                 found.append(Problem(sign.rule, node, RULES[sign.rule].meaning, level="warn"))
         return found
 
-    def keep(self, problems: Iterable[Problem], kept: list[Problem]) -> None:
-        """Settles each problem's level, and adds it to `kept` unless that is `off`."""
-        for problem in problems:
-            level = self.rules.level(problem.rule, problem.state, problem.level)
-            if level != "off":
-                problem.level = problem.level if problem.firm else level
-                kept.append(problem)
+    def _keep(self, problem: Problem, kept: list[Problem]) -> None:
+        """Settles a problem's level, and adds it to `kept` unless that is `off`."""
+        level = self.rules.level(problem.rule, problem.state, problem.level)
+        if level != "off":
+            problem.level = problem.level if problem.firm else level
+            kept.append(problem)
 
 
 def has_evidence(node: StepNode) -> bool:

@@ -5,6 +5,7 @@
 
 from bisect import insort
 from collections.abc import Sequence
+from itertools import repeat
 from operator import attrgetter
 
 from msgspec import Struct, structs
@@ -14,7 +15,7 @@ from otel_handoff._engine.records import FAILED, Ending, Record, Rules
 from otel_handoff._engine.steps import Edges, StepNode
 from otel_handoff._names import WORKFLOW_STATE
 
-_START = attrgetter("start")
+_START, _BEGUN = attrgetter("start"), attrgetter("begun")
 
 
 class Tree(Struct):
@@ -112,16 +113,18 @@ def enlist(tree: Tree, node: StepNode) -> None:
 
 
 def grow(part: Part, rules: Rules) -> Tree:
-    top = next((record for record in part.tops if record.role != "note"), part.tops[0])
+    if (top := part.tops[0]).role == "note":
+        top = next((record for record in part.tops if record.role != "note"), top)
     root = StepNode(top, WORKFLOW_STATE, top.start, top.end, root_ending(top, rooted=part.rooted))
     tree = Tree(root, rules)
     children, nodes = part.children, []
-    at_top = Place(root, root)
-    pending = [(record, at_top) for record in reversed(part.tops)]
+    pending = [*zip(reversed(part.tops), repeat(Place(root, root)))]
     while pending:
         record, place = pending.pop()
         tree.records.append(record)
-        if is_step(record):
+        if record.role == "other":
+            pass
+        elif is_step(record):
             if (node := step_at(record, place)) is None:
                 merge(place.scope, record)
             elif not (record.kind == "tool" and record.dialect and _wraps_attempts(record, children)):
@@ -129,19 +132,19 @@ def grow(part: Part, rules: Rules) -> Tree:
                 place = Place(node, node)
         elif record.role == "handoff":
             tree.handoffs.append((record, place.scope))
-        elif record.role != "other":
+        else:
             hang(record, place)
             place = inside(record, place)
             if record.role == "container" and place.scope is root:
                 place = _add_container(tree, record, place)
         tree.scope_of[record.span_id] = place.scope
         if below := children.get(record.span_id):
-            pending += [(child, place) for child in reversed(below)]
+            pending += zip(reversed(below), repeat(place))
 
     for node in nodes:  # Scopes come first here. Another host's clock may put a step before its scope.
         if node.scope is not None and node.start < node.scope.begun:
             node.begun = node.scope.begun
-    for node in sorted(nodes, key=attrgetter("begun")):
+    for node in sorted(nodes, key=_BEGUN):
         node.begun = node.start
         enlist(tree, node)
         if node.last_turn is not None:

@@ -1,6 +1,7 @@
 """The engine's entry: judges each run of a trace, and gives its result, its pair and its findings."""
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from otel_handoff._engine.blame import CAUSE_OF, confirm_marks, note_garbling, payload_of
@@ -19,6 +20,7 @@ from otel_handoff._engine.words import gather_words
 from otel_handoff._names import UNKNOWN
 
 ALL_WELL = "Every step ended well, and no fault was found."
+_NAME, _TOKENS = attrgetter("name"), attrgetter("tokens")
 _WORST_FIRST: tuple[OutcomeResult, ...] = ("failed", "unknown", "passed", "skipped")
 
 
@@ -54,7 +56,7 @@ def is_run(tree: Tree) -> bool:
 
 def judge(run_id: str, tree: Tree, order: Order, book: Rulebook, late: Sequence[Outcome], *, whole: bool) -> Run:
     """A run whose steps have been placed. `whole` is false where earlier turns of its session cannot be seen."""
-    run, troubled, has_outcomes = _describe(run_id, tree)
+    run, troubled, has_outcomes, signed = _describe(run_id, tree)
     order.attempts.heal(tree)
     outcomes = attach_outcomes(tree, run_id, late) if has_outcomes or late else []
     if outcomes:
@@ -62,30 +64,27 @@ def judge(run_id: str, tree: Tree, order: Order, book: Rulebook, late: Sequence[
         run.behavior = min((outcome.result for outcome in run.outcomes), key=_WORST_FIRST.index)
     errors = own_errors(tree) if troubled else []
     if troubled:
-        run.unfinished = unfinished(tree, [error.time for error in errors])
+        run.unfinished = unfinished(tree, errors)
 
-    signed = {sign.rule for record in tree.records if record.signs for sign in record.signs}
-    evidence = Evidence(tree, run, order.attempts, errors, outcomes, whole, [], signed)
+    problems: list[Problem] = []
+    evidence = Evidence(tree, run, order.attempts, errors, outcomes, whole, problems, signed)
     _add_steps(evidence, book)
-    problems = evidence.problems
-    for check in book.checks_of_run(signed):
-        if found := check(evidence):
-            book.keep(found, problems)
+    book.check_run(evidence)
     if problems or troubled or outcomes or tree.handoffs:
         for problem in problems:
+            run.findings.append(problem.finding())
             if problem.error is not None:
                 problem.error.rule = problem.error.rule or problem.rule
                 if problem.level == "fault":
                     problem.error.resolution = "unresolved"
-        run.findings = [problem.finding() for problem in problems]
         run.faults = faults_of(evidence)
         decide(run)
     release(tree)
     return run
 
 
-def _describe(run_id: str, tree: Tree) -> tuple[Run, bool, bool]:
-    """The run with no verdict yet; whether any span did not end well; and whether any holds an outcome."""
+def _describe(run_id: str, tree: Tree) -> tuple[Run, bool, bool, frozenset[str]]:
+    """The run with no verdict yet, and of its spans: whether any did not end well, any outcome, the signs' rules."""
     top = tree.root.record
     run = Run(
         run_id=run_id,
@@ -101,6 +100,7 @@ def _describe(run_id: str, tree: Tree) -> tuple[Run, bool, bool]:
         ending="open" if tree.root.ending == "open" else top.ending,
     )
     tagged, troubled, has_outcomes, has_words = "", tree.root.ending != "well", False, False
+    signed = []
     for record in tree.records:
         if record.end > run.end and record.role != "note":
             run.end = record.end
@@ -116,15 +116,17 @@ def _describe(run_id: str, tree: Tree) -> tuple[Run, bool, bool]:
             run.counted = True
         if record.words is not None:
             has_words = True
+        for sign in record.signs:
+            signed.append(sign.rule)
         for key, value in record.attributes:
             values = run.attributes.setdefault(key, {})
             values[value] = min(record.start, values.get(value, record.start))
         tagged = tagged or record.workflow
     if has_words:
         run.words = gather_words(tree)
-    named = next((container.name for container in tree.containers if container.name), "") if tree.containers else ""
+    named = next(filter(None, map(_NAME, tree.containers)), "") if tree.containers else ""
     run.workflow = (top.name if top.role == "run" else "") or named or tagged or top.service or UNKNOWN
-    return run, troubled, has_outcomes
+    return run, troubled, has_outcomes, frozenset(signed)
 
 
 def _add_steps(evidence: Evidence, book: Rulebook) -> None:
@@ -141,14 +143,14 @@ def _add_steps(evidence: Evidence, book: Rulebook) -> None:
     if top.after and top.hands_to and top.role in ("run", "container"):
         run.transitions.append(Transition(top.after, top.hands_to[0]))
     failed = {error.node for error in evidence.errors} if evidence.errors else ()
-    calls = sum(call.tokens for call in tree.root.calls) if tree.root.calls else 0
+    calls = sum(map(_TOKENS, tree.root.calls)) if tree.root.calls else 0
     for node in tree.steps:
         step = _step(node, found.get(node, ()))
         if node.calls:
             step.input, step.output = payload_of(node, "input").input, payload_of(node, "output").output
             if run.words:
                 step.borrowed = tuple(side for side in CAUSE_OF if payload_of(node, side) is not node.record)
-            tokens = sum(call.tokens for call in node.calls)
+            tokens = sum(map(_TOKENS, node.calls))
             step.tokens, calls = tokens or step.tokens, calls + tokens
         run.steps.append(step)
         run.transitions += transitions_of(node, failed_by_itself=node in failed)
@@ -185,10 +187,14 @@ def _step(node: StepNode, problems: Sequence[Problem]) -> Step:
     )
 
 
+def _in_order(fault: Fault) -> tuple[int, int, int]:
+    """At equal times, the step that began later is the inner one, and an output comes before the input it becomes."""
+    return (fault.time, 1, fault.target_step) if fault.cause == "bad_input" else (fault.time, 0, -fault.target_step)
+
+
 def decide(run: Run) -> None:
     """Sets the result and the pair from the run's faults."""
-    # At equal times, the step that began later is the inner one, and an output comes before the input it becomes.
-    run.faults.sort(key=lambda f: (f.time, *((1, f.target_step) if f.cause == "bad_input" else (0, -f.target_step))))
+    run.faults.sort(key=_in_order)
     pairs = {(transition.source, transition.target) for transition in run.transitions} if run.faults else set()
     for fault in run.faults:  # So that failures never exceed transitions.
         if (fault.source, fault.target) not in pairs and fault.source != UNKNOWN:

@@ -34,8 +34,7 @@ class Pipeline:
         self.rules = config.for_engine()
         step_checks = tuple(check.step for check in checks() if check.step)
         run_checks = tuple((check.run, check.needs_signs) for check in checks() if check.run)
-        unsigned_checks = tuple(check for check, needed in run_checks if not needed)
-        self.rulebook = Rulebook(self.rules, step_checks, run_checks, unsigned_checks)
+        self.rulebook = Rulebook(self.rules, step_checks, run_checks)
         self._amendments = [check.records for check in checks() if check.records]
         self.digester = Digester(digest_key or environment.digest_key())
         self._states = States(config)
