@@ -12,7 +12,6 @@ from otel_handoff._checks.answers import Answer
 from otel_handoff._checks.check import Check, Tools
 from otel_handoff._checks.model_stopped import was_stopped
 from otel_handoff._checks.model_turns import (
-    MAX_CALLS,
     Began,
     answered_in,
     asked_by,
@@ -22,7 +21,7 @@ from otel_handoff._checks.model_turns import (
     sign_in,
     with_next,
 )
-from otel_handoff._conversation import Conversation, Tool, ToolCall, ToolResult, holds_redaction
+from otel_handoff._conversation import MAX_CALLS, Conversation, Tool, ToolCall, ToolResult, holds_redaction
 from otel_handoff._dialects.base import Content
 from otel_handoff._engine.problems import Evidence, Problem
 from otel_handoff._engine.records import FAILED, Record, Sign

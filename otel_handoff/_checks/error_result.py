@@ -161,7 +161,7 @@ def fail_tools(records: list[Record], rules: Rules) -> None:
     ran: dict[str, list[Record]] = {}
     for record in records:
         if record.kind == "tool" and record.role == "step":
-            ran.setdefault(plain(record.alias or record.name), []).append(record)
+            ran.setdefault(plain(record.given_name), []).append(record)
     for record, sign in told:
         name, *place = sign.values or ("",)
         steps = ran.get(plain(name), [])

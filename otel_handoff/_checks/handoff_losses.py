@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from otel_handoff._checks.check import Check, Tools
-from otel_handoff._checks.model_turns import MAX_CALLS, Began, callers, handoff_target, is_handoff, safe_name, sign_in
-from otel_handoff._conversation import Conversation, Message
+from otel_handoff._checks.model_turns import Began, callers, handoff_target, is_handoff, safe_name, sign_in
+from otel_handoff._conversation import MAX_CALLS, Conversation, Message
 from otel_handoff._dialects.base import Content
 from otel_handoff._engine.faults import untaken_handoffs
 from otel_handoff._engine.problems import Evidence, Problem

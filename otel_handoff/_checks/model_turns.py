@@ -7,8 +7,7 @@ from functools import lru_cache
 from itertools import islice
 from operator import attrgetter
 
-from otel_handoff._conversation import MAX_CALLS as MAX_CALLS
-from otel_handoff._conversation import ToolCall
+from otel_handoff._conversation import MAX_CALLS, ToolCall
 from otel_handoff._engine.records import Record, Sign
 from otel_handoff._engine.steps import StepNode
 from otel_handoff._engine.tree import Tree
@@ -119,7 +118,7 @@ class Began:
         self._steps: dict[str, list[StepNode]] = {}
         for record in sorted(tree.records, key=_START):
             if record.name and record.role in ("step", "handoff", "other"):
-                self._starts.setdefault(plain(record.alias or record.name), []).append(record.start)
+                self._starts.setdefault(plain(record.given_name), []).append(record.start)
         for node in tree.steps:
             self._steps.setdefault(plain(node.record.alias or node.state), []).append(node)
 

@@ -166,22 +166,19 @@ def _behind_limit(scope: StepNode) -> Problem | None:
     return _problem("limit", nodes[-cycle.period :], f"ran {rounds} times, until a limit ended it")
 
 
+def _limited(evidence: Evidence) -> set[StepNode]:
+    """The scopes that a framework's limit ended."""
+    limited = {p.step for p in evidence.problems if p.rule == "step_limit" and (p.firm or p.level == "fault")}
+    errors = [each for error in evidence.errors for each in error.path() if _LIMIT_ERROR.search(each.record.error_type)]
+    return limited | {error.node if error.node.index >= 0 else evidence.tree.root for error in errors}
+
+
 def of_run(evidence: Evidence) -> Iterator[Problem]:
     tree, repeats = evidence.tree, evidence.tree.rules.loop_repeats
-    if len(tree.records) <= ROUNDS_BEFORE_LIMIT:
+    has_clues = evidence.problems or evidence.errors or RULE in evidence.signed
+    if len(tree.records) <= ROUNDS_BEFORE_LIMIT or not has_clues or any(p.rule == RULE for p in evidence.problems):
         return
-    limited = set()
-    for earlier in evidence.problems:
-        if earlier.rule == RULE:
-            return
-        if earlier.rule == "step_limit" and (earlier.firm or earlier.level == "fault"):
-            limited.add(earlier.step)
-    for error in evidence.errors:
-        for each in error.path():
-            if _LIMIT_ERROR.search(each.record.error_type):
-                limited.add(each.node if each.node.index >= 0 else tree.root)
-    if not (limited or evidence.errors or RULE in evidence.signed):
-        return
+    limited = _limited(evidence) if len(tree.steps) >= ROUNDS_BEFORE_LIMIT else ()
     found = False
     for scope in (tree.root, *tree.steps):
         problem = None

@@ -65,7 +65,7 @@ def declare_side_effects(records: list[Record], rules: Rules) -> None:
     for record, sign in declared:
         record.side_effect |= not sign.values
     for record in records if names else ():
-        if record.kind == "tool" and plain(record.alias or record.name) in names:
+        if record.kind == "tool" and plain(record.given_name) in names:
             record.side_effect = True
 
 

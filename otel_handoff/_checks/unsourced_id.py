@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any
 
 from otel_handoff._checks.check import Check, Tools
-from otel_handoff._checks.model_turns import MAX_CALLS, answered_in, asked_by, safe_name, with_next
-from otel_handoff._conversation import Conversation, Message, holds_redaction
+from otel_handoff._checks.model_turns import answered_in, asked_by, safe_name, with_next
+from otel_handoff._conversation import MAX_CALLS, Conversation, Message, holds_redaction
 from otel_handoff._engine.problems import Evidence, Problem
 from otel_handoff._engine.records import Record, Sign
 

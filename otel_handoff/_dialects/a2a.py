@@ -3,7 +3,7 @@
 The client's span and the server's both have the name on the called agent's card, so they are one step.
 """
 
-from otel_handoff._dialects.base import Content, Dialect, as_step, fail, text
+from otel_handoff._dialects.base import Dialect, as_step, text
 from otel_handoff._engine.records import Ending, Record
 from otel_handoff._span import Span
 
@@ -21,15 +21,9 @@ def identify(span: Span, record: Record) -> None:
     # A task's failure is an answer like any other, so no status shows it.
     state = text(attributes, _TASK_STATE).lower().replace("-", "_").removeprefix("task_state_")
     if state in ("failed", "rejected"):
-        fail(record, f"task_{state}")
+        record.fail(f"task_{state}")
     elif record.ending == "well":
         record.ending = _ENDINGS.get(state, "well")
 
 
-DIALECT = Dialect(
-    name="a2a",
-    markers=(METHOD,),
-    identify=identify,
-    content=lambda *_: Content(),
-    safe_keys=(METHOD, _TASK_STATE, "a2a.task.id"),
-)
+DIALECT = Dialect(name="a2a", markers=(METHOD,), identify=identify, safe_keys=(METHOD, _TASK_STATE, "a2a.task.id"))

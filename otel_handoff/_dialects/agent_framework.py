@@ -1,18 +1,7 @@
 """Microsoft Agent Framework's own spans."""
 
 from otel_handoff._dialects import genai
-from otel_handoff._dialects.base import (
-    Content,
-    Dialect,
-    as_container,
-    as_step,
-    decoded,
-    field,
-    first,
-    hint,
-    hinted,
-    text,
-)
+from otel_handoff._dialects.base import Content, Dialect, as_container, as_step, decoded, field, first, text
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Span
 
@@ -26,7 +15,7 @@ def identify(span: Span, record: Record) -> None:
         as_step(record, "step", text(attributes, "executor.id") or span.name.partition(" ")[2])
         record.links = tuple(link.span_id for link in span.links)
         if executor_type.endswith("AgentExecutor"):
-            hint(record, "agent")
+            record.hint("agent")
     elif span.name == "workflow.run":
         as_container(record, text(attributes, "workflow.name"))
     else:
@@ -48,7 +37,7 @@ def repair(records: list[Record]) -> None:
         return
     parents = {record.parent_id for record in records}
     for record in records:
-        if hinted(record, "agent") and record.ending == "well" and record.span_id not in parents:
+        if record.hinted("agent") and record.ending == "well" and record.span_id not in parents:
             record.role = "other"
 
 

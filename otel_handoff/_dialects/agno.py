@@ -1,7 +1,7 @@
 """Agno's agents, teams and workflows under OpenInference."""
 
 from otel_handoff._dialects import openinference
-from otel_handoff._dialects.base import Content, Dialect, as_container, as_step, fail, hint, hinted, text
+from otel_handoff._dialects.base import Content, Dialect, as_container, as_step, text
 from otel_handoff._engine.records import FAILED, Record
 from otel_handoff._span import Span
 
@@ -28,11 +28,11 @@ def identify(span: Span, record: Record) -> None:
     elif kind == "CHAIN" and method in _STEP_METHODS:
         as_step(record, "step", name)
         if text(attributes, "agno.step.type") in ("agent", "team"):
-            hint(record, "relays")
+            record.hint("relays")
     elif kind == "CHAIN":
         as_container(record, name)
     elif text(attributes, "tool.name").startswith(_DELEGATIONS) and record.ending not in FAILED:
-        hint(record, "delegation")
+        record.hint("delegation")
     else:
         openinference.identify(span, record)
 
@@ -47,17 +47,17 @@ def content(span: Span, record: Record, limit: int) -> Content:
 def repair(records: list[Record]) -> None:
     """A failed run comes back as a result, so the spans around it, and a streamed one's own, show no error."""
     last: dict[str, Record] = {}
-    delegations = {record.span_id: record.parent_id for record in records if hinted(record, "delegation")}
+    delegations = {record.span_id: record.parent_id for record in records if record.hinted("delegation")}
     for record in records:
         if record.role in ("step", "model"):
             last[delegations.get(record.parent_id, record.parent_id)] = record
     delegated = {record.parent_id: record.start for record in records if record.span_id in delegations}
     for record in reversed(records):
         inner = last.get(record.span_id)
-        if inner is None or record.ending != "well" or not (_is_agent(record) or hinted(record, "relays")):
+        if inner is None or record.ending != "well" or not (_is_agent(record) or record.hinted("relays")):
             continue
         if inner.kind != "tool" and inner.ending in FAILED:
-            fail(record, inner.error_type)
+            record.fail(inner.error_type)
         elif inner.kind == "agent" and inner.ending == "paused":
             record.ending = "paused"
         elif inner.role == "model" and inner.requests and delegated.get(record.span_id, 0) < inner.start:

@@ -8,8 +8,6 @@ from otel_handoff._dialects.base import (
     content_of,
     decoded,
     field,
-    hint,
-    hinted,
     payload,
     text,
     value_at,
@@ -25,7 +23,7 @@ def identify(span: Span, record: Record) -> None:
         if span.name.startswith("autogen process") and "recipient_agent_class" in span.attributes:
             record.role = "note"
         elif span.name.startswith("autogen send"):
-            hint(record, "opening")
+            record.hint("opening")
         return
     genai.identify(span, record)
     if record.kind == "tool" and record.name.startswith("transfer_to_") and record.ending == "well":
@@ -34,7 +32,7 @@ def identify(span: Span, record: Record) -> None:
         if target == "user":
             record.ending = "paused"
     elif record.kind == "agent":
-        hint(record, "agent", record.name)
+        record.hint("agent", record.name)
 
 
 def content(span: Span, record: Record, limit: int) -> Content:
@@ -44,10 +42,10 @@ def content(span: Span, record: Record, limit: int) -> Content:
     answer = field(message, "response", "chat_message")
     if answer is not ABSENT and "Manager" in text(span.attributes, "recipient_agent_class"):
         record.links = tuple(link.span_id for link in span.links)
-        hint(record, "answer")
+        record.hint("answer")
         return Content(None, payload(decoded(field(answer, "content"), limit)))
     if (task := field(message, "messages", -1, "content")) is not ABSENT:
-        hint(record, "task")
+        record.hint("task")
         return content_of(decoded(task, limit))
     return Content()
 
@@ -56,19 +54,19 @@ def repair(records: list[Record]) -> None:
     """Gives each agent the answer that the runtime carried for it, and the first one the team's task."""
     by_id = {record.span_id: record for record in records}
     noted = [record for record in records if record.hints]
-    first_agent = next((record for record in noted if hinted(record, "agent")), None)
+    first_agent = next((record for record in noted if record.hinted("agent")), None)
     # Without the runtime's links each turn is a run of its own, and a handoff's target is in the next one.
-    whole_team = any(hinted(record, "opening") for record in noted)
+    whole_team = any(record.hinted("opening") for record in noted)
     for record in records:
         if record.dialect == DIALECT.name and record.role == "handoff":
             record.target_required = whole_team
         if record.dialect != DIALECT.name or record.role != "note":
             continue
         record.role = "other"
-        if hinted(record, "task") and first_agent is not None and not first_agent.has_input:
+        if record.hinted("task") and first_agent is not None and not first_agent.has_input:
             first_agent.has_input, first_agent.input = True, record.input
             _take(first_agent, record)
-        elif hinted(record, "answer"):
+        elif record.hinted("answer"):
             sent = by_id.get(record.links[0]) if record.links else None
             agent = by_id.get(sent.parent_id) if sent is not None else None
             if agent is not None and agent.role == "step":

@@ -33,11 +33,6 @@ class Content(Struct, gc=False):
     output: Payload | None = None
     conversation: Conversation | None = None
     """A model call's messages, where the dialect has begun to read them."""
-    arguments: tuple[Any, ...] = ()
-    """Of the tools that a model call asked for, where those may have no spans of their own to be digested on."""
-
-
-ContentReader = Callable[[Span, Record, int], Content]
 
 
 class Dialect(Struct, frozen=True, kw_only=True):
@@ -46,7 +41,7 @@ class Dialect(Struct, frozen=True, kw_only=True):
     name: str
     identify: Callable[[Span, Record], None]
     """Sets the record's role and name, and what else the span says without its content. The span may be open."""
-    content: ContentReader
+    content: Callable[[Span, Record, int], Content] | None = None
     """The payloads of a step, model call, container or handoff, each up to so many bytes. It may add to the record."""
     reads_turns: bool = False
     """`content` is given turns too, for what it adds to their records. A turn's payloads are never checked."""
@@ -129,36 +124,6 @@ def as_handoff(record: Record, target: Any, *, target_required: bool = True) -> 
     record.name = target[:MAX_NAME] if isinstance(target, str) else ""
 
 
-def hint(record: Record, key: str, value: Any = True) -> None:
-    """Leaves a note for the repair of the tree."""
-    record.hints = {**(record.hints or {}), key: value}
-
-
-def hinted(record: Record, key: str) -> Any:
-    return record.hints.get(key) if record.hints else None
-
-
-def keep(record: Record, key: str, value: Any = True) -> None:
-    """Like `hint`, for what only the content shows. It is exported as a tag, so it may be only a name or a flag."""
-    record.evidence = {**(record.evidence or {}), key: value}
-
-
-def evidence(record: Record, key: str) -> Any:
-    return record.evidence.get(key) if record.evidence else None
-
-
-def fail(record: Record, error_type: str) -> None:
-    """Marks an error that only the content shows."""
-    if record.ending == "well":
-        record.ending, record.error_type = "error", error_type
-
-
-def end_like(record: Record, other: Record) -> None:
-    """Gives a record the end of another, with its error if it had one."""
-    record.end, record.ending, record.error_type = other.end, other.ending, other.error_type
-    record.error_text, record.error_digests, record.message = other.error_text, other.error_digests, other.message
-
-
 def decoded(raw: Any, limit: int, *, is_json: bool = False) -> Any:
     """An attribute's value with its JSON parsed; `ABSENT` if it is missing, redacted, truncated or too big."""
     return read_recorded(raw, limit, is_json=is_json)[0]
@@ -187,7 +152,3 @@ def field(value: Any, *path: str | int) -> Any:
         else:
             return ABSENT
     return value
-
-
-def encloses(outer: Record, inner: Record) -> bool:
-    return outer.start <= inner.start and inner.end <= outer.end

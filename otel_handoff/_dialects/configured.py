@@ -5,17 +5,7 @@ from fnmatch import fnmatchcase
 
 from otel_handoff._config.schema import SpanRule
 from otel_handoff._dialects import openinference
-from otel_handoff._dialects.base import (
-    Content,
-    Dialect,
-    as_container,
-    as_handoff,
-    as_step,
-    content_of,
-    fail,
-    text,
-    value_at,
-)
+from otel_handoff._dialects.base import Content, Dialect, as_container, as_handoff, as_step, content_of, text, value_at
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Attributes, Span
 
@@ -73,5 +63,5 @@ def _identify(rule: SpanRule, span: Span, record: Record) -> None:
     record.after = text(attributes, rule.after)
     record.session = text(attributes, rule.session) or record.session
     if (error := text(attributes, rule.error)).casefold() not in _NO_ERROR and record.ending == "well":
-        fail(record, "")
+        record.fail("")
         record.error_text = error

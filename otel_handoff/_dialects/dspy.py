@@ -3,7 +3,7 @@
 import re
 
 from otel_handoff._dialects import openinference
-from otel_handoff._dialects.base import Content, Dialect, as_step, content_of, field, hint, hinted
+from otel_handoff._dialects.base import Content, Dialect, as_step, content_of, field
 from otel_handoff._dialects.span_names import without_method
 from otel_handoff._dialects.structure import Family, as_stock_agent
 from otel_handoff._engine.records import FAILED, Record
@@ -29,9 +29,9 @@ def identify(span: Span, record: Record) -> None:
         return
     elif signature := _WITH_SIGNATURE.fullmatch(name):
         if signature[1] != "StringSignature":
-            hint(record, "signature", signature[1])
+            record.hint("signature", signature[1])
     elif name in _MODULES:
-        hint(record, "built_in", name)
+        record.hint("built_in", name)
     else:
         as_step(record, "step", name)
 
@@ -53,9 +53,9 @@ def repair(records: list[Record]) -> None:
         if record.dialect != DIALECT.name or not record.hints:
             continue
         above = family.step_above(record)
-        if hinted(record, "built_in") in _AGENTS:
-            as_stock_agent(record, hinted(record, "built_in"))
-        elif (signature := hinted(record, "signature")) and (above is None or _is_program(above, family)):
+        if record.hinted("built_in") in _AGENTS:
+            as_stock_agent(record, record.hinted("built_in"))
+        elif (signature := record.hinted("signature")) and (above is None or _is_program(above, family)):
             as_step(record, "step", signature)
 
 

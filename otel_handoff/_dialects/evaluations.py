@@ -1,7 +1,7 @@
 """Evaluations that came as log records. The reader gives each as a stand-in span beneath the span that it judges."""
 
 from otel_handoff import _names as names
-from otel_handoff._dialects.base import Content, Dialect
+from otel_handoff._dialects.base import Dialect
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Span
 
@@ -30,6 +30,4 @@ def repair(records: list[Record]) -> None:
         note.parent_id, note.start, note.end = above.span_id, above.end, above.end
 
 
-DIALECT = Dialect(
-    name=_NAME, scopes=(names.EVALUATION_LOG_SCOPE,), identify=identify, content=lambda *_: Content(), repair=repair
-)
+DIALECT = Dialect(name=_NAME, scopes=(names.EVALUATION_LOG_SCOPE,), identify=identify, repair=repair)

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from otel_handoff._conversation import Conversation
 from otel_handoff._dialects import messages
 from otel_handoff._dialects.base import (
     Content,
-    ContentReader,
     Dialect,
     Payload,
     as_container,
@@ -15,7 +13,6 @@ from otel_handoff._dialects.base import (
     content_of,
     decoded,
     field,
-    hint,
     number,
     payload,
     text,
@@ -23,7 +20,6 @@ from otel_handoff._dialects.base import (
 )
 from otel_handoff._dialects.span_names import is_event, is_id, is_turn, state_in
 from otel_handoff._dialects.structure import MILLISECOND, as_agent, note_arguments, note_set_up
-from otel_handoff._dialects.tool_loops import note_tool_calls
 from otel_handoff._engine.records import Record, StepKind
 from otel_handoff._span import Span
 
@@ -118,7 +114,7 @@ def read_handoff(span: Span, record: Record) -> bool:
     is_tool = operation_of(span)[0] == "execute_tool" or "tool.name" in attributes
     record.target_required = span.kind not in ("client", "producer")  # A remote target may well begin unseen.
     if is_tool and not mode and _TRANSFER_TARGET in attributes:
-        hint(record, "target", target)  # Only the spans after it show whether control came back.
+        record.hint("target", target)  # Only the spans after it show whether control came back.
         return False
     as_handoff(record, "" if target == "unknown" else target, target_required=record.target_required)
     return True
@@ -134,18 +130,6 @@ def call_arguments(value: Any) -> Payload | None:
     if len(positional) == 1 and not named:
         return Payload(positional[0], collapsed=True)
     return Payload({**{f"_{index}": item for index, item in enumerate(positional)}, **named})
-
-
-def with_tool_calls(read: ContentReader) -> ContentReader:
-    """For a generic dialect, whose model calls may be all that a plain tool loop shows."""
-
-    def read_both(span: Span, record: Record, limit: int) -> Content:
-        found = read(span, record, limit)
-        if record.role == "model":
-            found.arguments = note_tool_calls(found.conversation or Conversation(span, limit), record)
-        return found
-
-    return read_both
 
 
 def content(span: Span, record: Record, limit: int) -> Content:
@@ -168,5 +152,5 @@ DIALECT = Dialect(
     markers=tuple(f"{key}=" for key in (*_MARKERS, *_HANDOFF_TARGETS)),
     session_keys=("gen_ai.conversation.id", "traceloop.association.properties.session_id"),
     identify=identify,
-    content=with_tool_calls(content),
+    content=content,
 )

@@ -8,7 +8,6 @@ from otel_handoff._dialects.base import (
     as_handoff,
     content_of,
     decoded,
-    fail,
     field,
     first,
     text,
@@ -56,7 +55,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
     response = first(attributes, _OWN + "llm_response")
     code = field(decoded(response, limit), "error_code") if "error_code" in str(response) else None
     if isinstance(code, str) and record.ending == "well":
-        fail(record, code[:60])
+        record.fail(code[:60])
         record.error_without_status = True
     return messages.of_conversation(span, record, limit)
 

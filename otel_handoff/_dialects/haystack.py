@@ -11,10 +11,7 @@ from otel_handoff._dialects.base import (
     as_container,
     as_step,
     content_of,
-    fail,
     field,
-    hint,
-    hinted,
     payload,
     text,
     value_at,
@@ -41,12 +38,12 @@ def identify(span: Span, record: Record) -> None:
     elif name.startswith(_COMPONENT):
         component = text(attributes, _COMPONENT + "type")
         as_step(record, "agent" if component.endswith("Agent") else "step", text(attributes, _COMPONENT + "name"))
-        hint(record, "component", component)
+        record.hint("component", component)
         sockets = value_at(attributes, _MAX_SPEC_BYTES, _INPUT_SPEC)
         senders = (field(socket, "senders") for socket in sockets.values()) if isinstance(sockets, dict) else ()
         record.senders = tuple(str(name) for names in senders if isinstance(names, list) for name in names)[:32]
     elif name == "haystack.agent.run" and span.parent_id:
-        hint(record, "agent")  # The component or the tool around it has its name, if there is one.
+        record.hint("agent")  # The component or the tool around it has its name, if there is one.
     elif name == "haystack.agent.run":
         as_stock_agent(record, "Agent")
     elif name == "haystack.agent.step":
@@ -56,7 +53,7 @@ def identify(span: Span, record: Record) -> None:
     elif name == _TOOL:
         as_step(record, "tool", text(attributes, "haystack.tool.name"))
         if text(attributes, "haystack.tool.error").lower() == "true":
-            fail(record, "tool_error")
+            record.fail("tool_error")
 
 
 def _identify_by_class(span: Span, record: Record) -> None:
@@ -74,10 +71,10 @@ def _as_component(record: Record, span_name: str) -> None:
         as_container(record)
     elif component == "Agent":
         as_stock_agent(record, component)
-        hint(record, "by_class")
+        record.hint("by_class")
     else:
         as_step(record, "step", component)
-        hint(record, "component", component)
+        record.hint("component", component)
 
 
 def _said(message: Any) -> Any:
@@ -109,28 +106,28 @@ def repair(records: list[Record]) -> None:
     previous: dict[str, str] = {}
     for record in records:
         parent = family.by_id.get(record.parent_id)
-        if parent is not None and parent.dialect == DIALECT.name and (chain := hinted(record, "chain")):
+        if parent is not None and parent.dialect == DIALECT.name and (chain := record.hinted("chain")):
             record.dialect, record.hints = DIALECT.name, None  # Without its scope, only its parent tells.
             _as_component(record, chain)
         if record.dialect != DIALECT.name or not record.hints:
             continue
         in_agent = parent is not None and parent.dialect == DIALECT.name and _is_agent(parent)
-        if hinted(record, "agent"):
+        if record.hinted("agent"):
             as_stock_agent(record, "Agent")
-        elif in_agent and (component := hinted(record, "component")):
+        elif in_agent and (component := record.hinted("component")):
             # Before version 3 an agent runs its model and its tools as components.
             record.role = "model" if component.endswith("Generator") else "turn"
-        elif hinted(record, "by_class"):
+        elif record.hinted("by_class"):
             # Its place in the pipeline is all that tells it from another agent.
-            hint(record, "set_up", "after " + previous.get(record.parent_id, ""))
+            record.hint("set_up", "after " + previous.get(record.parent_id, ""))
             if in_agent and parent is not None:
                 record.name = f"{parent.name}/{record.name}"
-                hint(record, "stock", False)
+                record.hint("stock", False)
         previous[record.parent_id] = record.name
 
 
 def _is_agent(record: Record) -> bool:
-    return hinted(record, "stock") is not None
+    return record.hinted("stock") is not None
 
 
 DIALECT = Dialect(

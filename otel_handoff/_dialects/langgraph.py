@@ -16,12 +16,7 @@ from otel_handoff._dialects.base import (
     as_handoff,
     as_step,
     decoded,
-    evidence,
-    fail,
     field,
-    hint,
-    hinted,
-    keep,
     payload,
     text,
     value_at,
@@ -84,7 +79,7 @@ def identify(span: Span, record: Record) -> None:
     if kind in ("LLM", "TOOL") or text(attributes, genai.OPERATION) in ("chat", "text_completion"):
         (openinference.identify if openinference.KIND in attributes else genai.identify)(span, record)
         if integration == "deepagents" and record.name == "task":
-            hint(record, "delegates")
+            record.hint("delegates")
     elif (name == agent and (in_agent or name != node)) or (in_agent and not node):
         _as_agent(record, name)
     elif not node and kind and name.endswith("AgentExecutor"):
@@ -96,14 +91,14 @@ def identify(span: Span, record: Record) -> None:
         as_container(record, name)
     elif not kind and text(attributes, genai.OPERATION) == "invoke_agent":
         as_container(record, text(attributes, "gen_ai.agent.name"))
-        hint(record, "wrapper")
+        record.hint("wrapper")
         edges = attributes.get("gen_ai.workflow.edges")
         pairs = (str(edge).partition(" -> ") for edge in edges) if isinstance(edges, list | tuple) else ()
         record.edges = tuple((source, target) for source, _, target in pairs)
     elif not node and kind:
-        hint(record, "chain", name[:200])
+        record.hint("chain", name[:200])
     elif not (name.startswith("_") or re.match(_PLUMBING, name)):
-        hint(record, "inner", name[:200])
+        record.hint("inner", name[:200])
 
     if record.role in ("step", "model", "turn"):
         record.within = _enclosing_state(record, metadata, node, agent if in_agent or record.role == "model" else "")
@@ -131,16 +126,16 @@ def _identify_node(record: Record, metadata: Attributes, node: str, in_agent: bo
         record.role = "turn"
     elif _PREBUILT_NODE.fullmatch(node):
         record.role = "turn"
-        hint(record, "prebuilt")
+        record.hint("prebuilt")
     elif node == "tools":
         record.role = "turn"
-        hint(record, "tools")
+        record.hint("tools")
     else:
         as_step(record, "step", node)
         record.task = str(metadata.get("langgraph_checkpoint_ns", ""))[-36:]
         if node == "supervisor":  # Each team has one, and by default they are all called that.
-            hint(record, "stock")
-            hint(record, "role")
+            record.hint("stock")
+            record.hint("role")
 
 
 def _enclosing_state(record: Record, metadata: Attributes, node: str, agent: str) -> str:
@@ -177,7 +172,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
     if record.kind == "tool":
         note_arguments(record, taken)
     elif record.name == "agent" and record.batch and field(taken, "remaining_steps") is not ABSENT:
-        keep(record, "prebuilt")
+        record.keep("prebuilt")
         record.role = "turn"  # The repair would see it too, but by then the steps after it have their tags.
         return Content()
     if _is_command(taken):
@@ -187,7 +182,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
         targets = given["goto"] if isinstance(given["goto"], list) else [given["goto"]]
         record.hands_to = tuple(target for target in targets[:32] if isinstance(target, str))
         if record.kind == "tool" and given.get("graph") and len(record.hands_to) == 1:
-            keep(record, "goes_to", record.hands_to[0][:200])
+            record.keep("goes_to", record.hands_to[0][:200])
             if taken is ABSENT and record.ending == "well":  # It can do nothing else, so the tags need not wait.
                 as_handoff(record, record.hands_to[0], target_required=False)
                 record.hands_to = ()
@@ -225,7 +220,7 @@ def _tool_result(given: Any, record: Record, limit: int) -> Any:
     if field(fields, "tool_call_id") is ABSENT:
         return given
     if field(fields, "status") == "error":
-        fail(record, "ToolException")
+        record.fail("ToolException")
     return decoded(field(fields, "content"), limit)
 
 
@@ -256,13 +251,13 @@ def repair(records: list[Record]) -> None:
     for record in records:
         if not record.hints and record.role != "step":
             continue
-        if hinted(record, "tools") and record.span_id not in parents_of_tools and record.ending in ("error", "timeout"):
+        if record.hinted("tools") and record.span_id not in parents_of_tools and record.ending in ("error", "timeout"):
             as_step(record, "step", "tools")  # It failed with no tool's span to show for it.
-        elif hinted(record, "wrapper"):
+        elif record.hinted("wrapper"):
             wrappers[record.parent_id, record.name] = record
         elif wrappers:
             # OpenLLMetry puts a subgraph's wrapper, which has the edges, beside the subgraph and not above it.
-            name = str(hinted(record, "inner") or record.alias or record.name)
+            name = str(record.hinted("inner") or record.given_name)
             if (wrapper := wrappers.pop((record.parent_id, name), None)) is not None:
                 record.parent_id = wrapper.span_id
 
@@ -273,14 +268,14 @@ def _find_prebuilt_agents(family: Family) -> None:
     for node in _lone_model_nodes(family):
         node.role, graphs[node.parent_id] = "turn", None
     for record in [record for record in family.records if record.hints or record.evidence]:
-        if hinted(record, "inner") in _PREBUILT_PARTS:
+        if record.hinted("inner") in _PREBUILT_PARTS:
             holder = next((above for above in family.ancestors(record) if above.batch), None)
-            if holder is not None and (holder.alias or holder.name) == "agent":
+            if holder is not None and holder.given_name == "agent":
                 holder.role, graphs[holder.parent_id] = "turn", None
-        elif hinted(record, "prebuilt") or evidence(record, "prebuilt"):
+        elif record.hinted("prebuilt") or record.kept("prebuilt"):
             record.role, graphs[record.parent_id] = "turn", None
     for graph in filter(None, map(family.by_id.get, graphs)):
-        name = graph.name or hinted(graph, "inner") or hinted(graph, "chain")
+        name = graph.name or graph.hinted("inner") or graph.hinted("chain")
         if graph.role == "step":
             graph.kind = "agent"
         elif graph.dialect == DIALECT.name and name and (name != _UNNAMED or family.step_above(graph) is None):
@@ -299,7 +294,7 @@ def _lone_model_nodes(family: Family) -> list[Record]:
             nodes.setdefault(record.parent_id, []).append(record)
     found: list[Record] = []
     for graph_id, own in nodes.items():
-        names = {node.alias or node.name for node in own}
+        names = {node.given_name for node in own}
         if names in ({"model"}, {"agent"}) and (graph := family.by_id.get(graph_id)) is not None:
             outer = family.step_above(own[0])
             if (outer is not None and outer.dialect) or (names == {"model"} and graph.name not in ("", _UNNAMED)):
@@ -311,9 +306,9 @@ def _name_untyped_tools(records: list[Record]) -> None:
     """Older Langfuse exports give a tool no type. Where no span has one, what the `tools` node called is a tool."""
     if any(record.kind == "tool" for record in records):
         return
-    nodes = {record.span_id for record in records if hinted(record, "tools")}
+    nodes = {record.span_id for record in records if record.hinted("tools")}
     for record in records:
-        if record.parent_id in nodes and (name := hinted(record, "inner")):
+        if record.parent_id in nodes and (name := record.hinted("inner")):
             as_step(record, "tool", str(name))
 
 

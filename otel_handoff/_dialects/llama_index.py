@@ -4,19 +4,7 @@ import re
 
 from otel_handoff import _names as names
 from otel_handoff._dialects import openinference
-from otel_handoff._dialects.base import (
-    Content,
-    Dialect,
-    as_container,
-    as_step,
-    content_of,
-    end_like,
-    fail,
-    field,
-    hint,
-    hinted,
-    text,
-)
+from otel_handoff._dialects.base import Content, Dialect, as_container, as_step, content_of, field, text
 from otel_handoff._dialects.twins import drop_wrapper
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Span
@@ -59,17 +47,17 @@ def identify(span: Span, record: Record) -> None:
     if any(event.name == "span.cancelled" for event in span.events) and record.ending == "well":
         record.ending = "cancelled"
     if kind == "TOOL" and text(attributes, "tool.name") == "handoff" and record.ending == "well":
-        hint(record, "handoff")
+        record.hint("handoff")
     elif kind == "TOOL" or (kind == "LLM" and not method.startswith("_prepare_chat")):
         openinference.identify(span, record)
     elif method == "run":
         as_container(record, owner.rpartition(".")[2])
     elif method in _AGENTS_OWN:
-        hint(record, "own", method)
-        hint(record, "agent", _agent_in(span))
+        record.hint("own", method)
+        record.hint("agent", _agent_in(span))
     elif kind in ("CHAIN", "AGENT") and not method.startswith("_"):
         # Only its parent tells a workflow's step for sure, so the repair has the last word.
-        hint(record, "method", method[:200])
+        record.hint("method", method[:200])
         if names.TO in attributes or _TAKES_EVENT.match(str(attributes.get("input.value", ""))[:400]):
             as_step(record, "step", method)
 
@@ -82,7 +70,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
         return Content()  # Events are written as reprs, with their texts cut short.
     taken, given = (openinference.value_of(attributes, side, limit) for side in ("input", "output"))
     if field(given, "is_error") is True:
-        fail(record, "tool_error")
+        record.fail("tool_error")
     taken = field(taken, "kwargs")
     if isinstance(taken, dict):
         taken = {key: value for key, value in taken.items() if not (isinstance(value, str) and _CONTEXT.match(value))}
@@ -91,16 +79,16 @@ def content(span: Span, record: Record, limit: int) -> Content:
 
 def repair(records: list[Record]) -> None:
     workflows = {r.span_id: r for r in records if r.role == "container" and r.dialect == DIALECT.name}
-    agents = {record.parent_id for record in records if hinted(record, "own") in ("init_run", "run_agent_step")}
-    handoffs = {record.parent_id for record in records if hinted(record, "handoff")}
+    agents = {record.parent_id for record in records if record.hinted("own") in ("init_run", "run_agent_step")}
+    handoffs = {record.parent_id for record in records if record.hinted("handoff")}
     turns: dict[str, list[Record]] = {}
     for record in records:
-        method = hinted(record, "method") or hinted(record, "own")
+        method = record.hinted("method") or record.hinted("own")
         if not method:
             continue
         if record.parent_id not in workflows:
             record.role, record.name = "other", ""
-        elif record.parent_id in agents and hinted(record, "own"):
+        elif record.parent_id in agents and record.hinted("own"):
             turns.setdefault(record.parent_id, []).append(record)
         elif record.role != "step":
             as_step(record, "step", str(method))
@@ -110,7 +98,7 @@ def repair(records: list[Record]) -> None:
             records += _agents_of(workflow, own, handoffs)
         else:
             workflow.workflow = workflow.name  # As the live tags say, which cannot know better.
-            as_step(workflow, "agent", next(filter(None, (hinted(turn, "agent") for turn in own)), workflow.name))
+            as_step(workflow, "agent", next(filter(None, (turn.hinted("agent") for turn in own)), workflow.name))
     _drop_answered_waits(records)
     # A model's method has a span around that of the call itself. Only the inner one has the prompt as messages.
     around = {record.parent_id for record in records if record.role == "model" and record.dialect == DIALECT.name}
@@ -124,7 +112,7 @@ def _agents_of(workflow: Record, turns: list[Record], handoffs: set[str]) -> lis
     agents: list[Record] = []
     handed = True
     for turn in turns:
-        if handed and (not agents or hinted(turn, "own") == "setup_agent"):
+        if handed and (not agents or turn.hinted("own") == "setup_agent"):
             span_id = f"{int(turn.span_id or '0', 16) ^ 1:016x}"
             agent = Record(turn.trace_id, span_id, workflow.span_id, turn.start, turn.end, dialect=DIALECT.name)
             agent.service, agent.version = turn.service, turn.version
@@ -133,10 +121,10 @@ def _agents_of(workflow: Record, turns: list[Record], handoffs: set[str]) -> lis
             agents.append(agent)
             handed = False
         agent = agents[-1]
-        agent.name = hinted(turn, "agent") or agent.name
+        agent.name = turn.hinted("agent") or agent.name
         agent.end, turn.parent_id = max(agent.end, turn.end), agent.span_id
         handed = handed or turn.span_id in handoffs
-    end_like(agents[-1], workflow)
+    agents[-1].end_like(workflow)
     return agents
 
 

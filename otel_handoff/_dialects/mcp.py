@@ -1,7 +1,7 @@
 """Tool calls over the Model Context Protocol: the SDK's own spans, OpenLLMetry's, and any in the convention."""
 
 from otel_handoff._dialects import genai
-from otel_handoff._dialects.base import Content, Dialect, as_step, content_of, decoded, fail, field, text, value_at
+from otel_handoff._dialects.base import Content, Dialect, as_step, content_of, decoded, field, text, value_at
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Span
@@ -32,7 +32,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
     taken = decoded(attributes["traceloop.entity.input"], limit)
     given = value_at(attributes, limit, "traceloop.entity.output")
     if field(given, "is_error") is True:
-        fail(record, "tool_error")
+        record.fail("tool_error")
     result = field(given, "result")
     return content_of(field(taken, "arguments"), given if result is ABSENT else decoded(result, limit))
 

@@ -4,17 +4,7 @@ import re
 from bisect import bisect_right
 
 from otel_handoff._dialects import genai, openinference
-from otel_handoff._dialects.base import (
-    Content,
-    Dialect,
-    as_container,
-    as_handoff,
-    as_step,
-    encloses,
-    hint,
-    hinted,
-    text,
-)
+from otel_handoff._dialects.base import Content, Dialect, as_container, as_handoff, as_step, text
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Span
 
@@ -58,7 +48,7 @@ def identify(span: Span, record: Record) -> None:
         elif record.name == _PLACEHOLDER and span.name.startswith("invoke_agent "):
             as_step(record, "agent", span.name.partition(" ")[2])
         elif record.kind == "agent" and "traceloop.span.kind" in attributes:
-            hint(record, "flat")
+            record.hint("flat")
 
     # Errors have no type here, only a message that wraps the app's own.
     if "Function span cancelled" in span.status_message[:60]:
@@ -93,7 +83,7 @@ def _identify_openinference(span: Span, record: Record, kind: str) -> None:
         record.role = "turn" if span.name == "turn" else "other"
     elif kind == "AGENT" and _NAMING_KEYS.isdisjoint(attributes) and (span.end or _looks_like_root(span)):
         as_container(record, span.name)
-        hint(record, "unnamed")
+        record.hint("unnamed")
     else:
         openinference.identify(span, record)
 
@@ -136,23 +126,23 @@ def repair(records: list[Record]) -> None:
 def _tell_roots_from_agents(records: list[Record]) -> None:
     """Under OpenInference the root is an agent with no name, and so are the agents of its older versions."""
     working = {record.parent_id for record in records if record.role in ("model", "turn") or record.kind == "tool"}
-    for record in [record for record in records if record.hints and hinted(record, "unnamed")]:
+    for record in [record for record in records if record.hints and record.hinted("unnamed")]:
         if record.span_id in working:
             as_step(record, "agent", record.name)
         else:
-            as_container(record, record.alias or record.name)
+            as_container(record, record.given_name)
 
 
 def _nest_agents_in_their_tools(records: list[Record]) -> None:
     """OpenLLMetry hangs an agent that is used as a tool on the root."""
-    agents = [record for record in records if record.hints and hinted(record, "flat")]
+    agents = [record for record in records if record.hints and record.hinted("flat")]
     tools = [record for record in records if record.kind == "tool"] if agents else []
     starts = [tool.start for tool in tools]
     for agent in agents:
         before = bisect_right(starts, agent.start)
         for tool in reversed(tools[max(0, before - 32) : before]):
             tight = agent.start - tool.start <= _PROMPTLY and tool.end - agent.end <= _PROMPTLY
-            if tight and encloses(tool, agent) and tool.parent_id != agent.span_id:
+            if tight and tool.encloses(agent) and tool.parent_id != agent.span_id:
                 agent.parent_id = tool.span_id
                 break
 

@@ -4,18 +4,7 @@ from itertools import takewhile
 from typing import Any
 
 from otel_handoff._dialects import genai, messages
-from otel_handoff._dialects.base import (
-    Content,
-    Dialect,
-    as_container,
-    as_step,
-    hint,
-    hinted,
-    number,
-    payload,
-    text,
-    value_at,
-)
+from otel_handoff._dialects.base import Content, Dialect, as_container, as_step, number, payload, text, value_at
 from otel_handoff._dialects.span_names import is_event, is_turn, state_in
 from otel_handoff._dialects.structure import Family, note_arguments
 from otel_handoff._engine.records import Record
@@ -62,20 +51,20 @@ def identify(span: Span, record: Record) -> None:
         name = text(attributes, "agent.name", "gen_ai.agent.name") or node
         genai.as_named(span, record, "agent", name or genai.operation_of(span)[1])
         if not name:
-            hint(record, "unnamed")
+            record.hint("unnamed")
     elif kind and node:
         as_step(record, "step", node)
     elif kind and (genai.OPERATION in attributes or "gen_ai.tool.name" in attributes):
         genai.identify(span, record)
     elif kind == "CHAIN":
-        hint(record, "chain", span.name[:200])
+        record.hint("chain", span.name[:200])
     if record.role == "model":
         record.tokens = record.tokens or number(attributes, "llm.token_count.total")
         if not record.tokens:
             record.tokens = number(attributes, "llm.token_count.prompt")
             record.tokens += number(attributes, "llm.token_count.completion")
     elif record.role == "step" and node:
-        hint(record, "node", (text(attributes, "graph.node.id") or node, text(attributes, "graph.node.parent_id")))
+        record.hint("node", (text(attributes, "graph.node.id") or node, text(attributes, "graph.node.parent_id")))
     if record.role == "step" and (sender := text(attributes, "graph.node.parent_id")):
         record.senders = (sender,)  # Often an id is the name. The repair looks up those that are not.
 
@@ -110,13 +99,13 @@ def repair(records: list[Record]) -> None:
 
 def _name_chains(family: Family) -> None:
     """Where nothing but tools are steps, the parts of the outermost chain are what the app's author named."""
-    chains = [r for r in family.records if r.dialect == DIALECT.name and r.role == "other" and hinted(r, "chain")]
+    chains = [r for r in family.records if r.dialect == DIALECT.name and r.role == "other" and r.hinted("chain")]
     work = [record for record in family.records if record.role in ("step", "model")] if len(chains) > 1 else []
     if not work or any(record.role == "step" and record.kind != "tool" for record in work):
         return
     for chain in chains:
-        name = hinted(chain, "chain")
-        outer = [above for above in family.ancestors(chain) if above.role != "other" or hinted(above, "chain")]
+        name = chain.hinted("chain")
+        outer = [above for above in family.ancestors(chain) if above.role != "other" or above.hinted("chain")]
         if len(outer) == 1 and outer[0].role in ("other", "container") and not (is_turn(name) or is_event(name)):
             as_step(chain, "step", state_in(name))
 
@@ -129,16 +118,16 @@ def find_containers(family: Family) -> None:
             continue
         seen.add(step.parent_id)
         in_its_run = takewhile(lambda above: above.role != "run", family.ancestors(step))
-        chains = [above for above in in_its_run if hinted(above, "chain")]
+        chains = [above for above in in_its_run if above.hinted("chain")]
         if chains and chains[-1].role == "other":
-            as_container(chains[-1], hinted(chains[-1], "chain"))
+            as_container(chains[-1], chains[-1].hinted("chain"))
 
 
 def _look_up_senders(records: list[Record]) -> None:
     """`graph.node.parent_id` is another step's `graph.node.id`, or its span's id."""
     states: dict[str, str] = {}
     for record in records:
-        if record.role == "step" and (node := hinted(record, "node")):
+        if record.role == "step" and (node := record.hinted("node")):
             if node[1] in states:
                 record.senders = (states[node[1]],)
             states[node[0]] = states[record.span_id] = record.name
@@ -148,6 +137,6 @@ DIALECT = Dialect(
     name="openinference",
     markers=(KIND,),
     identify=identify,
-    content=genai.with_tool_calls(content),
+    content=content,
     repair=repair,
 )

@@ -8,7 +8,6 @@ from functools import cache, lru_cache
 from itertools import filterfalse
 from operator import attrgetter
 from types import ModuleType
-from typing import NamedTuple
 
 from otel_handoff import _dialects
 from otel_handoff import _names as names
@@ -19,6 +18,7 @@ from otel_handoff._engine.records import Record
 from otel_handoff._span import Attributes, Span
 
 _MAX_KNOWN_KEYS = 10_000
+_START = attrgetter("start")
 
 
 def _modules() -> list[ModuleType]:
@@ -51,13 +51,6 @@ def by_scope(scope: str) -> Dialect | None:
     return next((dialect for dialect in dialects().values() if scope.startswith(dialect.scopes)), None)
 
 
-class _Marks(NamedTuple):
-    """The dialects that one attribute points to, each as a bit for its place in the order."""
-
-    by_key: int
-    by_value: dict[str, int]
-
-
 class Chooser:
     """Picks a span's dialect: by its scope, else among the few whose `markers` or `wording` the span shows.
 
@@ -68,7 +61,7 @@ class Chooser:
         self._own = configured.dialect_of(config.spans.values()) if config is not None and config.spans else None
         self._dialects = ({self._own.name: self._own} if self._own else {}) | dialects()
         self._order = [dialect for dialect in self._dialects.values() if dialect.markers or dialect.wording]
-        self._marks: dict[str, _Marks] = {}
+        self._marks = lru_cache(maxsize=_MAX_KNOWN_KEYS)(self._find_marks)
         self._inert: set[str] = set()
         self._worded = lru_cache(maxsize=1024)(self._find_wording)
 
@@ -101,30 +94,31 @@ class Chooser:
 
         `rename` applies the config to a step. A repair may have made or named one that the config has not seen.
         """
-        used = {record.dialect for record in records} - {""}
+        used = {record.dialect for record in records if record.dialect}
         if not used:
             return
         structure.level_clocks(records)
-        for repair in dict.fromkeys(self._dialects[name].repair for name in sorted(used)):
-            if repair is not None:
+        for name in sorted(used):
+            if (repair := self._dialects[name].repair) is not None:
                 repair(records)
         records += tool_loops.derive_tools(records)
-        steps = [record for record in records if record.role == "step" and record.dialect]
-        for step in steps:
-            rename(step)
-        for step in structure.mend(sorted(records, key=attrgetter("start"))):
+        for record in records:
+            if record.role == "step" and record.dialect:
+                rename(record)
+        for step in structure.mend(sorted(records, key=_START)):
             rename(step)
 
     def _marked(self, attributes: Attributes) -> int:
         offered = 0
         for key in filterfalse(self._inert.__contains__, attributes):
-            by_key, by_value = self._marks.get(key) or self._learn(key)
+            by_key, by_value = self._marks(key)
             offered |= by_key
             if by_value and isinstance(value := attributes[key], str):
                 offered |= by_value.get(value, 0)
         return offered
 
-    def _learn(self, key: str) -> _Marks:
+    def _find_marks(self, key: str) -> tuple[int, dict[str, int]]:
+        """The dialects that a key points to, and those that each of its values does: a bit for each one's place."""
         by_key, by_value = 0, dict[str, int]()
         for place, dialect in enumerate(self._order):
             for prefix, exact, value in (marker.partition("=") for marker in dialect.markers):
@@ -132,12 +126,9 @@ class Chooser:
                     by_value[value] = by_value.get(value, 0) | 1 << place
                 elif key == prefix or (not exact and key.startswith(prefix)):
                     by_key |= 1 << place
-        marks = _Marks(by_key, by_value)
         if not (by_key or by_value) and len(self._inert) < _MAX_KNOWN_KEYS:
             self._inert.add(key)
-        elif len(self._marks) < _MAX_KNOWN_KEYS:
-            self._marks[key] = marks
-        return marks
+        return by_key, by_value
 
     def _find_wording(self, words: str) -> int:
         return sum(1 << place for place, d in enumerate(self._order) if d.wording and re.match(d.wording, words))

@@ -3,7 +3,7 @@
 import re
 
 from otel_handoff._dialects import openinference
-from otel_handoff._dialects.base import Content, Dialect, as_step, encloses, fail, field, hint, hinted, payload, text
+from otel_handoff._dialects.base import Content, Dialect, as_step, field, payload, text
 from otel_handoff._engine.records import FAILED, Record
 from otel_handoff._names import UNKNOWN
 from otel_handoff._payloads import ABSENT
@@ -19,7 +19,7 @@ def identify(span: Span, record: Record) -> None:
     elif span.name.startswith("Step "):
         record.role = "turn"
         if member := _TEAM_MEMBER.search(record.error_text):
-            hint(record, "member", member[1])
+            record.hint("member", member[1])
     elif kind in ("TOOL", "LLM") and text(span.attributes, "tool.name") != "final_answer":
         openinference.identify(span, record)
 
@@ -48,7 +48,7 @@ def repair(records: list[Record]) -> None:
         if agent is None and agent_id and last.ending in FAILED:
             records.append(_stand_in(agent_id, records, last))
         elif agent is not None and last.role == "model" and agent.ending == "well":
-            fail(agent, "AgentMaxStepsError")  # Out of steps, it asks the model for an answer outside any step.
+            agent.fail("AgentMaxStepsError")  # Out of steps, it asks the model for an answer outside any step.
         elif agent is not None and agent.ending == "open" and last.ending in FAILED:
             agent.ending, agent.end, agent.error_text = last.ending, last.end, last.error_text
             agent.message = last.message
@@ -58,13 +58,12 @@ def _stand_in(span_id: str, records: list[Record], last: Record) -> Record:
     """An agent whose `run()` raises never ends its span. A manager's error message may name it."""
     start = min(record.start for record in records if record.parent_id == span_id)
     agent = Record(last.trace_id, span_id, "", start, last.end, "step", UNKNOWN, kind="agent", dialect=DIALECT.name)
-    agent.ending, agent.error_type, agent.error_text = last.ending, last.error_type, last.error_text
-    agent.message = last.message
-    agent.service, agent.version, agent.error_digests = last.service, last.version, last.error_digests
-    around = [r for r in records if encloses(r, agent) and r.parent_id != span_id and r.role not in ("model", "note")]
+    agent.service, agent.version = last.service, last.version
+    agent.end_like(last)
+    around = [r for r in records if r.encloses(agent) and r.parent_id != span_id and r.role not in ("model", "note")]
     if around:
         parent = max(around, key=lambda record: (record.ending in FAILED, record.start))
-        agent.parent_id, agent.name = parent.span_id, str(hinted(parent, "member") or UNKNOWN)
+        agent.parent_id, agent.name = parent.span_id, str(parent.hinted("member") or UNKNOWN)
     return agent
 
 

@@ -4,7 +4,6 @@ A link often says only "this was started by that", as when one batch job starts 
 only where an agent begins a trace with a single link, and the trace that it points to has a step too.
 """
 
-from otel_handoff._dialects.base import hint, hinted
 from otel_handoff._engine.records import Record
 from otel_handoff._span import Span
 
@@ -16,12 +15,12 @@ def note_link(span: Span, record: Record) -> None:
         (link,) = span.links
         if link.trace_id != span.trace_id:
             record.joins, record.links = (link.trace_id,), (link.span_id,)
-            hint(record, "linked")
+            record.hint("linked")
 
 
 def apart(records: list[Record]) -> list[list[Record]]:
     """The records of joined traces, split again wherever such a link led to a trace with no step."""
-    if not [record for record in records if record.joins and hinted(record, "linked")]:
+    if not [record for record in records if record.joins and record.hinted("linked")]:
         return [records]
     with_steps = {record.trace_id for record in records if record.role == "step"}
     leaders: dict[str, str] = {}
@@ -34,7 +33,7 @@ def apart(records: list[Record]) -> list[list[Record]]:
 
     for record in records:
         for other in record.joins:
-            if other in with_steps or not hinted(record, "linked"):
+            if other in with_steps or not record.hinted("linked"):
                 leaders[leader(record.trace_id)] = leader(other)
     parts: dict[str, list[Record]] = {}
     for record in records:

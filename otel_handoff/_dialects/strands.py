@@ -12,7 +12,6 @@ from otel_handoff._dialects.base import (
     as_handoff,
     content_of,
     decoded,
-    fail,
     field,
     text,
     value_at,
@@ -41,7 +40,7 @@ def identify(span: Span, record: Record) -> None:
     if "strands.cancellation.type" in span.attributes:
         record.ending = "cancelled"
     elif text(span.attributes, "gen_ai.tool.status") == "error":
-        fail(record, "tool_error")
+        record.fail("tool_error")
 
 
 def _events(span: Span, name: str, key: str, limit: int) -> list[Any]:

@@ -12,7 +12,7 @@ from operator import attrgetter
 from string import digits
 from typing import Any
 
-from otel_handoff._dialects.base import GENERIC, as_handoff, as_step, encloses, end_like, evidence, hint, hinted, keep
+from otel_handoff._dialects.base import GENERIC, as_handoff, as_step
 from otel_handoff._dialects.span_names import words
 from otel_handoff._engine.records import Record
 
@@ -66,7 +66,7 @@ class Family:
 def as_stock_agent(record: Record, name: str) -> None:
     """An agent under the name that its framework gives to every agent that has none."""
     as_step(record, "agent", name)
-    hint(record, "stock")
+    record.hint("stock")
 
 
 def as_agent(record: Record, name: str) -> None:
@@ -78,14 +78,14 @@ def as_agent(record: Record, name: str) -> None:
 
 def note_set_up(agent: Record, *settings: Any) -> None:
     """Keeps two bytes of a checksum of an unnamed agent's tools and instructions, to tell it from another."""
-    if hinted(agent, "stock") and any(settings):
-        keep(agent, "set_up", f"{zlib.crc32(ascii(settings).encode()) & 0xFFFF:04x}")
+    if agent.hinted("stock") and any(settings):
+        agent.keep("set_up", f"{zlib.crc32(ascii(settings).encode()) & 0xFFFF:04x}")
 
 
 def note_arguments(tool: Record, arguments: Any) -> None:
     """Keeps, of a tool's arguments, that one of them picks an agent."""
     if isinstance(arguments, dict) and any(map(_AGENT_ARGUMENT.fullmatch, map(str, arguments))):
-        keep(tool, "picks_agent")
+        tool.keep("picks_agent")
 
 
 def level_clocks(records: list[Record]) -> None:
@@ -111,7 +111,7 @@ def mend(records: list[Record]) -> list[Record]:
         _drop_answers(tools)
         _dissolve_delegations(tools, work, family)
         _settle_handoffs(tools, work, family)
-    if unnamed := [agent for agent in agents if hinted(agent, "stock") and not agent.alias]:
+    if unnamed := [agent for agent in agents if agent.hinted("stock") and not agent.alias]:
         _tell_apart(unnamed, family)
     _update_senders(foreign, family)
     return unnamed + [record for record in foreign if record.role == "handoff"]
@@ -121,14 +121,10 @@ def _adopt_lost_calls(family: Family) -> None:
     """A framework may never end the turn in which its model raised. The call is then of the agent that was at work."""
     lost = [r for r in family.records if r.role == "model" and r.parent_id and r.parent_id not in family.by_id]
     for call in lost[-_LOOK_AHEAD:]:
-        at_work = [r for r in family.records if r.kind == "agent" and r.dialect == call.dialect and encloses(r, call)]
+        at_work = [r for r in family.records if r.kind == "agent" and r.dialect == call.dialect and r.encloses(call)]
         above = {record.span_id for record in family.ancestors(at_work[-1])} if at_work else None
         if above is not None and all(agent.span_id in above for agent in at_work[:-1]):  # Else they ran side by side.
             call.parent_id = at_work[-1].span_id
-
-
-def _authors_name(step: Record) -> str:
-    return step.alias or step.name
 
 
 def _calls_a_model(step: Record, work: dict[str, list[Record]]) -> bool:
@@ -151,7 +147,7 @@ def _fold_private_agents(records: list[Record]) -> None:
             latest[siblings] = record, False
             continue
         record.parent_id, record.role = owner.span_id, "other" if is_private else record.role
-        end_like(owner, record)
+        owner.end_like(record)
         latest[siblings] = owner, is_private
 
 
@@ -171,7 +167,7 @@ def _dissolve_delegations(tools: list[Record], work: dict[str, list[Record]], fa
         inside = work.get(tool.span_id, [])
         if not inside or any(record.role != "step" or record.kind != "agent" for record in inside):
             continue
-        if not (evidence(tool, "picks_agent") or hinted(tool, "delegates") or _is_named_after(tool, inside[0])):
+        if not (tool.kept("picks_agent") or tool.hinted("delegates") or _is_named_after(tool, inside[0])):
             continue
         if tool.ending == "well" or any(agent.ending != "well" for agent in inside):  # Else it failed by itself.
             tool.role, caller = "other", family.step_above(tool)
@@ -180,7 +176,7 @@ def _dissolve_delegations(tools: list[Record], work: dict[str, list[Record]], fa
 
 
 def _is_named_after(tool: Record, agent: Record) -> bool:
-    said, name = words(_authors_name(tool)), words(_authors_name(agent))
+    said, name = words(tool.given_name), words(agent.given_name)
     return any(said == (*affix, *name) for affix in (name, ("task",), ("transfer", "to"), ("handoff", "to")))
 
 
@@ -191,23 +187,23 @@ def _settle_handoffs(tools: list[Record], work: dict[str, list[Record]], family:
     for tool in tools:
         if tool.ending != "well" or tool.role != "step":
             continue
-        if stated := evidence(tool, "goes_to"):
+        if stated := tool.kept("goes_to"):
             as_handoff(tool, stated, target_required=False)
             continue
-        named = hinted(tool, "target") or ((found := _PASSES_ON.search(_authors_name(tool))) and found[1])
+        named = tool.hinted("target") or ((found := _PASSES_ON.search(tool.given_name)) and found[1])
         if spelt := "".join(words(named)) if named else "":
-            by_words = by_words or {"".join(words(_authors_name(state))): state for state in states}
+            by_words = by_words or {"".join(words(state.given_name)): state for state in states}
         target = (by_words.get(spelt) or by_words.get(spelt.rstrip(digits))) if spelt else None  # Some are numbered.
-        if target is not None and hinted(tool, "target") and tool.span_id in work:
+        if target is not None and tool.hinted("target") and tool.span_id in work:
             continue  # Its agent ran inside it, and control came back.
         caller = family.step_above(tool)
         if target is None and caller is not None and _is_last_act(tool, caller, work):
             first = bisect_left(states, tool.start, key=attrgetter("start"))
             target = _successor(tool, caller, states[first : first + _LOOK_AHEAD])
         if target is not None:
-            as_handoff(tool, _authors_name(target), target_required=False)
-        elif hinted(tool, "target") and not tool.has_output and caller is not None and _is_last_act(tool, caller, work):
-            as_handoff(tool, hinted(tool, "target"), target_required=tool.target_required)
+            as_handoff(tool, target.given_name, target_required=False)
+        elif tool.hinted("target") and not tool.has_output and caller is not None and _is_last_act(tool, caller, work):
+            as_handoff(tool, tool.hinted("target"), target_required=tool.target_required)
 
 
 def _is_last_act(tool: Record, caller: Record, work: dict[str, list[Record]]) -> bool:
@@ -220,9 +216,9 @@ def _successor(tool: Record, caller: Record, later: list[Record]) -> Record | No
     target = next((state for state in later if state.start >= tool.end), None)
     if target is None or target.kind != "agent" or target.name == caller.name:
         return None
-    said, name = words(_authors_name(tool)), words(_authors_name(target))
+    said, name = words(tool.given_name), words(target.given_name)
     names_it = "to" in said and said[said.index("to") + 1 :][: len(name)] == name
-    return target if names_it or evidence(tool, "picks_agent") or _HANDOFF_WORD.search(tool.name) else None
+    return target if names_it or tool.kept("picks_agent") or _HANDOFF_WORD.search(tool.name) else None
 
 
 def _tell_apart(agents: list[Record], family: Family) -> None:
@@ -237,12 +233,12 @@ def _tell_apart(agents: list[Record], family: Family) -> None:
         above = family.step_above(agent)
         if above is None:
             seen = set_ups.setdefault(agent.name, [])
-            set_up = evidence(agent, "set_up") or hinted(agent, "set_up")
+            set_up = agent.kept("set_up") or agent.hinted("set_up")
             if set_up and set_up not in seen and len(seen) < MAX_NUMBERED:
                 seen.append(set_up)
             if set_up in seen and (position := seen.index(set_up)):
                 agent.name = f"{agent.name} {position + 1}"
-        elif hinted(agent, "role"):
+        elif agent.hinted("role"):
             if above.dialect and above.name != agent.name and not above.name.endswith(f"/{agent.name}"):
                 agent.name = f"{above.name}/{agent.name}"
             elif above.dialect:

@@ -1,6 +1,8 @@
 """The `handoff.*` tags: what a live process or the receiver writes on spans, and how any reader takes it back."""
 
 import json
+from itertools import compress
+from operator import attrgetter
 from typing import Any, cast, get_args
 
 import msgspec
@@ -51,6 +53,7 @@ _FROM_CONTENT = {
     "resumed": "resumed",
 }
 """The keys of `handoff.hints`, each with the record's field that it keeps."""
+_flags_of = attrgetter(*_FROM_CONTENT.values())
 _SIGNS = msgspec.json.Decoder(tuple[Sign, ...])
 _as_json = json.JSONEncoder(separators=(",", ":")).encode
 MAX_SIGNS = 64
@@ -158,7 +161,7 @@ def _read_predecessor(attributes: Attributes, record: Record) -> None:
             record.role, record.name, record.after = "handoff", target, sender
         elif record.role != "step":
             record.after, record.hands_to = sender, (target,) if target else ()
-        elif target and record.name in (sender or record.name,) and target != record.name:
+        elif target and sender in ("", record.name) and target != record.name:
             record.hands_to = (target,)
         else:
             record.after = sender
@@ -266,19 +269,18 @@ def write_evidence(record: Record, attributes: dict[str, Any], events: list[TagE
     if record.marks:
         attributes[names.PAYLOAD_MARKS] = [f"{mark.side} {mark.key}" for mark in record.marks]
     for violation in record.violations:
-        name, found = finding_event(
-            Finding("contract", violation.state or record.name, violation.path, violation.detail)
-        )
+        broken = Finding("contract", violation.state or record.name, violation.path, violation.detail)
+        name, found = finding_event(broken)
         found |= {names.SIDE: violation.side, names.ON_VIOLATION: violation.on_violation}
         events.append((name, found | ({names.SENDER: violation.sender} if violation.sender else {})))
 
 
 def _hints(record: Record) -> dict[str, Any]:
-    hints: dict[str, Any] = {key: True for key, field in _FROM_CONTENT.items() if getattr(record, field)}
+    hints: dict[str, Any] = dict.fromkeys(compress(_FROM_CONTENT, _flags_of(record)), True)
     if record.requests is False:
         hints["requests"] = False
     if record.role == "handoff" and record.name:
-        hints["target"] = record.alias or record.name
+        hints["target"] = record.given_name
     if record.role == "note" and record.links:
         hints["links"] = record.links
     if record.evidence:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from otel_handoff._conversation import Conversation, ToolCall, holds_redaction
-from otel_handoff._dialects.base import as_step, end_like, evidence, keep
+from otel_handoff._dialects.base import as_step
 from otel_handoff._dialects.structure import Family
 from otel_handoff._engine.records import FAILED, Record
 from otel_handoff._payloads import ABSENT
@@ -42,11 +42,11 @@ def note_tool_calls(conversation: Conversation, record: Record) -> tuple[Any, ..
     results = [result for message in conversation.latest for result in message.results]
     told = [[_plain(paired.get(id(result)) or result.call_id), result.is_error] for result in results]
     if asked:
-        keep(record, "asked", asked)
+        record.keep("asked", asked)
     elif conversation.tools:
         record.left_tools = True
     if told:
-        keep(record, "told", told[:MAX_CALLS])
+        record.keep("told", told[:MAX_CALLS])
     return tuple(map(_comparable, calls))
 
 
@@ -62,7 +62,7 @@ def _plain(name: str) -> str:
 
 def is_in_a_loop(record: Record) -> bool:
     """Whether a model call asked for a tool, or was told what one gave."""
-    return bool(evidence(record, "asked") or evidence(record, "told"))
+    return bool(record.kept("asked") or record.kept("told"))
 
 
 def derive_tools(records: list[Record]) -> list[Record]:
@@ -71,7 +71,7 @@ def derive_tools(records: list[Record]) -> list[Record]:
     if not calls or any(record.kind == "tool" or record.role == "handoff" for record in records):
         return []
     family = Family(records)
-    spanned = {record.alias or record.name for record in records if record.role == "step"}
+    spanned = {record.given_name for record in records if record.role == "step"}
     steps: list[Record] = []
     waiting: dict[str, _Request] = {}
     for call in calls:
@@ -81,7 +81,7 @@ def derive_tools(records: list[Record]) -> list[Record]:
             if request := waiting.pop(call_id or f"#{position}", None):
                 step = _step(request, call.start)
                 steps.append(structs.replace(step, ending="error", error_type="tool_error") if is_error else step)
-        digests = evidence(call, "argument_digests")
+        digests = call.kept("argument_digests")
         for position, (call_id, name) in _entries(call, "asked"):
             if name and isinstance(name, str) and name not in spanned:
                 digest = digests[position] if isinstance(digests, list) and position < len(digests) else ""
@@ -91,7 +91,7 @@ def derive_tools(records: list[Record]) -> list[Record]:
 
 def _entries(call: Record, key: str) -> Iterator[tuple[int, tuple[str, Any]]]:
     """Evidence that was read back from a file may have any shape."""
-    entries = evidence(call, key)
+    entries = call.kept(key)
     for position, entry in enumerate(entries[:MAX_CALLS] if isinstance(entries, list) else ()):
         if isinstance(entry, list) and len(entry) == 2:
             yield position, (str(entry[0]), entry[1])
@@ -111,7 +111,7 @@ def _raised(unanswered: list[_Request], family: Family) -> list[Record]:
     if failed is None or failed.end < call.end:
         return []
     step = _step(requests[0], failed.end)
-    end_like(step, failed)
+    step.end_like(failed)
     return [step]
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 
-from otel_handoff._dialects.base import encloses, hinted
 from otel_handoff._dialects.translation import VENDOR
 from otel_handoff._engine.records import FAILED, Record
 
@@ -21,14 +20,14 @@ def drop_twins(records: list[Record]) -> None:
     for record in records:
         if not record.dialect or record.role == "other":
             continue
-        tracer, earlier = hinted(record, VENDOR) or "", unpaired[record.role, record.name]
+        tracer, earlier = record.hinted(VENDOR) or "", unpaired[record.role, record.name]
         earlier[:] = [each for each in earlier[-_MAX_OPEN_TWINS:] if each.end >= record.start]
-        twin = next((each for each in earlier if (hinted(each, VENDOR) or "") != tracer), None)
+        twin = next((each for each in earlier if (each.hinted(VENDOR) or "") != tracer), None)
         if twin is None:
             earlier.append(record)
         else:
             earlier[:] = [each for each in earlier if each is not twin]
-            dropped.add(max(record, twin, key=lambda each: hinted(each, VENDOR) or "").span_id)
+            dropped.add(max(record, twin, key=lambda each: each.hinted(VENDOR) or "").span_id)
     for record in records:
         if record.span_id in dropped:
             record.role, record.name, record.hints, record.tokens = "other", "", None, 0
@@ -71,7 +70,7 @@ def _nest(calls: list[Record]) -> None:
             if earlier := running[call.parent_id]:
                 earlier[:] = [each for each in earlier[-_MAX_OPEN_TWINS:] if each.end >= call.start]
             for outer in reversed(earlier):
-                if encloses(outer, call) and (outer.dialect != call.dialect or outer.has_input > call.has_input):
+                if outer.encloses(call) and (outer.dialect != call.dialect or outer.has_input > call.has_input):
                     call.parent_id = outer.span_id
                     break
             else:

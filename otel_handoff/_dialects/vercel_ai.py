@@ -7,13 +7,8 @@ from otel_handoff._dialects.base import (
     Dialect,
     as_step,
     content_of,
-    evidence,
-    fail,
     field,
     first,
-    hint,
-    hinted,
-    keep,
     number,
     payload,
     text,
@@ -48,7 +43,7 @@ def identify(span: Span, record: Record) -> None:
         name = text(attributes, "ai.telemetry.functionId", "gen_ai.agent.name")
         as_step(record, "agent", name or operation.removeprefix("ai.") or "agent")
         if not name:
-            hint(record, "unnamed")
+            record.hint("unnamed")
     elif operation.startswith(_CALLS):
         record.role = "model"
         record.tokens = number(attributes, "gen_ai.usage.input_tokens", "ai.usage.inputTokens") + number(
@@ -65,7 +60,7 @@ def identify(span: Span, record: Record) -> None:
         if record.role == "model":
             record.requests = reason == "tool-calls"
         if reason == "error":  # An error in the middle of a stream sets no status.
-            fail(record, "stream_error")
+            record.fail("stream_error")
 
 
 def content(span: Span, record: Record, limit: int) -> Content:
@@ -80,7 +75,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
         given = value_at(attributes, limit, "ai.toolCall.result", "ai.toolCall.output", is_json=True)
         return content_of(taken, given)
     if "ai.prompt.tools" in attributes:
-        keep(record, "has_tools")
+        record.keep("has_tools")
     if record.role == "model":
         return messages.of_conversation(span, record, limit)
     asked = value_at(attributes, limit, "ai.prompt.messages", "ai.prompt")
@@ -111,14 +106,14 @@ def repair(records: list[Record]) -> None:
 
 def _settle(agent: Record, work: list[Record]) -> None:
     tools = [record for record in work if record.kind == "tool"]
-    if hinted(agent, "unnamed") and not tools and not any(evidence(call, "has_tools") for call in work):
+    if agent.hinted("unnamed") and not tools and not any(call.kept("has_tools") for call in work):
         agent.role, agent.kind, agent.name = "other", "step", ""  # It is only a model call.
         return
     # At the step limit the call returns as if all were well, with a tool's error that the model never saw.
     last_call = max((record.start for record in work if record.role == "model"), default=agent.end)
     unanswered = [tool for tool in tools if tool.ending in FAILED and tool.end > last_call]
     if unanswered and agent.ending == "well":
-        fail(agent, unanswered[0].error_type)
+        agent.fail(unanswered[0].error_type)
 
 
 DIALECT = Dialect(

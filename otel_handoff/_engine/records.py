@@ -261,6 +261,38 @@ class Record(Struct, omit_defaults=True, gc=False):
     hints: dict[str, Any] | None = None
     """Private to the dialect, for its repair of the tree."""
 
+    @property
+    def given_name(self) -> str:
+        """The name that its author gave it, whatever the config has made of that."""
+        return self.alias or self.name
+
+    def hint(self, key: str, value: Any = True) -> None:
+        """Leaves a note for the repair of the tree. Copies of a record share their dicts, so it makes a new one."""
+        self.hints = {**(self.hints or {}), key: value}
+
+    def hinted(self, key: str) -> Any:
+        return self.hints.get(key) if self.hints else None
+
+    def keep(self, key: str, value: Any = True) -> None:
+        """Like `hint`, for what only the content shows. It is exported as a tag, so it may be only a name or a flag."""
+        self.evidence = {**(self.evidence or {}), key: value}
+
+    def kept(self, key: str) -> Any:
+        return self.evidence.get(key) if self.evidence else None
+
+    def fail(self, error_type: str) -> None:
+        """Marks an error that no status shows, unless it has not ended well anyway."""
+        if self.ending == "well":
+            self.ending, self.error_type = "error", error_type
+
+    def end_like(self, other: "Record") -> None:
+        """Takes the end of another record, with its error if it had one."""
+        self.end, self.ending, self.error_type = other.end, other.ending, other.error_type
+        self.error_text, self.error_digests, self.message = other.error_text, other.error_digests, other.message
+
+    def encloses(self, inner: "Record") -> bool:
+        return self.start <= inner.start and inner.end <= self.end
+
 
 class StateRules(Struct, frozen=True):
     """What the config says about one state."""

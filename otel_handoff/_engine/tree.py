@@ -65,7 +65,7 @@ def is_step(record: Record) -> bool:
 
 def same_name(one: Record, other: Record) -> bool:
     """Whether two nested spans are one step. A decorated function that calls itself is two."""
-    return (one.alias or one.name) == (other.alias or other.name) and bool(one.dialect or other.dialect)
+    return one.given_name == other.given_name and bool(one.dialect or other.dialect)
 
 
 def step_at(record: Record, place: Place) -> StepNode | None:

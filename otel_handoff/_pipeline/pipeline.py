@@ -7,11 +7,13 @@ from msgspec import structs
 from otel_handoff import _names as names
 from otel_handoff._checks import checks
 from otel_handoff._config import Config, environment
-from otel_handoff._dialects.base import GENERIC, Content, Dialect, Translator, hint, keep, text
+from otel_handoff._conversation import Conversation
+from otel_handoff._dialects.base import GENERIC, Content, Dialect, Translator, text
 from otel_handoff._dialects.endings import Endings
 from otel_handoff._dialects.registry import Chooser, by_scope, dialects, translated, translators
 from otel_handoff._dialects.span_links import apart, note_link
 from otel_handoff._dialects.tags import is_tagged, read_events, read_tags
+from otel_handoff._dialects.tool_loops import note_tool_calls
 from otel_handoff._dialects.translation import VENDOR
 from otel_handoff._dialects.twins import drop_twins, settle_model_twins
 from otel_handoff._engine.partition import distinct
@@ -74,9 +76,11 @@ class Pipeline:
         """A record of all that a verdict needs from a span. Its content has been checked, and is not in it."""
         span, vendor = translated(span)
         record, dialect = self._identify(span, vendor)
-        content = _NO_CONTENT
-        if dialect is not None and record.role != "other" and (record.role != "turn" or dialect.reads_turns):
+        content, arguments = _NO_CONTENT, None
+        if dialect and dialect.content and record.role != "other" and (record.role != "turn" or dialect.reads_turns):
             content = dialect.content(span, record, self._limit)
+            if record.role == "model" and dialect.name in GENERIC:  # It may be all that a plain tool loop shows.
+                arguments = note_tool_calls(content.conversation or Conversation(span, self._limit), record)
         if is_tagged(span.attributes):
             read_tags(span, record)
         if span.events:
@@ -87,8 +91,8 @@ class Pipeline:
             self._rename(record)
         if record.role != "other":  # A turn's payloads are its framework's own business.
             self.inspector.inspect(span, record, _NO_CONTENT if record.role == "turn" else content)
-        if content.arguments:
-            keep(record, "argument_digests", [self.digester.of(each, self._limit) for each in content.arguments])
+        if arguments:
+            record.keep("argument_digests", [self.digester.of(each, self._limit) for each in arguments])
         if record.error_text and record.ending in FAILED and not record.error_digests:
             record.error_digests = (self.digester.of_text(record.error_text),)
         return record
@@ -137,7 +141,7 @@ class Pipeline:
                 note_link(span, record)
         if vendor is not None:
             record.lingers |= vendor.late
-            hint(record, VENDOR, vendor.name)
+            record.hint(VENDOR, vendor.name)
         return record, dialect
 
     def _rename(self, record: Record) -> None:
