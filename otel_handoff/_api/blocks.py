@@ -14,7 +14,7 @@ from otel_handoff._api.wrappers import decorate, is_decorated
 from otel_handoff._engine.records import Attempt, OnViolation
 from otel_handoff._guard import guarded
 from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
-from otel_handoff._live.losses import failed
+from otel_handoff._live.losses import failed, reporting
 from otel_handoff._live.tagger import run_id_of
 from otel_handoff._payloads import ABSENT
 
@@ -139,7 +139,7 @@ class AttemptBlock(_Scope):
         self._ids = ids
 
     def _begin(self, current: Context) -> Context | None:
-        try:
+        with reporting("starting an attempt"):
             operation_id, number = text(self._operation_id), self._number
             if not operation_id:
                 bad_argument("attempt() needs an operation id; only its idempotency key is used")
@@ -149,9 +149,7 @@ class AttemptBlock(_Scope):
             ids = {name: text(value) for name, value in self._ids.items()}
             declared = Attempt(operation_id=operation_id, number=int(number or 0), **ids)
             return Context({**current, ATTEMPT_KEY: AttemptScope(declared)})
-        except guarded() as error:
-            failed("starting an attempt", error)
-            return None
+        return None
 
     def _end(self, context: Context, error: BaseException | None) -> None:
         """A block that holds no step describes the step that holds it."""
@@ -160,11 +158,9 @@ class AttemptBlock(_Scope):
         record = execution.record if execution is not None else None
         if block.used or record is None or record.role != "step" or not block.declared.operation_id:
             return
-        try:
+        with reporting("ending an attempt"):
             if record.attempt is None or not record.attempt.operation_id or record.attempt.attempt_id == record.span_id:
                 execution.claim(record, block)
-        except guarded() as ours:
-            failed("ending an attempt", ours)
 
 
 def _without_brackets(block: Callable[[str], _SpanScope], func: Any) -> object:

@@ -12,7 +12,7 @@ from otel_handoff._api.execution import EXECUTION_KEY, begin
 from otel_handoff._api.tracing import tracing
 from otel_handoff._engine.records import OnViolation, Outcome, OutcomeResult
 from otel_handoff._guard import guarded
-from otel_handoff._live.losses import failed
+from otel_handoff._live.losses import failed, reporting
 from otel_handoff._live.open_runs import RUN_KEY, open_span_of, top_of_open_run
 from otel_handoff._live.tagger import run_id_of
 from otel_handoff._live.zero_code.framework_parents import beneath_framework
@@ -66,11 +66,9 @@ def record_outcome(
             counters only `handoff.outcomes` changes.
         session: In place of `run_id`: the outcome is about this session's latest turn that began before now.
     """
-    try:
+    with reporting("recording an outcome"):
         if tracing().tracer is not None:
             _write_outcome(text(name), _result(result), text(state), text(failure_mode), text(run_id), text(session))
-    except guarded() as error:
-        failed("recording an outcome", error)
 
 
 def current_run_id() -> str | None:
@@ -78,14 +76,12 @@ def current_run_id() -> str | None:
 
     It works in a framework's node or tool, in a decorated function, and under the span of the request around them.
     """
-    try:
+    with reporting("finding the current run"):
         if (node := open_span_of(current := _current_span())) is not None:
             return run_id_of(node.run)
         ids = current.get_span_context()
         return _outlived_run_id() or (trace.format_trace_id(ids.trace_id) if ids.is_valid else None)
-    except guarded() as error:
-        failed("finding the current run", error)
-        return None
+    return None
 
 
 def _current_span() -> trace.Span:

@@ -17,8 +17,7 @@ from otel_handoff._api.definition import Definition, bad_argument, name_of
 from otel_handoff._api.execution import Execution, begin
 from otel_handoff._api.stand_in import stand_in
 from otel_handoff._api.switching import pin_variables, restore
-from otel_handoff._guard import guarded
-from otel_handoff._live.losses import failed
+from otel_handoff._live.losses import reporting
 
 Function = Callable[..., Any]
 _HOLDS_A_FUNCTION = ("__get__", "__wrapped__", "func", "fn", "on_invoke_tool")
@@ -34,7 +33,7 @@ def is_decorated(argument: object) -> bool:
 def decorate(define: Callable[[Any], Definition], target: Any) -> Any:
     """`target` with its calls traced and all else as it was. Where that cannot be, `target` itself, with a warning."""
     kind = type(target)
-    try:
+    with reporting("decorating a function"):
         if kind is staticmethod or kind is classmethod:
             return kind(decorate(define, target.__func__))
         if kind is property and target.fget is not None:
@@ -46,8 +45,6 @@ def decorate(define: Callable[[Any], Definition], target: Any) -> Any:
         if callable(target) and not issubclass(kind, type | staticmethod):
             return stand_in(target, _Wrapping(define, target))
         bad_argument(f"{name_of(target)} is not a function, so it is not traced; put the decorator next to a `def`")
-    except guarded() as error:
-        failed("decorating a function", error)
     return target
 
 

@@ -12,6 +12,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from otel_handoff._guard import guarded
+from otel_handoff._live.forks import at_fork
 from otel_handoff._live.losses import lose, warn_once
 from otel_handoff._live.meter_publishing import instance_id
 from otel_handoff._live.scraping import exposure
@@ -49,9 +50,9 @@ def meter_provider(resource: Resource) -> "MeterProvider | None":
     # The entry point of an exporter that is scraped gives a reader.
     readers = [each if isinstance(each, MetricReader) else PeriodicExportingMetricReader(each) for each in exporters]
     provider = MeterProvider(readers, _fresh_identity().merge(resource), shutdown_on_exit=False)
-    if hasattr(os, "register_at_fork") and not renews_identity(provider) and instance_id(provider):
+    if not renews_identity(provider) and instance_id(provider):
         reference = weakref.ref(provider)
-        os.register_at_fork(after_in_child=lambda: merge_resource(reference(), _fresh_identity()))
+        at_fork(after_in_child=lambda: merge_resource(reference(), _fresh_identity()))
     _meter_providers.add(provider)
     return provider
 

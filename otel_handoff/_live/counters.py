@@ -1,15 +1,14 @@
 """The counters' values: plain dictionaries, with a cap on label values and on series."""
 
-import os
 import threading
 import time
-import weakref
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from otel_handoff import _names as names
 from otel_handoff._engine.counts import Count, Labels, counts, loss_count
 from otel_handoff._engine.runs import Run
+from otel_handoff._live.forks import renewed_in_child
 from otel_handoff._names import Metric
 
 MAX_SERIES = 1900
@@ -122,13 +121,4 @@ def _encodable(value: str) -> bool:
     return True
 
 
-_stores: weakref.WeakSet[CounterStore] = weakref.WeakSet()
-
-
-def _after_fork() -> None:
-    for store in list(_stores):
-        store._reset()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+_stores = renewed_in_child(CounterStore._reset)

@@ -2,7 +2,6 @@
 
 import os
 import threading
-import weakref
 from collections.abc import Sequence
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
@@ -13,6 +12,7 @@ from otel_handoff._dialects.content import StripPolicy
 from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.convert import from_sdk
 from otel_handoff._live.exporter import without_content
+from otel_handoff._live.forks import renewed_in_child
 from otel_handoff._live.losses import lose
 from otel_handoff._live.pool_workers import may_be_killed
 from otel_handoff._live.sdk_internals import attributes_of
@@ -66,7 +66,6 @@ class Delivery(SpanProcessor):
             max_export_batch_size=None if self._size == MAX_QUEUED_SPANS else min(self._size, 512),
             schedule_delay_millis=DIRECTORY_DELAY_MILLISECONDS if local else None,
         )
-        _deliveries.add(self)
 
     def strip_by(self, policy: StripPolicy | None) -> None:
         self._counting.policy = policy
@@ -115,6 +114,7 @@ class _Counting(SpanExporter):
         self.policy = policy
         self.failed = False
         self.reset()
+        _exporters.add(self)
 
     def reset(self) -> None:
         self.lock = threading.RLock()
@@ -138,13 +138,5 @@ class _Counting(SpanExporter):
         self._exporter.shutdown()
 
 
-_deliveries: weakref.WeakSet[Delivery] = weakref.WeakSet()
-
-
-def _after_fork() -> None:
-    for delivery in list(_deliveries):
-        delivery._counting.reset()  # The batch processor empties its queue too.
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+_exporters = renewed_in_child(_Counting.reset)
+"""The batch processor empties its queue too."""

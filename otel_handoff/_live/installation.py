@@ -18,7 +18,7 @@ from otel_handoff._dialects.content import StripPolicy
 from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live import backends, scraping, sdk_patches
 from otel_handoff._live.delivery import Delivery, DirectoryExporter
-from otel_handoff._live.losses import failed, warn_once
+from otel_handoff._live.losses import failed, reporting, warn_once
 from otel_handoff._live.meter_publishing import publish
 from otel_handoff._live.pool_workers import PoolExport
 from otel_handoff._live.processor import HandoffSpanProcessor
@@ -204,7 +204,7 @@ class _Attachment(EndingProcessor):
 
     def _review(self) -> None:
         """At a provider's first span its set-up is complete, which it is not when the package joins it."""
-        try:
+        with reporting("joining a tracer provider"):
             self._processors = processors_in(self._chain)
             self._wired_by_hand = any(isinstance(each, HandoffSpanProcessor) for each in self._processors)
             if (provider := self._provider()) is not None:
@@ -217,8 +217,6 @@ class _Attachment(EndingProcessor):
                 self._installation.export_counters(provider.resource)
                 if self._installation.config.counters and not self._wired_by_hand and not self._is_for_files():
                     backends.warn_if_counters_go_nowhere()
-        except guarded() as error:
-            failed("joining a tracer provider", error)
 
     def _is_for_files(self) -> bool:
         """Whether the runs go to trace files, in an app that shows no sign of wanting metrics."""

@@ -8,9 +8,8 @@ from typing import Any
 
 from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 
-from otel_handoff._guard import guarded
 from otel_handoff._live import setup
-from otel_handoff._live.losses import failed
+from otel_handoff._live.losses import reporting
 from otel_handoff._live.zero_code import run_recorder
 from otel_handoff._live.zero_code.framework_switch import switch_on
 
@@ -22,14 +21,12 @@ class HandoffInstrumentor(BaseInstrumentor):
         return ()
 
     def _instrument(self, **kwargs: Any) -> None:
-        try:  # An exception here would keep the remaining instrumentors from loading.
+        with reporting("setting up"):  # An exception here would keep the remaining instrumentors from loading.
             # `opentelemetry-instrument` hides the sitecustomize of an `otel-handoff run` around it.
             run_recorder.start()
             setup.attach_everywhere(stand_in=True)
             if (installation := setup.installed()) is not None:
                 installation.undo.callback(switch_on(instrumentors=False))
-        except guarded() as error:
-            failed("setting up", error)
 
     def _uninstrument(self, **kwargs: Any) -> None:
         setup.uninstrument()

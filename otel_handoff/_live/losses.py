@@ -2,6 +2,8 @@
 
 import logging
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from otel_handoff import _names as names
 from otel_handoff._engine.counts import finding_count
@@ -39,11 +41,9 @@ def current_store() -> CounterStore:
 
 def count_finding(workflow: str, state: str, rule: str) -> None:
     """Count a finding that belongs to no run. Never raises."""
-    try:
+    with reporting("counting a finding"):
         if _State.counting:
             current_store().add([finding_count(workflow, state, rule)])
-    except guarded() as error:
-        failed("counting a finding", error)
 
 
 def warn_once(message: str) -> None:
@@ -68,3 +68,12 @@ def failed(doing: str, error: BaseException, store: CounterStore | None = None) 
         lose("internal_error", message, store=store)
     except guarded():  # The stack or the memory is full.
         pass
+
+
+@contextmanager
+def reporting(doing: str, store: CounterStore | None = None) -> Iterator[None]:
+    """Reports an exception in the block as `failed`, and goes on after it. What runs for each span spares the cost."""
+    try:
+        yield
+    except guarded() as error:
+        failed(doing, error, store)

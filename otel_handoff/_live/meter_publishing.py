@@ -13,6 +13,7 @@ from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation
 
 from otel_handoff import _names as names
 from otel_handoff._live.counters import CounterStore, Exemplar
+from otel_handoff._live.forks import at_fork
 from otel_handoff._live.sdk_internals import behind_proxy, resource_of
 from otel_handoff._names import Metric
 
@@ -129,5 +130,4 @@ def _after_fork() -> None:
         publisher._forked = True
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+at_fork(before=_before_fork, after_in_child=_after_fork)

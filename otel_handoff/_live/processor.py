@@ -1,7 +1,6 @@
 """The span processor. No exception leaves any of its hooks."""
 
 import atexit
-import os
 import sys
 import threading
 import weakref
@@ -24,6 +23,7 @@ from otel_handoff._live.attempt_scope import ATTEMPT_KEY, AttemptScope
 from otel_handoff._live.backends import warn_if_counters_go_nowhere
 from otel_handoff._live.counters import CounterStore
 from otel_handoff._live.exporter import strip_as_in
+from otel_handoff._live.forks import renewed_in_child
 from otel_handoff._live.meter_publishing import store_for
 from otel_handoff._live.open_runs import OPEN_SPANS, OpenRun, OpenRuns, OpenSpan, Own, key_of
 from otel_handoff._live.run_closer import RunCloser
@@ -165,7 +165,7 @@ class HandoffSpanProcessor(EndingProcessor):
 
     def close_runs(self, chain: object = None, *, for_good: bool = False) -> None:
         """`for_good` also ends the package's own open spans, which would otherwise never be exported."""
-        try:
+        with losses.reporting("closing open runs", self.counters):
             with self._runs.lock:
                 closed = self._runs.detach_all(chain)
             for run in closed:
@@ -173,8 +173,6 @@ class HandoffSpanProcessor(EndingProcessor):
                 self.closer.finish(run)
                 for node in reversed(own) if for_good else ():
                     abandon(node)
-        except guarded() as error:
-            self._failed("closing open runs", error)
 
     def _join(self, chain: Any, resource: Resource) -> None:
         """At a provider's first span, see to it that open runs close while its exporters still work."""
@@ -203,12 +201,10 @@ class HandoffSpanProcessor(EndingProcessor):
             losses.warn_once("no thread could be started, so a run with a span that never ends closes only at exit.")
 
     def _close_overdue(self) -> None:
-        try:
+        with losses.reporting("closing overdue runs", self.counters):
             with self._runs.lock:
                 closed = self._runs.overdue()
             self._finish(closed)
-        except guarded() as error:
-            self._failed("closing overdue runs", error)
 
     def _finish_displaced(self) -> None:
         runs = self._runs
@@ -233,7 +229,7 @@ class HandoffSpanProcessor(EndingProcessor):
             self.closer.tail.reset()
 
 
-_processors: weakref.WeakSet[HandoffSpanProcessor] = weakref.WeakSet()
+_processors = renewed_in_child(HandoffSpanProcessor._after_fork)
 _newest: list[weakref.ref[HandoffSpanProcessor]] = []
 
 
@@ -261,12 +257,3 @@ def _sweep(reference: "weakref.ref[HandoffSpanProcessor]", stop: threading.Event
     while not stop.wait(interval) and (processor := reference()) is not None:
         processor._close_overdue()
         del processor
-
-
-def _after_fork() -> None:
-    for processor in list(_processors):
-        processor._after_fork()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

@@ -10,8 +10,7 @@ from opentelemetry.propagators.composite import CompositePropagator
 from opentelemetry.propagators.textmap import CarrierT
 
 from otel_handoff._dialects import a2a
-from otel_handoff._guard import guarded
-from otel_handoff._live.losses import failed, lose
+from otel_handoff._live.losses import lose, reporting
 from otel_handoff._live.open_runs import CALLER_KEY, open_span_of
 from otel_handoff._live.processor import newest_processor
 from otel_handoff._live.sdk_internals import attributes_of
@@ -43,12 +42,10 @@ class HandoffPropagator(textmap.TextMapPropagator):
         context: Context | None = None,
         setter: textmap.Setter[CarrierT] = textmap.default_setter,
     ) -> None:
-        try:
+        with reporting("sending the calling state"):
             state = _calling_state(calling_context(context))
             if _acceptable(state):
                 setter.set(carrier, HEADER, quote(state))
-        except guarded() as error:
-            failed("sending the calling state", error)
 
     def extract(
         self,
@@ -57,7 +54,7 @@ class HandoffPropagator(textmap.TextMapPropagator):
         getter: textmap.Getter[CarrierT] = textmap.default_getter,
     ) -> Context:
         context = Context() if context is None else context
-        try:
+        with reporting("reading the calling state"):
             values = getter.get(carrier, HEADER)
             if not values:
                 return context
@@ -66,8 +63,6 @@ class HandoffPropagator(textmap.TextMapPropagator):
                 self._callers.add(state)
                 return context_api.set_value(CALLER_KEY, state, context)
             lose("bad_propagation", f"a {HEADER} header was malformed, too long or one name too many; it is ignored.")
-        except guarded() as error:
-            failed("reading the calling state", error)
         return context
 
 
@@ -80,14 +75,12 @@ class FromFrameworks(CompositePropagator):
         context: Context | None = None,
         setter: textmap.Setter[CarrierT] = textmap.default_setter,
     ) -> None:
-        try:
+        with reporting("sending the calling trace"):
             sender = calling_context(context)
             ours, current = (trace.get_current_span(each).get_span_context() for each in (sender, context))
             # An HTTP client's span in the same trace is the better parent.
             if ours.trace_id != current.trace_id or trace.get_current_span(context) is not _client_span(context):
                 context = sender
-        except guarded() as error:
-            failed("sending the calling trace", error)
         super().inject(carrier, context, setter)
 
 

@@ -17,7 +17,8 @@ from opentelemetry.sdk.resources import Resource
 from otel_handoff import _names as names
 from otel_handoff._guard import guarded, ignoring
 from otel_handoff._live.convert import service_of
-from otel_handoff._live.losses import current_store, failed, lose
+from otel_handoff._live.forks import at_fork
+from otel_handoff._live.losses import current_store, failed, lose, reporting
 from otel_handoff._live.meter_publishing import GAUGES
 from otel_handoff._live.providers import sdk_provider
 
@@ -88,11 +89,9 @@ class _Collector:
         return ()
 
     def collect(self) -> list[Any]:
-        try:
+        with reporting("answering a scrape"):  # It would take the app's own metrics off the page.
             return [family for family in self._families() if family.samples]
-        except guarded() as error:  # It would take the app's own metrics off the page.
-            failed("answering a scrape", error)
-            return []
+        return []
 
     def _families(self) -> Iterator[Any]:
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -146,19 +145,16 @@ class _Copier:
             self.force_flush()
 
     def force_flush(self, timeout_millis: int = 0) -> bool:
-        try:
-            with _copying:
-                store, service = current_store(), _service()
-                for metric, counter in self._counters.items():
-                    for values, count, _ in store.series(metric):
-                        key = store, metric.name, values
-                        if _copied.get(key) != count:
-                            counter.labels(*service, *values).inc(count - _copied.get(key, 0))
-                            _copied[key] = count
-        except guarded() as error:
-            failed("copying the counters for a scrape", error)
-            return False
-        return True
+        with reporting("copying the counters for a scrape"), _copying:
+            store, service = current_store(), _service()
+            for metric, counter in self._counters.items():
+                for values, count, _ in store.series(metric):
+                    key = store, metric.name, values
+                    if _copied.get(key) != count:
+                        counter.labels(*service, *values).inc(count - _copied.get(key, 0))
+                        _copied[key] = count
+            return True
+        return False
 
     def close(self) -> None:
         self._closed.set()
@@ -179,7 +175,4 @@ def _after_fork() -> None:
         _Page.exposure.start()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: _copying.acquire(), after_in_parent=lambda: _copying.release(), after_in_child=_after_fork
-    )
+at_fork(before=lambda: _copying.acquire(), after_in_parent=lambda: _copying.release(), after_in_child=_after_fork)

@@ -11,8 +11,8 @@ from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanProcessor, TracerProvider, sampling
 
-from otel_handoff._guard import guarded, ignoring
-from otel_handoff._live.losses import failed
+from otel_handoff._guard import ignoring
+from otel_handoff._live.losses import reporting
 from otel_handoff._live.sdk_internals import RELIANCES, TracerlessSpan, attributes_of, chain_of_provider, missing_from
 
 Undo = Callable[[], None]
@@ -95,11 +95,9 @@ def on_new_provider(callback: Callable[[TracerProvider], None]) -> Undo:
     @wraps(original)
     def init(self: TracerProvider, *args: Any, **kwargs: Any) -> None:
         original(self, *args, **kwargs)
-        try:
+        with reporting("joining a new tracer provider"):
             if active:
                 callback(self)
-        except guarded() as error:
-            failed("joining a new tracer provider", error)
 
     def undo() -> None:
         nonlocal active

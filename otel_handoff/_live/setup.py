@@ -9,10 +9,11 @@ from opentelemetry import metrics, trace
 from opentelemetry.sdk.trace import TracerProvider
 
 from otel_handoff._config import ConfigSource, config_or_defaults
-from otel_handoff._guard import guarded, ignoring
+from otel_handoff._guard import ignoring
 from otel_handoff._live import providers, scraping, sdk_patches
+from otel_handoff._live.forks import at_fork
 from otel_handoff._live.installation import EXIT_SECONDS, Installation, warn_if_sampled
-from otel_handoff._live.losses import failed, lose, warn_once
+from otel_handoff._live.losses import lose, reporting, warn_once
 from otel_handoff._live.processor import all_processors, close_all_runs
 from otel_handoff._live.waiting import flush_within
 
@@ -42,33 +43,30 @@ def instrument(
         directory: Also write spans to OTLP JSON Lines files there, for the command line to read.
         tracer_provider: Join this provider, in place of the global one.
     """
-    try:
-        with _lock:
-            installation = _install(config, directory)
-            given = tracer_provider or trace.get_tracer_provider()
-            provider = providers.sdk_provider(given)
-            if provider is None and providers.is_unset(given):
-                provider = installation.build_provider()
-                installation.came_first = True
-                installation.undo.callback(providers.set_provisionally(provider))
-            if provider is None:
-                warn_once(f"{type(given).__name__} is not the SDK's tracer provider, so no run can be seen.")
-                return
-            installation.join(provider)
-            installation.export_from(provider)
-            installation.export_counters(provider.resource)
-            warn_if_sampled(provider)
-            if providers.is_unset(trace.get_tracer_provider()) and provider not in providers.stand_ins:
-                installation.undo.callback(providers.stand_in(provider))
-            from otel_handoff._live.zero_code import framework_switch, vendors
+    with reporting("setting up"), _lock:
+        installation = _install(config, directory)
+        given = tracer_provider or trace.get_tracer_provider()
+        provider = providers.sdk_provider(given)
+        if provider is None and providers.is_unset(given):
+            provider = installation.build_provider()
+            installation.came_first = True
+            installation.undo.callback(providers.set_provisionally(provider))
+        if provider is None:
+            warn_once(f"{type(given).__name__} is not the SDK's tracer provider, so no run can be seen.")
+            return
+        installation.join(provider)
+        installation.export_from(provider)
+        installation.export_counters(provider.resource)
+        warn_if_sampled(provider)
+        if providers.is_unset(trace.get_tracer_provider()) and provider not in providers.stand_ins:
+            installation.undo.callback(providers.stand_in(provider))
+        from otel_handoff._live.zero_code import framework_switch, vendors
 
-            if tracer_provider is None:
-                _watch_providers(installation)
-                if (mlflows := vendors.mlflow_provider()) is not None:
-                    installation.join(mlflows)
-            installation.undo.callback(framework_switch.switch_on())
-    except guarded() as error:
-        failed("setting up", error)
+        if tracer_provider is None:
+            _watch_providers(installation)
+            if (mlflows := vendors.mlflow_provider()) is not None:
+                installation.join(mlflows)
+        installation.undo.callback(framework_switch.switch_on())
 
 
 def attach_everywhere(config: ConfigSource = None, directory: Directory = None, *, stand_in: bool = False) -> None:
@@ -76,31 +74,26 @@ def attach_everywhere(config: ConfigSource = None, directory: Directory = None, 
 
     With `stand_in`, a provider of the package's own records spans for as long as the app has set none.
     """
-    try:
-        with _lock:
-            installation = _install(config, directory)
-            current = trace.get_tracer_provider()
-            if (provider := providers.sdk_provider(current)) is not None:
-                installation.join(provider)
-            _watch_providers(installation)
-            if stand_in and providers.is_unset(current) and not providers.stand_ins:
-                provider = installation.build_provider()
-                installation.export_from(provider)
-                installation.undo.callback(providers.stand_in(provider))
-    except guarded() as error:
-        failed("setting up", error)
+    with reporting("setting up"), _lock:
+        installation = _install(config, directory)
+        current = trace.get_tracer_provider()
+        if (provider := providers.sdk_provider(current)) is not None:
+            installation.join(provider)
+        _watch_providers(installation)
+        if stand_in and providers.is_unset(current) and not providers.stand_ins:
+            provider = installation.build_provider()
+            installation.export_from(provider)
+            installation.undo.callback(providers.stand_in(provider))
 
 
 def uninstrument() -> None:
     """Undo `instrument()`. Open runs are closed, and what is left is exported."""
     global _installation, _watching
-    try:
+    with reporting("shutting down"):
         with _lock:
             installation, _installation, _watching = _installation, None, False
         if installation is not None:
             installation.stop()
-    except guarded() as error:
-        failed("shutting down", error)
 
 
 def flush(timeout: float = 10.0) -> bool:
@@ -108,16 +101,14 @@ def flush(timeout: float = 10.0) -> bool:
 
     Returns False if something could not be delivered within `timeout` seconds.
     """
-    try:
+    with reporting("flushing"):
         targets: list[object] = [providers.sdk_provider(trace.get_tracer_provider()), metrics.get_meter_provider()]
         targets += [scraping.exposure(), *(each.meter_provider for each in all_processors())]
         if (installation := _installation) is not None:
             # The directories too, since a provider's flush may be stuck in one of the app's exporters.
             return flush_within(timeout, [*targets, *installation.joined, *installation.directories.values()])
         return flush_within(timeout, targets)
-    except guarded() as error:
-        failed("flushing", error)
-        return False
+    return False
 
 
 def _watch_providers(installation: Installation) -> None:
@@ -185,5 +176,4 @@ def _after_fork() -> None:
 
 with ignoring():
     _watch_worker_exit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+at_fork(after_in_child=_after_fork)

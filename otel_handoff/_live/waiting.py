@@ -1,12 +1,12 @@
 """Waits for exporters only so long. The SDK ignores a flush's timeout, and retries a dead backend for far longer."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable
 from time import monotonic
 from typing import Any
 
 from otel_handoff._guard import ignoring
+from otel_handoff._live.forks import at_fork
 
 
 class _Job:
@@ -93,5 +93,4 @@ def _after_fork() -> None:
     _Flushes.lock, _Flushes.threads, _Flushes.queued = threading.RLock(), {}, {}
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+at_fork(after_in_child=_after_fork)

@@ -9,7 +9,7 @@ from opentelemetry import trace
 
 from otel_handoff import _names as names
 from otel_handoff._guard import guarded
-from otel_handoff._live.losses import count_finding, failed
+from otel_handoff._live.losses import count_finding, reporting
 from otel_handoff._live.open_runs import open_span_of
 from otel_handoff.shift._lease import log
 from otel_handoff.shift._note import Escalation, ItemKind, Note
@@ -37,7 +37,7 @@ class Announcer:
 
     def takeover(self, note: Note, holder: str, token: int, predecessor_spans: list[str]) -> str | None:
         """Returns the span, for the successor to link to."""
-        try:
+        with reporting("recording a takeover"):
             attributes: dict[str, str | int] = {
                 names.KIND: "handoff",
                 names.FROM: note.written_by or names.START,
@@ -50,19 +50,15 @@ class Announcer:
             span = self._tracer.start_span(names.TAKEOVER_SPAN, attributes=attributes, links=links)
             span.end()
             return spell_span(span)
-        except guarded() as error:
-            failed("recording a takeover", error)
-            return None
+        return None
 
     def finding(self, rule: str, detail: str) -> None:
-        try:
+        with reporting("recording a desk's finding"):
             span = self._tracer.start_span(names.SHIFT_FINDING_SPAN, attributes={names.DESK: self._desk})
             if open_span_of(span) is None:  # dropped by the sampler, or no processor will count it
                 count_finding(names.UNKNOWN, self._desk, rule)
             span.add_event(names.FINDING_EVENT, {names.RULE: rule, names.TO: self._desk, names.DETAIL: detail})
             span.end()
-        except guarded() as error:
-            failed("recording a desk's finding", error)
 
     def escalate(self, kind: ItemKind, key: str | None, subject: str | None, reason: str, since: float) -> None:
         """Announces an item once per shift: a retry loop is quiet, and a kill cannot swallow the news."""

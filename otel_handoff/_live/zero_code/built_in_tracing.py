@@ -14,8 +14,7 @@ from typing import Any
 from opentelemetry import context, trace
 from opentelemetry.metrics import NoOpMeterProvider
 
-from otel_handoff._guard import guarded
-from otel_handoff._live.losses import failed
+from otel_handoff._live.losses import reporting
 from otel_handoff._live.zero_code.gated_provider import GatedProvider, nobody_else_listens
 from otel_handoff._live.zero_code.patching import replace
 
@@ -115,13 +114,11 @@ def _callers_context(request: Any) -> context.Context:
     from opentelemetry import propagate
 
     current = context.get_current()
-    try:
+    with reporting("reading an A2A caller's trace"):
         sent = propagate.extract(request.context.state.get("headers") or {}, current)
         theirs, ours = (trace.get_current_span(each).get_span_context() for each in (sent, current))
         return current if theirs.trace_id == ours.trace_id else sent
-    except guarded() as error:
-        failed("reading an A2A caller's trace", error)
-        return current
+    return current
 
 
 def _required(module: str) -> Any:

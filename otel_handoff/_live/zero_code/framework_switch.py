@@ -15,7 +15,7 @@ from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.sdk.trace import ReadableSpan
 
 from otel_handoff._guard import guarded, ignoring
-from otel_handoff._live.losses import failed, warn_once
+from otel_handoff._live.losses import reporting, warn_once
 from otel_handoff._live.open_runs import open_span_of
 from otel_handoff._live.sdk_internals import dependency_conflict, instrumentor_of, no_op_logger_provider
 from otel_handoff._live.sdk_patches import mark_as_off, switch_off
@@ -96,10 +96,8 @@ class _Switch:
             self._switch_off(name)
 
     def _switch_off(self, name: str) -> None:
-        try:
+        with reporting("switching a framework's tracing off"):
             self._undo.pop(name, ExitStack()).close()
-        except guarded() as error:
-            failed("switching a framework's tracing off", error)
 
     def _watch_instrumentors(self) -> None:
         base = sys.modules[_BASE].BaseInstrumentor

@@ -8,8 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from otel_handoff._guard import guarded
-from otel_handoff._live.losses import failed
+from otel_handoff._live.losses import reporting
 
 
 class ImportWatch:
@@ -46,11 +45,9 @@ class ImportWatch:
         return None
 
     def _call(self, name: str) -> None:
-        try:
+        with reporting(f"switching on the tracing of {name}"):
             if (callback := self._waiting.pop(name, None)) is not None:
                 callback()
-        except guarded() as error:
-            failed(f"switching on the tracing of {name}", error)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if not (self._waiting and f"{name}.".startswith(self._packages)) or getattr(self._thread, "busy", False):

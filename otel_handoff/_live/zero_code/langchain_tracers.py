@@ -12,8 +12,8 @@ from functools import wraps
 from typing import Any
 
 from otel_handoff import _names as names
-from otel_handoff._guard import guarded, ignoring
-from otel_handoff._live.losses import failed, warn_once
+from otel_handoff._guard import ignoring
+from otel_handoff._live.losses import reporting, warn_once
 from otel_handoff._live.zero_code import span_gate, vendors
 from otel_handoff._live.zero_code.gated_provider import recording_provider
 from otel_handoff._live.zero_code.patching import replace
@@ -37,10 +37,8 @@ def choose_one(undo: ExitStack, is_switched_on: Callable[[], bool], untraced: Ca
         @wraps(original)
         def configure(*args: Any, _original: Any = original, **kwargs: Any) -> Any:
             manager = _original(*args, **kwargs)
-            try:
+            with reporting("choosing among LangChain's tracers"):
                 _choose(manager, is_switched_on, untraced)
-            except guarded() as error:
-                failed("choosing among LangChain's tracers", error)
             return manager
 
         replace(undo, kind, "configure", classmethod(configure))

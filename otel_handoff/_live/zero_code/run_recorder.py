@@ -13,11 +13,11 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SpanExporter
 
-from otel_handoff._guard import guarded
 from otel_handoff._live import providers, sdk_patches, setup
 from otel_handoff._live.delivery import DirectoryExporter
 from otel_handoff._live.exporter import HandoffSpanExporter
-from otel_handoff._live.losses import failed
+from otel_handoff._live.forks import at_fork
+from otel_handoff._live.losses import reporting
 from otel_handoff._live.trace_directory import TraceDirectory
 from otel_handoff._live.zero_code import span_gate
 from otel_handoff._live.zero_code.framework_switch import switch_on
@@ -31,11 +31,9 @@ SITE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")
 @cache
 def start() -> None:
     """Does nothing outside `otel-handoff run`, and never raises."""
-    try:
+    with reporting("setting up"):
         if request := os.environ.get(REQUEST):
             _start(**json.loads(request))
-    except guarded() as error:
-        failed("setting up", error)
 
 
 def _start(directory: str, content: bool, notes: str, **_: object) -> None:
@@ -83,8 +81,7 @@ class _Files(SpanProcessor):
         self._exporter = exporter
         self._notes = notes
         self._reset()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._reset)
+        at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
         self._waiting: deque[ReadableSpan] = deque()
@@ -92,13 +89,10 @@ class _Files(SpanProcessor):
         self._writing = self._announced = False
 
     def on_end(self, span: ReadableSpan) -> None:
-        try:
-            with self._lock:
-                self._waiting.append(span)
-                if not self._writing:  # The collector or a signal handler can end a span in the middle of a write.
-                    self._write()
-        except guarded() as error:
-            failed("writing a span", error)
+        with reporting("writing a span"), self._lock:
+            self._waiting.append(span)
+            if not self._writing:  # The collector or a signal handler can end a span in the middle of a write.
+                self._write()
 
     def _write(self) -> None:
         self._writing = True

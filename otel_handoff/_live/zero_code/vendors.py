@@ -9,9 +9,9 @@ from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 
-from otel_handoff._guard import guarded, ignoring
+from otel_handoff._guard import ignoring
 from otel_handoff._live.convert import scope_name
-from otel_handoff._live.losses import failed, warn_once
+from otel_handoff._live.losses import reporting, warn_once
 from otel_handoff._live.open_runs import open_span_of
 from otel_handoff._live.providers import is_ours
 from otel_handoff._live.sdk_internals import processors_in
@@ -123,11 +123,9 @@ def wait_for_langsmith(undo: ExitStack) -> None:
 
     @wraps(original)
     def create_run(self: Any, *args: Any, **kwargs: Any) -> Any:
-        try:
+        with reporting("keeping a run open for LangSmith"):
             if getattr(self, "otel_exporter", None) and (around := open_span_of(trace.get_current_span())):
                 around.run.lingers = True
-        except guarded() as error:
-            failed("keeping a run open for LangSmith", error)
         return original(self, *args, **kwargs)
 
     replace(undo, client, "create_run", create_run)
