@@ -16,7 +16,6 @@ from otel_handoff._api.errors import ContractError, digests_of, write_error
 from otel_handoff._api.switching import pin_variables
 from otel_handoff._api.tracing import tracing
 from otel_handoff._config import config_or_defaults
-from otel_handoff._dialects.base import Payload
 from otel_handoff._engine.blame import holds_for
 from otel_handoff._engine.records import CheckResult, Record, Side, Violation
 from otel_handoff._guard import guarded
@@ -66,7 +65,7 @@ class Execution:
         self.record: Record | None = None
         """None for a span that the sampler dropped, and after the end."""
         self._branch: SideBranch | None = None
-        self._taken: Payload | None = None
+        self._taken: Any = None
         self.span = span
         self.definition = definition
         self.context = Context({**parent, _SPAN_KEY: span, EXECUTION_KEY: self})
@@ -132,11 +131,10 @@ class Execution:
                 violations: tuple[Violation, ...] = ()
                 if value is not ABSENT and (record is not None or plan.can_raise):
                     if record is not None:
-                        record.checked = True
-                        taken = self._taken = Payload(value, by_name=definition.by_name)
+                        self._taken = value
                         # With no arguments, a poll is no loop, and a method's calls may differ in their object.
                         bare = definition.by_name and not value and (definition.is_method or not record.side_effect)
-                        plan.pipeline.inspector.see_input(record, taken, foreign=False, comparable=not bare)
+                        plan.pipeline.inspector.see_input(record, value, definition.by_name, not bare)
                         if receiver is not None and record.digest and (identity := identity_of(receiver)):
                             record.digest = plan.pipeline.digester.of_plain([record.digest, identity])
                     result, violations = definition.checks.check_input(value, plan.max_bytes)
@@ -159,11 +157,7 @@ class Execution:
         try:
             record, plan = self.record, self.plan
             if record is not None:
-                inspector = plan.pipeline.inspector
-                if not (record.has_input or record.has_output):
-                    record.checked = True
-                seen = inspector.see_output(record, Payload(value), self._taken, foreign=False)
-                inspector.fail_if_shown(record, seen)
+                plan.pipeline.inspector.see_output(record, value, self._taken)
             elif not plan.can_raise:
                 return
             result, violations = self.definition.checks.check_output(value, plan.max_bytes)

@@ -7,21 +7,9 @@ from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 
-from otel_handoff._live.sdk_internals import attributes_of, has_events, has_links, legacy_scope_of, plain
-from otel_handoff._span import Event, Link, Span, SpanKind, Status
+from otel_handoff._live.sdk_internals import key_of, legacy_scope_of, parts_of, plain
+from otel_handoff._span import Event, Link, Span
 
-_KINDS: dict[trace.SpanKind, SpanKind] = {
-    trace.SpanKind.INTERNAL: "internal",
-    trace.SpanKind.SERVER: "server",
-    trace.SpanKind.CLIENT: "client",
-    trace.SpanKind.PRODUCER: "producer",
-    trace.SpanKind.CONSUMER: "consumer",
-}
-_STATUSES: dict[trace.StatusCode, Status] = {
-    trace.StatusCode.UNSET: "unset",
-    trace.StatusCode.OK: "ok",
-    trace.StatusCode.ERROR: "error",
-}
 _PARTS = (
     *("name", "context", "parent", "kind", "status", "start_time", "end_time"),
     *("attributes", "events", "links", "resource", "instrumentation_scope"),
@@ -61,24 +49,24 @@ def links_of(span: ReadableSpan) -> Sequence[Link]:
 
 def from_sdk(span: ReadableSpan, end: int | None = None) -> Span:
     """A snapshot of a span, which may still be open."""
-    ids, parent, status = span.context, span.parent, span.status
-    events = span.events if has_events(span) else ()
+    ids, parent, name, kind, status, start, ended, resource, scope, attributes, events, links = parts_of(span)
+    trace_id, span_id = key_of(ids)
     return Span(
-        trace_id=trace_hex(ids.trace_id),
-        span_id=span_hex(ids.span_id),
-        parent_id=span_hex(parent.span_id) if parent else "",
-        name=str(span.name),
-        start=span.start_time or 0,
-        end=(span.end_time or 0) if end is None else end,
-        attributes=dict(attributes_of(span)),
-        resource=plain(span.resource.attributes),
-        scope=scope_name(span),
-        kind=_KINDS.get(span.kind, "internal"),
-        status=_STATUSES[status.status_code],
-        status_message=status.description or "",
-        events=[Event(event.name, event.timestamp, plain(event.attributes)) for event in events] if events else (),
-        links=links_of(span) if has_links(span) else (),
-        remote_parent=bool(parent and parent.is_remote),
+        trace_hex(trace_id),
+        span_hex(span_id),
+        span_hex(key_of(parent)[1]) if parent else "",
+        str(name),
+        start or 0,
+        (ended or 0) if end is None else end,
+        dict(attributes or ()),
+        plain(resource.attributes),
+        scope.name if scope else "",
+        kind._name_.lower() if type(kind) is trace.SpanKind else "internal",  # type: ignore[arg-type]
+        status.status_code._name_.lower(),
+        status.description or "",
+        [Event(event.name, event.timestamp, plain(event.attributes)) for event in span.events] if events else (),
+        links_of(span) if links else (),
+        bool(parent and parent.is_remote),
     )
 
 

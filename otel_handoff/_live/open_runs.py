@@ -18,10 +18,11 @@ from otel_handoff._engine.records import Finding, Record
 from otel_handoff._live.attempt_scope import AttemptScope, Operation
 from otel_handoff._live.convert import links_of, scope_name
 from otel_handoff._live.counters import CounterStore
-from otel_handoff._live.sdk_internals import attributes_of, chain_of_span, has_links, origin
+from otel_handoff._live.sdk_internals import attributes_of, chain_of_span, origin
 from otel_handoff._live.sdk_internals import key_of as key_of
 from otel_handoff._live.tracker import Tracker
 from otel_handoff._pipeline import Pipeline
+from otel_handoff._structs import plain_writes
 
 MAX_TRACKED_SPANS = 500_000
 """In all the open runs of one process."""
@@ -37,6 +38,7 @@ Key = tuple[int, int]
 """A trace id and a span id."""
 
 
+@plain_writes
 class OpenRun(Struct, eq=False):
     """Spans being recorded. They may turn out to be no run, so this stays cheap until one of them matters."""
 
@@ -79,6 +81,7 @@ class OpenRun(Struct, eq=False):
     not_held: int = 0
 
 
+@plain_writes
 class OpenSpan(Struct, eq=False):
     """A span of an open run. It stays after its end, since a task may yet begin below it."""
 
@@ -255,8 +258,6 @@ class OpenRuns:
         run = None if span.parent is None else WHOLE_TRACES.get(key[0])
         if run is not None and run.owner is self:
             return run
-        if not has_links(span):
-            return None
         links = links_of(span)
         for earlier in self.pipeline.carried_on(scope_name(span), links):
             nodes = (OPEN_SPANS.get((int(earlier, 16), int(link.span_id, 16))) for link in links)

@@ -22,6 +22,9 @@ NO_CHAIN = SpanProcessor()
 """Stands for a provider's chain of processors where that cannot be reached. It does nothing."""
 
 _UNKNOWN_PROCESSORS = (SpanProcessor(),)
+_PARTS = ("context", "parent", "name", "kind", "status", "start_time", "end_time", "resource", "instrumentation_scope")
+_FIELDS = tuple(f"_{name}" for name in _PARTS)
+_private_parts = attrgetter(*_FIELDS, "_attributes._dict", "_events._dq", "_links._dq")
 
 
 def plain(attributes: Any) -> dict[str, Any]:
@@ -38,19 +41,12 @@ def attributes_of(span: Any) -> dict[str, Any]:
         return dict(span.attributes or ())
 
 
-def has_events(span: Any) -> bool:
-    """`span.events` takes a lock and makes a copy, even to show that there are none."""
+def parts_of(span: Any) -> tuple[Any, ...]:
+    """Its `_PARTS`, then its attributes, events and links. Those three may be the span's own, and change."""
     try:
-        return bool(span._events._dq)
-    except AttributeError:
-        return bool(span.events)
-
-
-def has_links(span: Any) -> bool:
-    try:
-        return bool(span._links._dq)
-    except AttributeError:
-        return bool(span.links)
+        return _private_parts(span)
+    except AttributeError:  # It may also be a copy, which has plain containers.
+        return attrgetter(*_PARTS, "attributes", "events", "links")(span)
 
 
 def value_limit(span: Any) -> int | None:
@@ -226,10 +222,7 @@ RELIANCES: Mapping[str, Reliance] = {
         ("_attributes._dict", "_attributes._immutable"),
         "spans cost more, tags can push out other attributes, and no framework's tracing is switched on for you",
     ),
-    "Span's fields": Reliance(
-        _probe_span, ("_context", "_instrumentation_scope", "_start_time", "_end_time"), "spans cost more"
-    ),
-    "Span's lists": Reliance(_probe_span, ("_events._dq", "_links._dq"), "spans cost more"),
+    "Span's fields": Reliance(_probe_span, (*_FIELDS, "_events._dq", "_links._dq"), "spans cost more"),
     "Span's processors": Reliance(
         _probe_span, ("_span_processor",), "no verdict span is written, and open runs close only at exit"
     ),

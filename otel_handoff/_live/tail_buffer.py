@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 
 from otel_handoff._live.convert import as_sampled
 from otel_handoff._live.open_runs import OpenRun
-from otel_handoff._live.sdk_internals import attributes_of, has_events, plain
+from otel_handoff._live.sdk_internals import attributes_of, plain
 
 _SPAN_BYTES = 3300
 """What the SDK's span takes before its attribute values."""
@@ -31,7 +31,7 @@ class TailBuffer:
 
     def hold(self, run: OpenRun, span: ReadableSpan) -> None:
         size = _SPAN_BYTES + _size(attributes_of(span))
-        for event in span.events if has_events(span) else ():
+        for event in span.events:
             size += _size(plain(event.attributes))
         with self._lock:
             if size > self._room or run.closed:

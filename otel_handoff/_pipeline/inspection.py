@@ -1,7 +1,7 @@
 """Looks at payloads, and leaves only what was found on their record: digests, signs and broken contracts.
 
-Decorated code hands over Python values, and a framework's span hands over what its instrumentation wrote down. Both
-go through `see_input`, `see_output` and `apply_contracts`.
+Decorated code hands Python values to `see_input` and `see_output`, which settle a plain one at a glance. A framework's
+span hands `inspect` what its instrumentation wrote down. Both then share the scans, the checks and the contracts.
 """
 
 from collections.abc import Callable, Iterator
@@ -86,9 +86,11 @@ class Inspector:
         if taken is not None or given is not None:
             record.checked = True
         if taken is not None:
-            self.see_input(record, taken, foreign=True, comparable=record.role == "step" and taken.value != "")
+            self._scan_input(record, taken, foreign=True, comparable=record.role == "step" and taken.value != "")
         if given is not None:
-            self.see_output(record, given, taken, foreign=True)
+            value = self._scan_output(record, given, taken, foreign=True)
+            if record.role != "model":
+                self._check_output(record, value, None if taken is None else taken.value)
         if names.SIGNS in span.attributes:
             record.signs = signs
         elif record.role == "model":
@@ -111,47 +113,51 @@ class Inspector:
         if self.contracts and (taken is not None or given is not None):
             self._check_written(record, taken, given)
         if record.ending == "well":
-            self.fail_if_shown(record, ABSENT if given is None else given.value)
+            self._fail_if_shown(record, ABSENT if given is None else given.value)
 
-    def see_input(self, record: Record, payload: Payload, *, foreign: bool, comparable: bool) -> None:
+    def see_input(self, record: Record, value: Any, by_name: bool, comparable: bool) -> None:
         """Scans an input and, if it is `comparable`, digests it. `record.checked` turns false if a part is missed."""
-        record.has_input = True
-        value, limit = payload.value, self._limit
-        objects = None if foreign or record.side_effect else glance(value, limit, payload.by_name)
-        if objects is not None:
-            record.objects = objects
-            if comparable:
-                record.digest = self._digester.of_plain(value)
-        else:
-            # Of a prompt only the text is searched, and its last message need not be walked for that.
-            is_prompt = record.role == "model" and payload.text is not ABSENT and not comparable
-            seen = survey(payload.text if is_prompt else value, limit)
-            written = seen if is_prompt or payload.text is ABSENT else payload.text
-            by_name = record.kind == "tool" if foreign else payload.by_name
-            found = scan(written, "input", foreign=foreign, by_name=by_name, max_bytes=limit)
-            record.marks, record.objects, value = found.marks, found.objects, value if is_prompt else seen.value
-            record.input_size = _size(len(seen.text), seen.cut, limit)
-            record.checked &= found.complete
-            if foreign and isinstance(value, str) and value.startswith(_REPR_OPENINGS):
-                record.marks += tuple(mark for mark in scan(value, "input").marks if mark.object)
-            if comparable and not (foreign and holds_redaction(seen.text)):
-                others = self._without_key(value, record) if record.side_effect else None
-                record.digest = (
-                    self._digester.of(seen if others is None or seen.cut else others, limit) or record.digest
-                )
-            if record.role != "model" and "{" in seen.text:
-                self._see_text(value, seen.text, "input", None, record)
+        record.has_input = record.checked = True
+        if record.side_effect or (objects := glance(value, self._limit, by_name)) is None:
+            self._scan_input(record, Payload(value, by_name=by_name), foreign=False, comparable=comparable)
+            return
+        record.objects = objects
+        if comparable:
+            record.digest = self._digester.of_plain(value)
 
-    def see_output(self, record: Record, payload: Payload, taken: Payload | None, *, foreign: bool) -> Any:
-        """Scans an output, and returns it as plain data. `taken` is the same span's input."""
+    def see_output(self, record: Record, value: Any, taken: Any) -> None:
+        """Scans and checks an output. `taken` is the same step's input, or None."""
+        if not (record.has_input or record.has_output):
+            record.checked = True
         record.has_output = True
-        value, given = payload.value, None if taken is None else taken.value
-        if foreign or (objects := glance(value, self._limit, False)) is None:
-            value = self._scan_output(record, payload, taken, foreign)
+        if (objects := glance(value, self._limit, False)) is None:
+            value = self._scan_output(record, Payload(value), None if taken is None else Payload(taken), foreign=False)
         else:
             record.objects += objects
-        if record.role == "model":
-            return value
+        self._check_output(record, value, taken)
+        self._fail_if_shown(record, value)
+
+    def _scan_input(self, record: Record, payload: Payload, *, foreign: bool, comparable: bool) -> None:
+        record.has_input = True
+        value, limit = payload.value, self._limit
+        # Of a prompt only the text is searched, and its last message need not be walked for that.
+        is_prompt = record.role == "model" and payload.text is not ABSENT and not comparable
+        seen = survey(payload.text if is_prompt else value, limit)
+        written = seen if is_prompt or payload.text is ABSENT else payload.text
+        by_name = record.kind == "tool" if foreign else payload.by_name
+        found = scan(written, "input", foreign=foreign, by_name=by_name, max_bytes=limit)
+        record.marks, record.objects, value = found.marks, found.objects, value if is_prompt else seen.value
+        record.input_size = _size(len(seen.text), seen.cut, limit)
+        record.checked &= found.complete
+        if foreign and isinstance(value, str) and value.startswith(_REPR_OPENINGS):
+            record.marks += tuple(mark for mark in scan(value, "input").marks if mark.object)
+        if comparable and not (foreign and holds_redaction(seen.text)):
+            others = self._without_key(value, record) if record.side_effect else None
+            record.digest = self._digester.of(seen if others is None or seen.cut else others, limit) or record.digest
+        if record.role != "model" and "{" in seen.text:
+            self._see_text(value, seen.text, "input", None, record)
+
+    def _check_output(self, record: Record, value: Any, given: Any) -> None:
         if not value and value != 0:
             record.output_size = EMPTY
         for check in self._output_checks:
@@ -162,9 +168,10 @@ class Inspector:
             for see in self._answer_checks:
                 if signs := see(answer, record, self._tools):
                     record.signs += tuple(signs)
-        return value
 
-    def _scan_output(self, record: Record, payload: Payload, taken: Payload | None, foreign: bool) -> Any:
+    def _scan_output(self, record: Record, payload: Payload, taken: Payload | None, *, foreign: bool) -> Any:
+        """Returns it as plain data. `taken` is the same span's input."""
+        record.has_output = True
         limit = self._limit
         seen = survey(payload.value if payload.text is ABSENT else payload.text, limit)
         found = scan(seen, "output", foreign=foreign, max_bytes=limit)
@@ -189,7 +196,7 @@ class Inspector:
         for check in self._text_checks:
             record.signs += tuple(check(value, text, side, given, record, self._tools))
 
-    def fail_if_shown(self, record: Record, output: Any) -> None:
+    def _fail_if_shown(self, record: Record, output: Any) -> None:
         """Ends a span in an error that only its content shows."""
         if record.kind == "tool" and (field(output, "isError") is True or field(output, "is_error") is True):
             record.ending, record.error_type = "error", "tool_error"
