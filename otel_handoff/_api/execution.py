@@ -61,6 +61,8 @@ def begin(definition: Definition, parent: Context | None = None) -> "Execution |
 class Execution:
     """Call `admit` once, `check_output` if there is an output, and then `end`."""
 
+    __slots__ = ("_branch", "_taken", "context", "definition", "node", "plan", "record", "span")
+
     def __init__(self, span: Any, definition: Definition, parent: Context) -> None:
         self.record: Record | None = None
         """None for a span that the sampler dropped, and after the end."""

@@ -1,8 +1,12 @@
 """The quick ways through the hot path must give what the thorough ones give."""
 
+import gc
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import otel_handoff as oh
+from otel_handoff._live.open_runs import OPEN_SPANS
 from otel_handoff._payloads import Digester, glance, scan
 
 TEXT = st.sampled_from(["", "plain", "a=b", "f(a='b')", "{'a': 1}", '{"a": 1}', "[object Object]", "\ud800", "x" * 300])
@@ -27,3 +31,9 @@ def test_a_glance_settles_an_ordinary_payload_and_gives_up_on_a_cycle():
     cycle = []
     cycle.append(cycle)
     assert glance(cycle, 1000, False) is None
+
+
+def test_the_garbage_collector_follows_structs_that_skip_the_hook_on_writes(rig):
+    with oh.run("w"), oh.step("a"):
+        top, step = OPEN_SPANS.values()
+        assert all(map(gc.is_tracked, (top, step, step.run, *step.run.tracker._tree.steps)))
