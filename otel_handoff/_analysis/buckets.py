@@ -6,7 +6,7 @@ import tempfile
 import zlib
 from array import array
 from collections.abc import Iterator
-from typing import IO, Any, Generic, TypeVar
+from typing import IO, Generic, TypeVar
 
 import msgspec
 
@@ -15,7 +15,11 @@ from otel_handoff._errors import UnreadableInput
 BUCKETS = 256
 MEMORY_BYTES = 16 * 2**20
 
+_PICKLED = 0xC1
+"""The one byte that begins no MessagePack."""
+
 _T = TypeVar("_T")
+_encode = msgspec.msgpack.Encoder().encode
 
 
 def bucket_of(key: str) -> int:
@@ -27,24 +31,30 @@ def no_room(reason: str | None) -> UnreadableInput:
 
 
 class Packer(Generic[_T]):
-    """Lists to bytes and back. Packed lists can be joined end to end."""
+    """Values to bytes and back, alone or in lists. Packed lists can be joined end to end."""
 
     def __init__(self, item: type[_T]) -> None:
-        self._decoder: msgspec.msgpack.Decoder[list[_T]] = msgspec.msgpack.Decoder(list[item])  # type: ignore[valid-type]
+        self._one = msgspec.msgpack.Decoder(item).decode
+        self._many = msgspec.msgpack.Decoder(list[item]).decode  # type: ignore[valid-type]
+
+    def pack_one(self, value: _T | list[_T]) -> bytes:
+        try:
+            return _encode(value)
+        except (OverflowError, TypeError, UnicodeError):  # a kept payload may hold an integer of any size
+            return bytes([_PICKLED]) + pickle.dumps(value)
+
+    def unpack_one(self, packed: bytes) -> _T:
+        return pickle.loads(packed[1:]) if packed[0] == _PICKLED else self._one(packed)
 
     def pack(self, values: list[_T]) -> bytes:
-        try:
-            kind, data = b"m", msgspec.msgpack.encode(values)
-        except (OverflowError, TypeError, UnicodeError):  # a kept payload may hold an integer of any size
-            kind, data = b"p", pickle.dumps(values)
-        return kind + len(data).to_bytes(5) + data
+        data = self.pack_one(values)
+        return len(data).to_bytes(5) + data
 
     def unpack(self, packed: bytes) -> Iterator[_T]:
         view = memoryview(packed)
         while view:
-            end = 6 + int.from_bytes(view[1:6])
-            values: Any = self._decoder.decode(view[6:end]) if view[0] == ord("m") else pickle.loads(view[6:end])
-            yield from values
+            end = 5 + int.from_bytes(view[:5])
+            yield from pickle.loads(view[6:end]) if view[5] == _PICKLED else self._many(view[5:end])
             view = view[end:]
 
 

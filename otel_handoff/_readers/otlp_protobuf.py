@@ -1,18 +1,27 @@
 """OTLP protobuf export requests."""
 
 import base64
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 import msgspec
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
-from opentelemetry.proto.trace.v1.trace_pb2 import Span as SpanMessage
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._readers import fields, otlp_writer
-from otel_handoff._span import Attributes, Event, Link, Span
+from otel_handoff._span import Event, Link, Span
+
+_FROM_JSON: dict[str, Callable[[Any], object]] = {
+    **dict.fromkeys(("traceId", "spanId", "parentSpanId"), bytes.fromhex),
+    **dict.fromkeys(("startTimeUnixNano", "endTimeUnixNano", "timeUnixNano", "intValue"), int),
+    "doubleValue": float,
+    "bytesValue": base64.b64decode,
+}
+"""For the fields that JSON holds as text, and protobuf does not."""
 
 
 def decode_request(body: bytes) -> list[Span]:
@@ -74,86 +83,24 @@ def _value(value: AnyValue) -> Any:
 
 def encode_request(spans: Iterable[Span]) -> bytes:
     """The body of one export request. Ids must be hex, as they are in spans that came by OTLP."""
-    request = TracesData()
-    batches: dict[str, tuple[Any, dict[str, Any]]] = {}
-    for span in spans:
-        if (key := repr(span.resource)) not in batches:
-            batches[key] = request.resource_spans.add(resource={}), {}
-            put_attributes(batches[key][0].resource.attributes, span.resource)
-        batch, groups = batches[key]
-        if span.scope not in groups:
-            groups[span.scope] = batch.scope_spans.add(scope={"name": span.scope})
-        message = span_head(span)
-        put_attributes(message.attributes, span.attributes)
-        put_events(message, span.events)
-        groups[span.scope].spans.append(message)
-    return request.SerializeToString()
+    return encode(TracesData, msgspec.json.decode(otlp_writer.encode_line(spans)))
 
 
-def span_head(span: Span) -> SpanMessage:
-    """All of a span but its attributes and events."""
-    written = otlp_writer.span_head(span)
-    if not (span.name + span.status_message + span.trace_state).isascii():
-        written = _safe(written)
-    message = SpanMessage(
-        trace_id=bytes.fromhex(span.trace_id),
-        span_id=bytes.fromhex(span.span_id),
-        parent_span_id=bytes.fromhex(span.parent_id),
-        name=written["name"],
-        kind=written["kind"],
-        flags=written.get("flags", 0),
-        trace_state=written.get("traceState", ""),
-        start_time_unix_nano=span.start,
-        end_time_unix_nano=span.end,
-        status=written["status"],
-    )
-    for link in span.links:
-        message.links.add(trace_id=bytes.fromhex(link.trace_id), span_id=bytes.fromhex(link.span_id))
-    return message
+def encode(kind: type[Message], written: dict[str, Any]) -> bytes:
+    """A message from its JSON form. So `otlp_writer` alone has the rules for odd values and text."""
+    try:
+        return kind(**_as_arguments(written)).SerializeToString()
+    except UnicodeEncodeError:
+        return encode(kind, msgspec.json.decode(otlp_writer.dumps(written)))
 
 
-def put_events(message: SpanMessage, events: Iterable[Event]) -> None:
-    for event in events:
-        added = message.events.add(
-            name=event.name if event.name.isascii() else _safe(event.name), time_unix_nano=event.time
-        )
-        put_attributes(added.attributes, event.attributes)
+def _as_arguments(written: Any) -> Any:
+    if type(written) is dict:
+        present = ((key, part) for key, part in written.items() if part != {})
+        return {_field_name(key): (_FROM_JSON.get(key) or _as_arguments)(part) for key, part in present}
+    return list(map(_as_arguments, written)) if type(written) is list else written
 
 
-def put_attributes(pairs: Any, attributes: Attributes) -> None:
-    for key, value in attributes.items():
-        if type(value) is str and value.isascii() and key.isascii():
-            pairs.add(key=key).value.string_value = value
-        else:
-            _put_pairs(pairs, _safe(otlp_writer.pairs({key: value})))
-
-
-def _safe(written: Any) -> Any:
-    """The JSON writer has the rules for odd values and for text that is not Unicode."""
-    return msgspec.json.decode(otlp_writer.dumps(written))
-
-
-def _put_pairs(pairs: Any, written: list[dict[str, Any]]) -> None:
-    for pair in written:
-        _put_value(pairs.add(key=pair["key"]).value, pair["value"])
-
-
-def _put_value(value: AnyValue, written: dict[str, Any]) -> None:
-    for which, content in written.items():
-        if which == "stringValue":
-            value.string_value = content
-        elif which == "intValue":
-            value.int_value = int(content)
-        elif which == "boolValue":
-            value.bool_value = content
-        elif which == "doubleValue":
-            value.double_value = float(content)
-        elif which == "bytesValue":
-            value.bytes_value = base64.b64decode(content)
-        elif which == "arrayValue":
-            value.array_value.SetInParent()
-            for item in content["values"]:
-                _put_value(value.array_value.values.add(), item)
-        else:
-            value.kvlist_value.SetInParent()
-            _put_pairs(value.kvlist_value.values, content["values"])
+@cache
+def _field_name(key: str) -> str:
+    return re.sub("[A-Z]", r"_\g<0>", key).lower()

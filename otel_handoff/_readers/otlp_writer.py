@@ -121,6 +121,8 @@ def _value(value: object, within: tuple[int, ...]) -> dict[str, Any]:
 
 
 def _text(value: object) -> str:
+    if type(value) is str:
+        return value
     if isinstance(value, Enum):
         value = value.value
     try:

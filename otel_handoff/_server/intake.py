@@ -3,8 +3,8 @@
 import os
 import traceback
 import zlib
-from collections.abc import Iterable
-from itertools import repeat
+from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import msgspec
@@ -13,16 +13,16 @@ from msgspec import Struct, structs
 from otel_handoff import _names as names
 from otel_handoff._analysis.run_attributes import few_attributes
 from otel_handoff._analysis.stages import RECORDS, Stages
-from otel_handoff._dialects.content import StripPolicy, strip_content, strip_resource
+from otel_handoff._dialects.content import StripPolicy, strip_content
 from otel_handoff._engine.records import Record
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._names import SAMPLING_RATIO
 from otel_handoff._pipeline import Pipeline
 from otel_handoff._server import held_spans, limits, request_size, sampling
-from otel_handoff._server.held_spans import Held, Holder, Original
+from otel_handoff._server.held_spans import Held, Original, SpanFate
 from otel_handoff._server.refusals import Refusal
 from otel_handoff._server.signals import DECODERS
-from otel_handoff._span import Attributes, Span
+from otel_handoff._span import Span
 
 
 class Request(NamedTuple):
@@ -33,13 +33,6 @@ class Request(NamedTuple):
     compressed: bool = False
     most_bytes: int = limits.DEFAULT_REQUEST_MIB * 2**20
     signal: str = "traces"
-
-
-class SpanFate(NamedTuple):
-    """What becomes of the spans themselves."""
-
-    stores: bool = False
-    forwards: bool = False
 
 
 class Arrival(Struct, array_like=True, gc=False):
@@ -54,10 +47,10 @@ class Arrival(Struct, array_like=True, gc=False):
     """It is more than a plain HTTP or database span."""
     has_ties: bool
     """It joins other traces, or holds an outcome."""
-    held: Held | None
+    held: Held | None = None
 
     def record(self) -> Record:
-        return next(RECORDS.unpack(self.packed))
+        return RECORDS.unpack_one(self.packed)
 
 
 class Batch(Struct):
@@ -94,18 +87,15 @@ def read_request(pipeline: Pipeline, plan: SpanFate, request: Request) -> Batch:
         raise request_size.too_many()
     if request.signal == "logs":
         plan = plan._replace(forwards=False)  # The spans only stand in for log records.
-    originals: Iterable[Original | None] = repeat(None)
-    if plan.forwards:
-        originals = held_spans.originals_of(body, spans, is_json=request.is_json)
-    is_valid = held_spans.has_valid_ids if request.is_json else held_spans.has_valid_sizes
-    usable = [pair for pair in zip(spans, originals, strict=False) if is_valid(pair[0])]
-    batch = read_spans(pipeline, plan, usable)
+    originals = held_spans.originals_of(body, spans, is_json=request.is_json) if plan.forwards else [None] * len(spans)
+    is_valid = list(map(held_spans.has_valid_ids if request.is_json else held_spans.has_valid_sizes, spans))
+    batch = read_spans(pipeline, list(compress(spans, is_valid)), plan, list(compress(originals, is_valid)))
     # Each span is held with its resource, which the request has only once.
     held = sum(each.held.size for arrivals in batch.traces.values() for each in arrivals if each.held)
     if held > limits.MAX_HELD_PER_REQUEST_BYTE * max(request.most_bytes, limits.DEFAULT_REQUEST_MIB * 2**20):
         raise Refusal("too_large", "The request's resources are too large for so many spans. Send smaller batches.")
-    if len(usable) < len(spans):
-        batch.rejected, batch.checksum = len(spans) - len(usable), zlib.crc32(body)
+    if not all(is_valid):
+        batch.rejected, batch.checksum = is_valid.count(False), zlib.crc32(body)
     return batch
 
 
@@ -117,39 +107,38 @@ def read_elsewhere(stages: Stages, plan: SpanFate, request: Request) -> bytes | 
         return error
 
 
-def read_spans(pipeline: Pipeline, plan: SpanFate, spans: Iterable[tuple[Span, Original | None]]) -> Batch:
-    policy = StripPolicy.of(pipeline.config) if pipeline.config.strip_content else None
-    holder = Holder(plan.stores, plan.forwards, policy) if any(plan) else None
+def read_spans(pipeline: Pipeline, spans: list[Span], plan: SpanFate, originals: Sequence[Original | None]) -> Batch:
+    # Each kind of work is done for all spans before the next, which is faster: its code stays in the CPU's caches.
     batch, resource, service = Batch(), None, ""
-    kept_resource: Attributes = {}
-    for span, original in spans:
+    records = [_reduce(pipeline, span, batch) for span in spans]
+    arrivals = list(map(_arrival, spans, records))
+    for span, arrival in zip(spans, arrivals, strict=True):
         if span.resource is not resource:
             resource = span.resource
             service = str(resource.get("service.name", ""))[:200]
-            kept_resource = strip_resource(resource, policy) if policy else resource
             if namespace := resource.get("service.namespace"):
                 batch.namespaces[service] = str(namespace)[:200]
             if (share := sampling.share_by_attributes(resource)) < 1:
                 batch.sampled[service] = share
-        arrivals = batch.traces.setdefault(span.trace_id, [])
+        trace = batch.traces.setdefault(span.trace_id, [])
         # A sampler marks a trace's root, or all of its spans.
-        may_tell = not (arrivals and span.parent_id) or SAMPLING_RATIO in span.attributes
+        may_tell = not (trace and span.parent_id) or SAMPLING_RATIO in span.attributes
         if may_tell and (share := sampling.kept_share(span)) < 1:
             batch.sampled[service] = share
-        record = _reduce(pipeline, span, batch)
-        arrivals.append(
-            Arrival(
-                span.span_id,
-                RECORDS.pack([record]),
-                span.start,
-                not span.parent_id and record.ending != "open",
-                not span.end,
-                bool(record.role != "other" or record.dialect or record.outcomes),
-                bool(record.joins or record.outcomes),
-                holder.hold(_stripped(span, policy, batch), kept_resource, original) if holder else None,
-            )
-        )
+        trace.append(arrival)
+    if any(plan):
+        policy = StripPolicy.of(pipeline.config) if pipeline.config.strip_content else None
+        stripped = [_stripped(span, policy, batch) for span in spans] if policy else spans
+        for arrival, held in zip(arrivals, held_spans.hold(stripped, originals, plan, policy), strict=True):
+            arrival.held = held
     return batch
+
+
+def _arrival(span: Span, record: Record) -> Arrival:
+    is_root = not span.parent_id and record.ending != "open"
+    matters = bool(record.role != "other" or record.dialect or record.outcomes)
+    has_ties = bool(record.joins or record.outcomes)
+    return Arrival(span.span_id, RECORDS.pack_one(record), span.start, is_root, not span.end, matters, has_ties)
 
 
 def _reduce(pipeline: Pipeline, span: Span, batch: Batch) -> Record:
@@ -162,9 +151,9 @@ def _reduce(pipeline: Pipeline, span: Span, batch: Batch) -> Record:
         return Record(span.trace_id, span.span_id, span.parent_id, span.start, max(span.start, span.end))
 
 
-def _stripped(span: Span, policy: StripPolicy | None, batch: Batch) -> Span:
+def _stripped(span: Span, policy: StripPolicy, batch: Batch) -> Span:
     try:
-        return span if policy is None else strip_content(span, policy)
+        return strip_content(span, policy)
     except Exception as error:
         batch.losses.append(("content_dropped", _bug("stripping a span of its content", error)))
         tags = {key: value for key, value in span.attributes.items() if key in names.ATTRIBUTES}

@@ -1,12 +1,14 @@
 """Spans on their way to the directory and to the `--forward` target."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+
 from otel_handoff import _names as names
-from otel_handoff._dialects.tags import TagEvent, step_tags, verdict_tags
+from otel_handoff._dialects.tags import step_tags, verdict_tags
 from otel_handoff._engine.blame import confirm_marks
 from otel_handoff._engine.records import Record
 from otel_handoff._engine.runs import Run
@@ -14,10 +16,10 @@ from otel_handoff._live import losses
 from otel_handoff._live.trace_directory import TraceDirectory
 from otel_handoff._pipeline.span_evidence import add_evidence
 from otel_handoff._server import limits
-from otel_handoff._server.held_spans import JSON, PROTOBUF, Held, Pieces, SpanEncoding, has_valid_ids
+from otel_handoff._server.held_spans import JSON, PROTOBUF, SPAN_ID, Batches, Held, Pieces, SpanEncoding
 from otel_handoff._server.options import Options
 from otel_handoff._server.service_counters import ServiceCounters
-from otel_handoff._span import Attributes, Event, Span
+from otel_handoff._span import Attributes, Event
 
 BATCH_SPANS = 512
 BATCH_BYTES = 2 * 2**20
@@ -33,9 +35,33 @@ _STALE_TAGS = (names.FROM_SPAN_ID, names.CAUSE)
 class _TheirVerdict(NamedTuple):
     """A verdict span that an app wrote."""
 
-    gist: tuple[str, ...]
-    findings: int
     pieces: Pieces
+    tags: Attributes
+    findings: list[Event]
+
+
+class _Requests:
+    """Completes spans, and gathers them in export requests of a bounded size."""
+
+    def __init__(self, form: SpanEncoding, most_bytes: int, send: Send) -> None:
+        self._form, self._most_bytes, self._send = form, most_bytes, send
+        self._batches: Batches = {}
+        self._spans = self._bytes = 0
+
+    def add(self, span: Pieces, tags: Attributes, findings: list[Event]) -> None:
+        whole = self._form.whole(span.body, tags, findings)
+        size = len(span.resource) + len(span.scope) + len(whole)
+        if self._spans >= BATCH_SPANS or self._bytes + size > self._most_bytes:
+            self.flush()
+        self._batches.setdefault(span.resource, {}).setdefault(span.scope, []).append(whole)
+        self._spans += 1
+        self._bytes += size
+
+    def flush(self) -> None:
+        batches, spans = self._batches, self._spans
+        self._batches, self._spans, self._bytes = {}, 0, 0
+        if spans:
+            self._send(self._form.request(batches), spans)
 
 
 class Outgoing:
@@ -51,9 +77,8 @@ class Outgoing:
         self._directory = None
         if options.directory is not None:
             self._directory = TraceDirectory(options.directory, options.config.limits.max_directory_bytes)
-        self._line_bytes = min(BATCH_BYTES, options.config.limits.max_directory_bytes // 64)
-        self._to_store: list[Pieces] = []
-        self._to_send: list[Pieces] = []
+        self._to_store = _Requests(JSON, min(BATCH_BYTES, options.config.limits.max_directory_bytes // 64), self._store)
+        self._to_send = _Requests(PROTOBUF, BATCH_BYTES, self._forward)
 
     def emit(self, held: dict[str, Held], records: list[Record], runs: list[Run], announce: list[Run]) -> None:
         """`records` are as they were before judging. The runs in `announce` get a verdict span if they need one."""
@@ -68,16 +93,15 @@ class Outgoing:
             if self._strips:
                 findings = add_evidence(own, findings, record, step or {}, span.end)
             if span.stored is not None:
-                self._to_store.append(_completed(JSON, span.stored, own, findings))
+                self._to_store.add(span.stored, own, findings)
             if span.sent is not None:
                 if step and names.CAUSE in step and not self._strips:  # A cause with no evidence reads as a stated one.
                     findings = add_evidence(own, findings, record, step, span.end)
                 resources[record.service] = span.sent.resource
-                sent = _completed(PROTOBUF, span.sent, _tagged(own, record, step), findings)
                 if span.is_verdict and runs:
-                    theirs.append(_TheirVerdict(_gist(own), len(findings), sent))
+                    theirs.append(_TheirVerdict(span.sent, _tagged(own, record, step), findings))
                 else:
-                    self._to_send.append(sent)
+                    self._to_send.add(span.sent, _tagged(own, record, step), findings)
         if self._send is not None:
             self._add_verdicts(theirs, runs, announce, resources)
 
@@ -87,69 +111,43 @@ class Outgoing:
         """An app's own verdict stays if it is right, or if the app's counters point to it. Else ours replaces it."""
         ours = {_gist(tags[0]): (run, tags) for run in runs if (tags := verdict_tags(run))}
         stay = any(run.counted for run in runs)
-        for gist, findings, pieces in theirs:
-            is_complete = gist in ours and len(ours[gist][1][1]) <= findings
+        for verdict in theirs:
+            gist = _gist(verdict.tags)
+            is_complete = gist in ours and len(ours[gist][1][1]) <= len(verdict.findings)
             if is_complete:
                 del ours[gist]
             if is_complete or stay or not announce:
-                self._to_send.append(pieces)
+                self._to_send.add(*verdict)
         wanted = {run.run_id for run in announce}
         for run, (attributes, events) in ours.values():
             if run.run_id in wanted:
-                self._to_send.append(_verdict_span(run, attributes, events, resources.get(run.service)))
+                pieces = _verdict_span(run, attributes, len(events), resources.get(run.service))
+                self._to_send.add(pieces, attributes, [Event(name, run.end, found) for name, found in events])
 
     def flush(self) -> None:
-        to_store, to_send = self._to_store, self._to_send
-        self._to_store, self._to_send = [], []
-        for spans in _batches(to_store, self._line_bytes):
-            assert self._directory is not None
-            try:
-                self._directory.write(_request(JSON, spans))
-            except Exception as error:
-                why = error.strerror if isinstance(error, OSError) else type(error).__name__
-                message = f"Spans could not be written to {self._directory.path}: {why}."
-                self._counters.lose("write_failed", message, len(spans))
-        for batch in _batches(to_send, BATCH_BYTES):
-            assert self._send is not None
-            try:
-                self._send(_request(PROTOBUF, batch), len(batch))
-            except Exception as error:
-                losses.failed("encoding spans", error, self._counters.own)
-                self._counters.own.lose("export_failed", len(batch))
+        self._to_store.flush()
+        self._to_send.flush()
+
+    def _store(self, line: bytes, spans: int) -> None:
+        assert self._directory is not None
+        try:
+            self._directory.write(line)
+        except Exception as error:
+            why = error.strerror if isinstance(error, OSError) else type(error).__name__
+            self._counters.lose("write_failed", f"Spans could not be written to {self._directory.path}: {why}.", spans)
+
+    def _forward(self, request: bytes, spans: int) -> None:
+        assert self._send is not None
+        try:
+            self._send(request, spans)
+        except Exception as error:
+            losses.failed("forwarding spans", error, self._counters.own)
+            self._counters.own.lose("export_failed", spans)
 
     def close(self) -> None:
         self.flush()
         if self._directory is not None:
             self._directory.close()
-
-
-def _completed(form: SpanEncoding, span: Pieces, tags: Attributes, findings: list[Event]) -> Pieces:
-    if tags:
-        span.attributes += form.attributes(tags)
-    if findings:
-        span.events += form.events(findings)
-    return span
-
-
-def _batches(spans: Iterable[Pieces], most_bytes: int) -> Iterator[list[Pieces]]:
-    batch: list[Pieces] = []
-    total = 0
-    for span in spans:
-        size = span.size()
-        if batch and (len(batch) >= BATCH_SPANS or total + size > most_bytes):
-            yield batch
-            batch, total = [], 0
-        batch.append(span)
-        total += size
-    if batch:
-        yield batch
-
-
-def _request(form: SpanEncoding, spans: list[Pieces]) -> bytes:
-    batches: dict[bytes, dict[bytes, list[Pieces]]] = {}
-    for span in spans:
-        batches.setdefault(span.resource, {}).setdefault(span.scope, []).append(span)
-    return form.request(batches)
 
 
 def _tagged(own: dict[str, Any], record: Record, step: dict[str, Any] | None) -> dict[str, Any]:
@@ -165,15 +163,22 @@ def _gist(attributes: Attributes) -> tuple[str, ...]:
     return tuple(str(attributes.get(key)) for key in _VERDICT_KEYS)
 
 
-def _verdict_span(run: Run, attributes: dict[str, Any], events: list[TagEvent], resource: bytes | None) -> Pieces:
+def _verdict_span(run: Run, attributes: Attributes, findings: int, resource: bytes | None) -> Pieces:
     """Its id follows from what it says, so a backend that gets it twice can tell."""
-    span_id = hashlib.blake2b(repr((_gist(attributes), len(events))).encode(), digest_size=8).hexdigest()
-    span = Span(run.trace_id, span_id, run.span_id, names.VERDICT_SPAN, run.end, run.end, {}, {})
-    if not has_valid_ids(span):  # The top of the run is a stand-in.
-        span.parent_id = ""
+    span_id = hashlib.blake2b(repr((_gist(attributes), findings)).encode(), digest_size=8).digest()
+    parent_id = bytes.fromhex(run.span_id) if SPAN_ID(run.span_id) else b""  # The top of a run may be a stand-in.
+    span = Span(
+        trace_id=bytes.fromhex(run.trace_id),
+        span_id=span_id,
+        parent_span_id=parent_id,
+        name=names.VERDICT_SPAN,
+        kind=Span.SPAN_KIND_INTERNAL,
+        start_time_unix_nano=run.end,
+        end_time_unix_nano=run.end,
+        status=Status(),
+    )
     service, scope = _envelope(run.service or names.UNKNOWN)
-    pieces = Pieces(resource or service, scope, PROTOBUF.head(span, None), b"", b"")
-    return _completed(PROTOBUF, pieces, attributes, [Event(name, run.end, found) for name, found in events])
+    return Pieces(resource or service, scope, span.SerializeToString())
 
 
 @lru_cache(limits.MAX_SERVICES)

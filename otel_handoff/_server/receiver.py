@@ -10,7 +10,8 @@ from otel_handoff._engine.records import Record
 from otel_handoff._pipeline import Pipeline
 from otel_handoff._server.feedback import Feedback
 from otel_handoff._server.first_verdicts import LATE, FirstVerdicts
-from otel_handoff._server.intake import Arrival, Batch, Request, SpanFate, read_request
+from otel_handoff._server.held_spans import SpanFate
+from otel_handoff._server.intake import Arrival, Batch, Request, read_request
 from otel_handoff._server.live_page.board import Board
 from otel_handoff._server.options import Options
 from otel_handoff._server.outgoing import Outgoing, Send
@@ -155,7 +156,7 @@ class Receiver:
         else:
             if group.cutoff and hash(record.parent_id) in group.gone:  # As in an app, work after a close is a new run.
                 record.run_id = f"{record.trace_id}-{record.span_id}"
-                arrival.packed = RECORDS.pack([record])
+                arrival.packed = RECORDS.pack_one(record)
             return False
         if len(group.gone) < _GONE_PER_KEPT * self._most_spans:
             group.note_gone([hash(record.span_id)])

@@ -9,7 +9,8 @@ from otel_handoff._errors import UserError
 from otel_handoff._live.losses import failed, warn_once
 from otel_handoff._readers.documents import decode
 from otel_handoff._readers.reading import Reading
-from otel_handoff._server.intake import SpanFate, read_spans
+from otel_handoff._server.held_spans import SpanFate
+from otel_handoff._server.intake import read_spans
 from otel_handoff._server.receiver import Receiver
 from otel_handoff._span import Span
 
@@ -42,8 +43,8 @@ def _restore(receiver: Receiver, paths: list[Path]) -> Iterator[None]:
     try:
         for spans in (spans for path in paths for spans in _blocks(receiver, path)):
             for first in range(0, len(spans), _SPANS_AT_A_TIME):
-                piece = ((span, None) for span in spans[first : first + _SPANS_AT_A_TIME])
-                receiver.add(read_spans(receiver.pipeline, SpanFate(), piece), monotonic(), stored=True)
+                piece = spans[first : first + _SPANS_AT_A_TIME]
+                receiver.add(read_spans(receiver.pipeline, piece, SpanFate(), ()), monotonic(), stored=True)
                 yield
             yield from _close_stored(receiver, _TRACES_KEPT_OPEN)
     except Exception as error:

@@ -38,7 +38,7 @@ class Sessions:
         turns = self._turns.pop(run.session, {})
         self._bytes -= _size(turns)
         before = self._linked(turns)
-        turns[key] = RUNS.pack([run])
+        turns[key] = RUNS.pack_one(run)
         after = self._linked(turns)
         self._store(run.session, turns)
         changed = [
@@ -55,7 +55,7 @@ class Sessions:
                 del self._turns[session or ""]
 
     def _linked(self, turns: dict[Key, bytes]) -> dict[Key, Run]:
-        runs = dict(zip(turns, RUNS.unpack(b"".join(turns.values())), strict=True))
+        runs = {key: RUNS.unpack_one(packed) for key, packed in turns.items()}
         link_session(runs.values(), self._rules, follow=self._follow)
         return runs
 

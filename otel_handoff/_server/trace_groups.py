@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Container, Iterable
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from otel_handoff._analysis.stages import RECORDS
 from otel_handoff._engine.records import Record
@@ -138,11 +138,11 @@ class Group(Struct, eq=False):
 
     def unpack(self, without: Container[str] = ()) -> list[Record]:
         """New copies of the records, and of the root's stand-in while that is needed."""
-        packed = [data for span_id, data in self.records.items() if span_id not in without]
+        records = [RECORDS.unpack_one(data) for span_id, data in self.records.items() if span_id not in without]
         root = self.stand_in
         if root is not None and (root.span_id not in self.records or root.span_id in without):
-            packed.append(RECORDS.pack([root]))
-        return list(RECORDS.unpack(b"".join(packed)))
+            records.append(structs.replace(root))
+        return records
 
 
 def tops_of(records: list[Record]) -> list[Record]:

@@ -28,7 +28,7 @@ class Board:
         return len(self._recent.get(key, b""))
 
     def show(self, key: Key, run: Run) -> None:
-        self._recent[key] = RUNS.pack([run])
+        self._recent[key] = RUNS.pack_one(run)
         self.version += 1
 
     def withdraw(self, key: Key) -> None:
@@ -36,17 +36,17 @@ class Board:
 
     def settle(self, keys: list[Key]) -> None:
         """From now on the runs of one group stand as they are."""
-        for run in self._labelled(b"".join([self._recent.pop(key, b"") for key in keys])):
+        for run in self._labelled([self._recent.pop(key) for key in keys if key in self._recent]):
             self.history.add(run)
 
     def recent(self) -> Iterator[Run]:
         """The last shown first."""
-        return self._labelled(b"".join(reversed(self._recent.values())))
+        return self._labelled(list(reversed(self._recent.values())))
 
     def find(self, run_id: str) -> Run | None:
-        packed = b"".join(packed for key, packed in self._recent.items() if key[1] == run_id)
+        packed = [packed for key, packed in self._recent.items() if key[1] == run_id]
         return next(self._labelled(packed), None) or self.history.find(run_id)
 
-    def _labelled(self, packed: bytes) -> Iterator[Run]:
-        runs = RUNS.unpack(packed)
+    def _labelled(self, packed: list[bytes]) -> Iterator[Run]:
+        runs = map(RUNS.unpack_one, packed)
         return runs if self._labels is None else self._labels.apply(runs)

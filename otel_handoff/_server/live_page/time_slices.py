@@ -74,11 +74,11 @@ class SlicedMatrices:
                 found.setdefault(listing, []).extend(each for each in kept if filters.keep_time(each[0]))
         for listing, kept in found.items():
             for *_, packed in heapq.nlargest(MAX_RUNS_PER_CELL, kept):
-                yield listing, next(RUNS.unpack(packed))
+                yield listing, RUNS.unpack_one(packed)
 
     def find(self, run_id: str) -> Run | None:
         kept = (packed for each in self._examples.values() for _, own, packed in each if own == run_id)
-        return next(RUNS.unpack(next(kept, b"")), None)
+        return next(map(RUNS.unpack_one, kept), None)
 
     def _slice(self, owner: Owner, width: int, start: int) -> Matrix:
         key = owner, width, start - start % width
@@ -108,7 +108,7 @@ class SlicedMatrices:
 
     def _keep(self, owner: Owner, listing: Listing, run: Run) -> None:
         kept = self._examples.setdefault((owner, listing), [])
-        heapq.heappush(kept, (run.start, run.run_id, packed := RUNS.pack([run])))
+        heapq.heappush(kept, (run.start, run.run_id, packed := RUNS.pack_one(run)))
         self._example_bytes += len(packed) + _EXAMPLE_BYTES
         self._trim((owner, listing))
         while self._example_bytes > limits.MAX_EXAMPLE_BYTES:
