@@ -28,6 +28,8 @@ BATCH_BYTES = 2 * 2**20
 Send = Callable[[bytes, int], None]
 """Takes a request and the number of spans in it."""
 
+_TRACES_AT_A_TIME = 64
+"""Taking turns with judging for each trace would push the code of both out of the CPU's caches."""
 _VERDICT_KEYS = (names.RUN_ID, names.RUN_RESULT, names.FROM, names.TO, names.CAUSE)
 _STALE_TAGS = (names.FROM_SPAN_ID, names.CAUSE)
 
@@ -79,9 +81,23 @@ class Outgoing:
             self._directory = TraceDirectory(options.directory, options.config.limits.max_directory_bytes)
         self._to_store = _Requests(JSON, min(BATCH_BYTES, options.config.limits.max_directory_bytes // 64), self._store)
         self._to_send = _Requests(PROTOBUF, BATCH_BYTES, self._forward)
+        self._closed: list[tuple[dict[str, Held], list[Record], list[Run], list[Run]]] = []
 
     def emit(self, held: dict[str, Held], records: list[Record], runs: list[Run], announce: list[Run]) -> None:
         """`records` are as they were before judging. The runs in `announce` get a verdict span if they need one."""
+        self._closed.append((held, records, runs, announce))
+        if len(self._closed) >= _TRACES_AT_A_TIME:
+            self._complete_all()
+
+    def _complete_all(self) -> None:
+        closed, self._closed = self._closed, []
+        for trace in closed:
+            try:
+                self._complete(*trace)
+            except Exception as error:
+                losses.failed("tagging a trace's spans", error, self._counters.own)
+
+    def _complete(self, held: dict[str, Held], records: list[Record], runs: list[Run], announce: list[Run]) -> None:
         confirm_marks(records)
         by_id = {record.span_id: record for record in records}
         tags = {span_id: found for run in runs for span_id, found in step_tags(run).items()}
@@ -125,6 +141,7 @@ class Outgoing:
                 self._to_send.add(pieces, attributes, [Event(name, run.end, found) for name, found in events])
 
     def flush(self) -> None:
+        self._complete_all()
         self._to_store.flush()
         self._to_send.flush()
 

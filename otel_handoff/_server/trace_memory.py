@@ -8,6 +8,8 @@ from otel_handoff._server import limits
 from otel_handoff._server.trace_groups import Group
 
 _REMEMBERED_TRACE_BYTES = 250
+_SHARE_LEFT = 0.99
+"""Of the room for closed groups, once some have had to go. Dozens in a row go faster than one at each close."""
 
 
 class Memory:
@@ -76,8 +78,9 @@ class Memory:
         self._take_out(group)
         size = self._recent[group] = group.size + extra_bytes
         self._recent_bytes += size
-        while self._recent_bytes > limits.MAX_RECENT_BYTES:
-            self._forget(next(iter(self._recent)))
+        if self._recent_bytes > limits.MAX_RECENT_BYTES:
+            while self._recent_bytes > limits.MAX_RECENT_BYTES * _SHARE_LEFT:
+                self._forget(next(iter(self._recent)))
 
     def _take_out(self, group: Group) -> None:
         self.open.pop(group, None)
