@@ -3,16 +3,15 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing
+from contextlib import closing
 from typing import Any
 
 from otel_handoff._analysis.buckets import Buckets
-from otel_handoff._analysis.stages import RUNS, Reduced, Settings, Stages, Ties
+from otel_handoff._analysis.stages import RUNS, Reduced, Settings, Stages, Ties, Verdicts
 from otel_handoff._analysis.ties import TieBook
 from otel_handoff._analysis.workers import Workers, can_fork
 from otel_handoff._config import Config, environment, load_config
 from otel_handoff._engine.late_outcomes import KnownRuns, target_in_words
-from otel_handoff._engine.records import Outcome
 from otel_handoff._engine.runs import Run
 from otel_handoff._readers.file_blocks import BLOCK_BYTES, Block
 from otel_handoff._readers.reading import Progress, Read, Reading
@@ -62,9 +61,7 @@ class Analysis:
     def __iter__(self) -> Iterator[Run]:
         reading = Reading(self._paths, lambda done, size: self._report(_READING_SHARE * done, size))
         self.read = reading.read
-        with ExitStack() as stack:
-            workers = stack.enter_context(closing(Workers(self._settings)))
-            traces, groups, sessions = (stack.enter_context(closing(Buckets())) for _ in range(3))
+        with closing(Workers(self._settings)) as workers, closing(Buckets()) as traces, closing(Buckets()) as sessions:
             book, wanted = TieBook(), set[str]()
             for reduced in _reduced(reading, workers, self._own_process):
                 _sort_into(traces, reduced.records)
@@ -74,16 +71,14 @@ class Analysis:
             if wanted:
                 _find_turns(workers, traces, book, frozenset(wanted))
 
-            for stage, buckets in ((Stages.judge_traces, traces), (Stages.judge_groups, groups)):
-                for verdicts in workers.map(stage, _with_ties(buckets, book.by_bucket(of_group=buckets is groups))):
-                    self.read.traces += verdicts.traces
-                    self.read.left_out += verdicts.left_out
-                    reading.skip(verdicts.problems)
-                    _sort_into(groups, verdicts.moved)
-                    _sort_into(sessions, verdicts.held)
-                    self._report((1 - (1 - _READING_SHARE) * traces.share_left()) * reading.size, reading.size)
-                    book.add((), (outcome for outcome in verdicts.strays if not outcome.session))
-                    yield from _met(verdicts.runs, book)
+            for verdicts in _judged(workers, traces, book):
+                self.read.traces += verdicts.traces
+                self.read.left_out += verdicts.left_out
+                reading.skip(verdicts.problems)
+                _sort_into(sessions, verdicts.held)
+                self._report((1 - (1 - _READING_SHARE) * traces.share_left()) * reading.size, reading.size)
+                book.add((), (outcome for outcome in verdicts.strays if not outcome.session))
+                yield from _met(verdicts.runs, book)
 
             for packed in workers.map(Stages.link_sessions, ((packed,) for _, packed in sessions.drain())):
                 yield from _met(packed, book)
@@ -121,16 +116,22 @@ def _tasks(reading: Reading, workers: Workers, may_fork: bool) -> Iterator[tuple
         yield (batch,)
 
 
+def _judged(workers: Workers, traces: Buckets, book: TieBook, only: frozenset[str] | None = None) -> Iterator[Verdicts]:
+    """Judges the traces that stand alone, and then the groups; with `only`, those of these sessions."""
+    with closing(Buckets()) as groups:
+        for stage, buckets in ((Stages.judge_traces, traces), (Stages.judge_groups, groups)):
+            for verdicts in workers.map(stage, _with_ties(buckets, book.by_bucket(of_group=buckets is groups), only)):
+                _sort_into(groups, verdicts.moved)
+                yield verdicts
+
+
 def _find_turns(workers: Workers, traces: Buckets, book: TieBook, sessions: frozenset[str]) -> None:
     """Judges these sessions' traces ahead of the rest, to learn which turn each of their outcomes is about."""
     turns = KnownRuns()
-    with closing(Buckets()) as groups:
-        for stage, buckets in ((Stages.judge_traces, traces), (Stages.judge_groups, groups)):
-            for verdicts in workers.map(stage, _with_ties(buckets, book.by_bucket(buckets is groups), sessions)):
-                _sort_into(groups, verdicts.moved)
-                book.add((), verdicts.strays)
-                for run in RUNS.unpack(b"".join([verdicts.runs, *verdicts.held.values()])):
-                    turns.add(run)
+    for verdicts in _judged(workers, traces, book, sessions):
+        book.add((), verdicts.strays)
+        for run in RUNS.unpack(b"".join([verdicts.runs, *verdicts.held.values()])):
+            turns.add(run)
     book.join_sessions(turns)
 
 
@@ -140,21 +141,19 @@ def _met(packed: bytes, book: TieBook) -> Iterator[Run]:
         yield run
 
 
-def _with_ties(
-    buckets: Buckets, ties: dict[int, Ties], only_sessions: frozenset[str] | None = None
-) -> Iterator[tuple[bytes, Ties]]:
+def _with_ties(buckets: Buckets, ties: dict[int, Ties], only: frozenset[str] | None) -> Iterator[tuple[bytes, Ties]]:
     """The buckets, small ones several at a time."""
-    batch, groups, late = b"", dict[str, str](), dict[str, list[Outcome]]()
-    for bucket, packed in buckets.drain(keep=only_sessions is not None):
+    batch, known = b"", Ties({}, {}, only)
+    for bucket, packed in buckets.drain(keep=only is not None):
         batch += packed
         if bucket in ties:
-            groups.update(ties[bucket].groups)
-            late.update(ties[bucket].late)
+            known.groups.update(ties[bucket].groups)
+            known.late.update(ties[bucket].late)
         if len(batch) >= _TASK_BYTES:
-            yield batch, Ties(groups, late, only_sessions)
-            batch, groups, late = b"", {}, {}
+            yield batch, known
+            batch, known = b"", Ties({}, {}, only)
     if batch:
-        yield batch, Ties(groups, late, only_sessions)
+        yield batch, known
 
 
 def _sort_into(buckets: Buckets, packed: dict[int, bytes]) -> None:

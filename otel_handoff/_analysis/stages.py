@@ -2,7 +2,9 @@
 
 import os
 import traceback
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 from otel_handoff._analysis.buckets import Packer, bucket_of
@@ -55,9 +57,9 @@ class Reduced(NamedTuple):
 class Ties(NamedTuple):
     """What the rest of the input says about the traces in one bucket."""
 
-    groups: Mapping[str, str]
+    groups: dict[str, str]
     """For each trace that is one run with others, the trace that stands for them all."""
-    late: Mapping[str, list[Outcome]]
+    late: dict[str, list[Outcome]]
     """By run id."""
     only_sessions: frozenset[str] | None = None
     """If it is set, other traces are passed over."""
@@ -112,8 +114,8 @@ class Stages:
                         record.input = record.output = None
                 if self._keeps_payloads:
                     record.words = words_of(span, record, self._pipeline.config.limits.max_payload_bytes)
-            except Exception as error:
-                problems.append(_bug(f"span {span.span_id} of trace {span.trace_id}", error))
+            except Exception as error:  # One odd span must not cost the whole day's matrix.
+                problems.append(f"span {span.span_id} of trace {span.trace_id}: {BUG} ({place_of(error)})")
                 continue
             traces.setdefault(record.trace_id, []).append(record)
             if record.joins:
@@ -125,9 +127,7 @@ class Stages:
 
     def judge_traces(self, packed: bytes, ties: Ties) -> Verdicts:
         """Judges the traces that stand alone, and passes on those that are part of a group."""
-        traces: dict[str, list[Record]] = {}
-        for record in RECORDS.unpack(packed):
-            traces.setdefault(record.trace_id, []).append(record)
+        traces = _grouped(RECORDS.unpack(packed), attrgetter("trace_id"))
         count = len(traces)
         moved: dict[str, list[Record]] = {}
         for trace_id, group in ties.groups.items():
@@ -137,10 +137,7 @@ class Stages:
 
     def judge_groups(self, packed: bytes, ties: Ties) -> Verdicts:
         """Judges each group of joined traces as one."""
-        groups: dict[str, list[Record]] = {}
-        for record in RECORDS.unpack(packed):
-            groups.setdefault(ties.groups[record.trace_id], []).append(record)
-        return self._judge(groups, ties)
+        return self._judge(_grouped(RECORDS.unpack(packed), lambda record: ties.groups[record.trace_id]), ties)
 
     def _judge(self, groups: dict[str, list[Record]], ties: Ties) -> Verdicts:
         runs = []
@@ -155,7 +152,7 @@ class Stages:
             try:
                 judged = self._pipeline.judge(records, late=ties.late or None)
             except Exception as error:
-                problems.append(_bug(f"trace {trace_id}", error))
+                problems.append(f"trace {trace_id}: {BUG} ({place_of(error)})")
                 continue
             if not judged.runs and _has_no_top(records):
                 problems.append(f"trace {trace_id}: its spans are each other's parents, so it has no root")
@@ -171,9 +168,7 @@ class Stages:
 
     def link_sessions(self, packed: bytes) -> bytes:
         """Applies the rules that reach across the turns of a session."""
-        sessions: dict[str | None, list[Run]] = {}
-        for run in RUNS.unpack(packed):
-            sessions.setdefault(run.session, []).append(run)
+        sessions = _grouped(RUNS.unpack(packed), attrgetter("session"))
         for runs in sessions.values():
             runs.sort(key=lambda run: (run.start, run.run_id))
             link_session(runs, self._pipeline.rules, follow=self._follow)
@@ -192,10 +187,17 @@ def _has_no_top(records: list[Record]) -> bool:
     return all(record.parent_id in ids and record.parent_id != record.span_id for record in records)
 
 
-def _bug(where: str, error: Exception) -> str:
-    """One odd trace must not cost the whole day's matrix. The error's message is left out: it may quote a payload."""
+def place_of(error: Exception) -> str:
+    """Its class and where it was raised. Its message is left out: it may quote a payload."""
     place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{where}: {BUG} ({type(error).__name__} at {os.path.basename(place.filename)}:{place.lineno})"
+    return f"{type(error).__name__} at {os.path.basename(place.filename)}:{place.lineno}"
+
+
+def _grouped(values: Iterable[_T], key: Callable[[_T], str]) -> dict[str, list[_T]]:
+    groups = defaultdict(list)
+    for value in values:
+        groups[key(value)].append(value)
+    return groups
 
 
 def _by_bucket(packer: Packer[_T], groups: dict[str, list[_T]]) -> dict[int, bytes]:

@@ -1,5 +1,6 @@
 """What crosses traces: links that carry a run on, and outcomes that name a closed run."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec import structs
@@ -55,15 +56,14 @@ class TieBook:
 
     def by_bucket(self, of_group: bool) -> dict[int, Ties]:
         """The ties of each trace, under the bucket of that trace or of its group."""
-        groups: dict[int, dict[str, str]] = {}
-        late: dict[int, dict[str, list[Outcome]]] = {}
+        ties = defaultdict[int, Ties](lambda: Ties({}, {}))
 
         def bucket(trace_id: str) -> int:
             return bucket_of(self.leader(trace_id) if of_group else trace_id)
 
         for trace_id in sorted(self._leaders):
-            groups.setdefault(bucket(trace_id), {})[trace_id] = self.leader(trace_id)
+            ties[bucket(trace_id)].groups[trace_id] = self.leader(trace_id)
         for run_id, outcomes in self._late.items():
             for trace_id in (run_id, trace_of(run_id)):
-                late.setdefault(bucket(trace_id), {})[run_id] = in_order(outcomes)
-        return {each: Ties(groups.get(each, {}), late.get(each, {})) for each in groups.keys() | late.keys()}
+                ties[bucket(trace_id)].late[run_id] = in_order(outcomes)
+        return ties

@@ -17,7 +17,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import IO, Any, TypeVar
+from typing import IO, Any, TypeVar, cast
 
 from otel_handoff._analysis.stages import Settings, Stages
 
@@ -83,11 +83,11 @@ class Workers:
         self._threads: ThreadPoolExecutor | None = None
         self._started = False
 
-    def start(self, *, fork: bool = False) -> None:
+    def start(self, *, fork: bool = False, most: int = MAX_WORKERS) -> None:
         if self._started:
             return
         self._started = True
-        count = min(cores(), MAX_WORKERS)
+        count = min(cores(), most)
         # In an embedded or frozen interpreter, `sys.executable` is the app itself.
         if count < 2 or not os.path.basename(sys.executable or "").lower().startswith(("python", "pypy")):
             return
@@ -105,27 +105,26 @@ class Workers:
         if self._processes:
             self._threads = ThreadPoolExecutor(len(self._processes), thread_name_prefix="otel-handoff-read")
 
+    def submit(self, stage: Callable[..., _T], task: tuple[Any, ...]) -> Future[_T | None] | None:
+        """None if there are no workers. The future gives `stage(stages, *task)`, or None if its worker failed."""
+        return self._threads.submit(self._ask, stage, task) if self._threads else None
+
     def map(self, stage: Callable[..., _T], tasks: Iterable[tuple[Any, ...]]) -> Iterator[_T]:
         """`stage(stages, *task)` for each task, in order. Only a few tasks are taken ahead."""
-        ahead: deque[tuple[tuple[Any, ...], Future[list[_T]]]] = deque()
+        ahead: deque[tuple[tuple[Any, ...], Future[_T | None] | None]] = deque()
 
         def oldest() -> _T:
             task, future = ahead.popleft()
-            results = future.result()
-            return results[0] if results else stage(self.stages, *task)
+            return (future and future.result()) or stage(self.stages, *task)
 
         for task in tasks:
-            if self._threads is None:
-                yield stage(self.stages, *task)
-                continue
-            ahead.append((task, self._threads.submit(self._ask, stage, task)))
+            ahead.append((task, self.submit(stage, task)))
             if len(ahead) > 2 * len(self._processes):
                 yield oldest()
         while ahead:
             yield oldest()
 
-    def _ask(self, stage: Callable[..., _T], task: tuple[Any, ...]) -> list[_T]:
-        """The result, or nothing if the worker failed."""
+    def _ask(self, stage: Callable[..., _T], task: tuple[Any, ...]) -> _T | None:
         process = self._idle.get()
         assert process.stdin and process.stdout
         try:
@@ -136,10 +135,10 @@ class Workers:
                 pickle.dump(self._settings, process.stdin)
             pickle.dump((stage, task), process.stdin)
             process.stdin.flush()
-            return [pickle.load(process.stdout)]
+            return cast(_T, pickle.load(process.stdout))
         except Exception:
             process.kill()
-            return []
+            return None
         finally:
             self._idle.put(process)
 

@@ -1,7 +1,5 @@
 """Turns a request into packed records. It keeps no state, so under load it runs in processes of its own."""
 
-import os
-import traceback
 import zlib
 from collections.abc import Sequence
 from itertools import compress
@@ -12,7 +10,7 @@ from msgspec import Struct, structs
 
 from otel_handoff import _names as names
 from otel_handoff._analysis.run_attributes import few_attributes
-from otel_handoff._analysis.stages import RECORDS, Stages
+from otel_handoff._analysis.stages import RECORDS, Stages, place_of
 from otel_handoff._dialects.content import StripPolicy, strip_content
 from otel_handoff._engine.records import Record
 from otel_handoff._errors import UnreadableInput
@@ -147,7 +145,7 @@ def _reduce(pipeline: Pipeline, span: Span, batch: Batch) -> Record:
         record.attributes = few_attributes(span, record, pipeline.config.keep_attributes)
         return record
     except Exception as error:
-        batch.losses.append(("internal_error", _bug("reading a span", error)))
+        batch.losses.append(("internal_error", f"A bug while reading a span: {place_of(error)}."))
         return Record(span.trace_id, span.span_id, span.parent_id, span.start, max(span.start, span.end))
 
 
@@ -155,12 +153,6 @@ def _stripped(span: Span, policy: StripPolicy, batch: Batch) -> Span:
     try:
         return strip_content(span, policy)
     except Exception as error:
-        batch.losses.append(("content_dropped", _bug("stripping a span of its content", error)))
+        batch.losses.append(("content_dropped", f"A bug while stripping a span of its content: {place_of(error)}."))
         tags = {key: value for key, value in span.attributes.items() if key in names.ATTRIBUTES}
         return structs.replace(span, name="(content dropped)", attributes=tags, events=(), status_message="")
-
-
-def _bug(doing: str, error: Exception) -> str:
-    """The error's message is left out: it may quote a payload."""
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"A bug while {doing}: {type(error).__name__} at {os.path.basename(place.filename)}:{place.lineno}."

@@ -12,11 +12,11 @@ from pathlib import Path
 from time import monotonic
 from typing import TypeVar
 
-from otel_handoff._analysis.workers import Workers, cores
+from otel_handoff._analysis.workers import Workers
 from otel_handoff._engine.counts import refusal_count
 from otel_handoff._live import losses
 from otel_handoff._server import limits
-from otel_handoff._server.intake import BATCHES, Batch, Request, read_elsewhere
+from otel_handoff._server.intake import BATCHES, Request, read_elsewhere
 from otel_handoff._server.receiver import Receiver
 from otel_handoff._server.refusals import TRY_AGAIN, Refusal
 from otel_handoff._server.restore import restore
@@ -45,8 +45,7 @@ class Worker:
         self._stored = restore(receiver, directory) if directory else iter(())
         self.draining = False
         self._thread = ThreadPoolExecutor(1, "otel-handoff")
-        self._readers: Workers | None = None
-        self._reading = ThreadPoolExecutor(limits.MAX_READERS + 1, "otel-handoff-intake")
+        self._readers = Workers(receiver.settings)
         self._being_read: dict[object, float] = {}
         """When each request came, the oldest first."""
         self._second = self._bytes_this_second = 0
@@ -58,9 +57,8 @@ class Worker:
 
     async def restored(self) -> None:
         """Gives a small directory the time to be read back, so that the first page is whole."""
-        if not self._restored.is_set():
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._restored.wait(), _RESTORE_PATIENCE_SECONDS)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._restored.wait(), _RESTORE_PATIENCE_SECONDS)
 
     @contextlib.contextmanager
     def place(self) -> Iterator[Callable[[int], None]]:
@@ -93,31 +91,30 @@ class Worker:
         if request.signal not in DECODERS:
             return 0
         size = len(request.body) * (_USUAL_INFLATION if request.compressed else 1)
-        readers = self._readers or self._start_readers_if_busy(size)
-        if readers is None or size < SMALL_REQUEST_BYTES:
-            return await self.call(lambda: self.receiver.take(request, monotonic()))
+        self._start_readers_if_busy(size)
+        if size >= SMALL_REQUEST_BYTES and (batch := await self._read_elsewhere(request)):
+            return await self.call(lambda: self.receiver.accept(BATCHES.decode(batch), monotonic()))
+        return await self.call(lambda: self.receiver.take(request, monotonic()))
+
+    async def _read_elsewhere(self, request: Request) -> bytes | None:
+        """None if no other process can."""
         self.receiver.check_room(request.signal)
         self._being_read[ticket := object()] = monotonic()
         try:
-            batch = await asyncio.get_running_loop().run_in_executor(self._reading, self._read, readers, request)
+            reading = self._readers.submit(read_elsewhere, (self.receiver.plan, request))
+            answer = await asyncio.wrap_future(reading) if reading else None
         finally:
             del self._being_read[ticket]
-        return await self.call(lambda: self.receiver.accept(batch, monotonic()))
-
-    def _read(self, readers: Workers, request: Request) -> Batch:
-        [answer] = readers.map(read_elsewhere, [(self.receiver.plan, request)])
         if isinstance(answer, Exception):
             raise answer
-        return BATCHES.decode(answer)
+        return answer
 
-    def _start_readers_if_busy(self, size: int) -> Workers | None:
+    def _start_readers_if_busy(self, size: int) -> None:
         second = int(monotonic())
         self._bytes_this_second = size + (self._bytes_this_second if second == self._second else 0)
         self._second = second
-        if self._bytes_this_second >= BUSY_BYTES and cores() > 1:
-            self._readers = Workers(self.receiver.settings)
-            self._readers.start()
-        return self._readers
+        if self._bytes_this_second >= BUSY_BYTES:
+            self._readers.start(most=limits.MAX_READERS)
 
     def count(self, refusal: Refusal) -> None:
         """Counts an export request that was turned away, and says why once."""
@@ -143,9 +140,7 @@ class Worker:
     async def drain(self) -> None:
         await self._guarded(self.receiver.drain)
         self._thread.shutdown()
-        self._reading.shutdown(wait=False, cancel_futures=True)
-        if self._readers is not None:
-            self._readers.close()
+        self._readers.close()
 
     async def _restore(self) -> None:
         while await self._guarded(lambda: next(self._stored, False) is None):
@@ -153,8 +148,6 @@ class Worker:
         self._restored.set()
 
     async def _guarded(self, work: Callable[[], object]) -> object:
-        try:
+        with losses.reporting("closing traces", self.receiver.counters.own):
             return await self.call(work)
-        except Exception as error:
-            losses.failed("closing traces", error, self.receiver.counters.own)
-            return None
+        return None
