@@ -109,9 +109,8 @@ def _listed() -> _Listed:
 
 def strip_content(span: Span, policy: StripPolicy = _DEFAULT) -> Span:
     """A copy with no prompt, argument, result or exception message. The resource is left to `strip_resource`."""
-    strict = _strict(policy.keep)
     free_form = not span.attributes.keys().isdisjoint(_FREE_FORM)
-    attributes = strip_attributes(span.attributes, strict if free_form else policy)
+    attributes = strip_attributes(span.attributes, StripPolicy(True, policy.keep) if free_form else policy)
     if span.status_message and "error.type" not in attributes and not any(e.name == "exception" for e in span.events):
         attributes |= _kind_of_error(span)
     if (read := translated(span)[0]) is not span and (read.status == "error" or "error.type" in read.attributes):
@@ -123,7 +122,7 @@ def strip_content(span: Span, policy: StripPolicy = _DEFAULT) -> Span:
         span,
         name=dialect.safe_name(span) if dialect and dialect.safe_name else span.name,
         attributes=attributes,
-        events=[_strip_event(event, strict) for event in span.events],  # Any attribute of an event may be a message.
+        events=[_strip_event(event, policy.keep) for event in span.events],
         status_message="",
     )
     if is_unscoped and dialect is not None and dialect.scopes and _chooser().choose(stripped) is not dialect:
@@ -132,11 +131,6 @@ def strip_content(span: Span, policy: StripPolicy = _DEFAULT) -> Span:
 
 
 _chooser = cache(Chooser)
-
-
-@lru_cache(maxsize=16)
-def _strict(keep: tuple[str, ...]) -> StripPolicy:
-    return StripPolicy(True, keep)
 
 
 def strip_resource(resource: Attributes, policy: StripPolicy) -> Attributes:
@@ -169,8 +163,8 @@ def _kind_of_error(span: Span) -> Attributes:
     return {"error.type": record.error_type} if record.error_type else {}
 
 
-def _strip_event(event: Event, policy: StripPolicy) -> Event:
-    kept = strip_attributes(event.attributes, policy)
+def _strip_event(event: Event, keep: tuple[str, ...]) -> Event:
+    kept = strip_attributes(event.attributes, StripPolicy(True, keep))  # Any attribute of an event may be a message.
     if _STACK_TRACE not in kept and (whole := event.attributes.get(_STACK_TRACE)):
         frames = frames_of(str(whole), str(event.attributes.get("exception.message", "")))
         kept |= {_STACK_TRACE: frames} if frames else {}

@@ -131,14 +131,17 @@ def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
+def parsed(value: object) -> Any:
+    """What a text says as JSON. Any other text or value stays as it is."""
+    try:
+        return msgspec.json.decode(value) if isinstance(value, str) else value
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return value
+
+
 def as_mapping(value: object) -> dict[str, Any]:
     """A JSON object, which some exports hold as text. Anything else is empty."""
-    if isinstance(value, str):
-        try:
-            value = msgspec.json.decode(value)
-        except (ValueError, msgspec.DecodeError, RecursionError):
-            return {}
-    return value if isinstance(value, dict) else {}
+    return found if isinstance(found := parsed(value), dict) else {}
 
 
 def without_nulls(row: dict[str, Any]) -> dict[str, Any]:

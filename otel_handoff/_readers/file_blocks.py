@@ -42,7 +42,7 @@ def protobuf_framing(head: bytes) -> Framing | None:
 
 
 def _begins_request(head: bytes, at: int) -> bool:
-    length = _varint(head, at + 1)
+    length = varint(head, at + 1)
     if length is None or head[at] != _FIELD_1:
         return False
     return head[length[0] : length[0] + 1] in (b"\x0a", b"\x12", b"\x1a")  # a field of ResourceSpans
@@ -110,9 +110,9 @@ def frame(data: bytes | bytearray, at: int, framing: Framing) -> tuple[int, int]
     if framing == "protobuf-uint32":
         return (at + 4, at + 4 + int.from_bytes(data[at : at + 4])) if at + 4 <= len(data) else None
     if framing == "protobuf-varint":
-        length = _varint(data, at)
+        length = varint(data, at)
         return length and (length[0], sum(length))
-    length = _varint(data, at + 1)
+    length = varint(data, at + 1)
     return (at, sum(length)) if length and data[at] == _FIELD_1 else None
 
 
@@ -123,10 +123,10 @@ def _last_frame(data: bytearray, framing: Framing) -> int:
     return end
 
 
-def _varint(data: bytes | bytearray, at: int) -> tuple[int, int] | None:
-    """Where the varint ends, and its value."""
+def varint(data: bytes | bytearray, at: int, longest: int = 5) -> tuple[int, int] | None:
+    """Where the varint ends, and its value. None if it is cut off or too long."""
     value = 0
-    for index, byte in enumerate(data[at : at + 5]):
+    for index, byte in enumerate(data[at : at + longest]):
         value |= (byte & 0x7F) << (7 * index)
         if byte < 0x80:
             return at + index + 1, value

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from itertools import starmap
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import msgspec
 from google.protobuf import json_format
@@ -66,15 +66,6 @@ class Original(Struct, gc=False):
 
 Batches = dict[bytes, dict[bytes, list[bytes]]]
 """Whole spans, by resource and scope."""
-
-
-class SpanEncoding(Protocol):
-    """Writes the pieces of a span, completes it, and joins spans to an export request."""
-
-    def envelope(self, resource: Attributes, scope: str, original: Original | None) -> tuple[bytes, bytes]: ...
-    def body(self, span: Span, original: Original | None) -> bytes: ...
-    def whole(self, body: bytes, tags: Attributes, findings: Sequence[Event]) -> bytes: ...
-    def request(self, batches: Batches) -> bytes: ...
 
 
 class _AttributeWriter:
@@ -217,6 +208,8 @@ def _opening(number: int, size: int) -> bytes:
     return bytes([*written, size])
 
 
+SpanEncoding = _Json | _Protobuf
+"""Writes a span's `envelope` and `body`, makes it `whole` with its tags, and joins spans to a `request`."""
 JSON, PROTOBUF = _Json(), _Protobuf()
 
 
@@ -247,7 +240,8 @@ def hold(
 ) -> list[Held]:
     """Takes the tags and findings off the spans, and encodes the rest. A `policy` strips what lies around them."""
     held = list(map(_set_aside, spans))
-    for form in [JSON] * fate.stores + [PROTOBUF] * fate.forwards:
+    forms: list[SpanEncoding] = [*[JSON] * fate.stores, *[PROTOBUF] * fate.forwards]
+    for form in forms:
         resource = scope = group = None
         for span, original, each in zip(spans, originals, held, strict=True):
             if span.resource is not resource or span.scope != scope or (original and original.group) is not group:

@@ -75,12 +75,12 @@ class Outgoing:
     def __init__(self, options: Options, counters: ServiceCounters, send: Send | None) -> None:
         self._strips = options.config.strip_content
         self._counters = counters
-        self._send = send
+        self._forwards = send is not None
         self._directory = None
         if options.directory is not None:
             self._directory = TraceDirectory(options.directory, options.config.limits.max_directory_bytes)
         self._to_store = _Requests(JSON, min(BATCH_BYTES, options.config.limits.max_directory_bytes // 64), self._store)
-        self._to_send = _Requests(PROTOBUF, BATCH_BYTES, self._forward)
+        self._to_send = _Requests(PROTOBUF, BATCH_BYTES, send or (lambda request, spans: None))
         self._closed: list[tuple[dict[str, Held], list[Record], list[Run], list[Run]]] = []
 
     def emit(self, held: dict[str, Held], records: list[Record], runs: list[Run], announce: list[Run]) -> None:
@@ -92,10 +92,8 @@ class Outgoing:
     def _complete_all(self) -> None:
         closed, self._closed = self._closed, []
         for trace in closed:
-            try:
+            with losses.reporting("tagging a trace's spans", self._counters.own):
                 self._complete(*trace)
-            except Exception as error:
-                losses.failed("tagging a trace's spans", error, self._counters.own)
 
     def _complete(self, held: dict[str, Held], records: list[Record], runs: list[Run], announce: list[Run]) -> None:
         confirm_marks(records)
@@ -118,7 +116,7 @@ class Outgoing:
                     theirs.append(_TheirVerdict(span.sent, _tagged(own, record, step), findings))
                 else:
                     self._to_send.add(span.sent, _tagged(own, record, step), findings)
-        if self._send is not None:
+        if self._forwards:
             self._add_verdicts(theirs, runs, announce, resources)
 
     def _add_verdicts(
@@ -152,14 +150,6 @@ class Outgoing:
         except Exception as error:
             why = error.strerror if isinstance(error, OSError) else type(error).__name__
             self._counters.lose("write_failed", f"Spans could not be written to {self._directory.path}: {why}.", spans)
-
-    def _forward(self, request: bytes, spans: int) -> None:
-        assert self._send is not None
-        try:
-            self._send(request, spans)
-        except Exception as error:
-            losses.failed("forwarding spans", error, self._counters.own)
-            self._counters.own.lose("export_failed", spans)
 
     def close(self) -> None:
         self.flush()

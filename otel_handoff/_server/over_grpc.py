@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import grpc
 from google.rpc.error_details_pb2 import RetryInfo  # type: ignore[import-untyped, unused-ignore]
@@ -46,13 +46,11 @@ class _Exports:
             return await self._export(signal, messages, dict(context.invocation_metadata() or ()))
         except Refusal as refusal:
             self._worker.count(refusal)
-            if refusal.answer == TRY_AGAIN:
-                await _retry(context, refusal.message)
             code, why = grpc.StatusCode[refusal.answer.grpc], refusal.message
         except Exception as error:
             losses.failed("answering a request", error, self._worker.receiver.counters.own)
             code, why = grpc.StatusCode.INTERNAL, "A bug in otel-handoff. The server's log says where."
-        await context.abort(code, why)
+        await context.abort(code, why, _retry_trailers(why) if code.name == TRY_AGAIN.grpc else ())
         raise AssertionError("abort raises")
 
     async def _export(self, signal: str, messages: AsyncIterator[bytes], metadata: dict[str, str]) -> bytes:
@@ -71,14 +69,12 @@ class _Exports:
             return accepted(await self._worker.export(request)).SerializeToString()
 
 
-async def _retry(context: Any, why: str) -> NoReturn:
+def _retry_trailers(why: str) -> tuple[tuple[str, bytes], ...]:
     """The Collector reads the delay from the status's details, and the Python SDK from a trailer of its own."""
     delay = RetryInfo(retry_delay={"seconds": limits.RETRY_SECONDS})
     status = Status(code=grpc.StatusCode.UNAVAILABLE.value[0], message=why)
     status.details.add().Pack(delay)
-    trailers = (
+    return (
         ("grpc-status-details-bin", status.SerializeToString()),
         ("google.rpc.retryinfo-bin", delay.SerializeToString()),
     )
-    await context.abort(grpc.StatusCode.UNAVAILABLE, why, trailers)
-    raise AssertionError("abort raises")

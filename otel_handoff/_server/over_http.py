@@ -42,14 +42,7 @@ _PATHS = "OTLP goes to /v1/traces, /v1/logs and /v1/metrics."
 
 def application(worker: Worker, access: Access) -> web.Application:
     routes = _Routes(worker, access)
-
-    @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        response = await routes.guarded(request, handler)
-        response.headers.update(_HEADERS)
-        return response
-
-    app = web.Application(middlewares=[guard])
+    app = web.Application(middlewares=[routes.guarded])
     app.add_routes(
         [
             *(web.post(f"/v1/{signal}", partial(routes.export, signal)) for signal in GRPC_SERVICES),
@@ -72,16 +65,19 @@ class _Routes:
         self._registry = CollectorRegistry(auto_describe=False)
         self._registry.register(worker.receiver.counters)  # type: ignore[arg-type, unused-ignore]
 
+    @web.middleware
     async def guarded(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            return await self._answer(request, handler)
+            response = await self._answer(request, handler)
         except Refusal as refusal:
             if request.method == "POST":
                 self._worker.count(refusal)
-            return _refused(request, refusal)
+            response = _refused(request, refusal)
         except Exception as error:
             losses.failed("answering a request", error, self._worker.receiver.counters.own)
-            return _status(request, 500, "INTERNAL", "A bug in otel-handoff. The server's log says where.")
+            response = _status(request, 500, "INTERNAL", "A bug in otel-handoff. The server's log says where.")
+        response.headers.update(_HEADERS)
+        return response
 
     async def _answer(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if not self._access.knows_host(request.headers.get("Host", "localhost")):

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from otel_handoff._readers.file_blocks import varint
 from otel_handoff._server import limits
 from otel_handoff._server.refusals import Refusal, too_large
 
@@ -59,11 +60,11 @@ def check_protobuf(body: bytes, descriptor: Any) -> None:
             if at >= end:
                 end, fields = outer.pop()
                 continue
-            tag, at = (body[at], at + 1) if body[at] < 128 else _varint(body, at)
+            at, tag = (at + 1, body[at]) if body[at] < 128 else _varint(body, at)
             if (kind := tag & 7) in _FIXED_SIZES:
                 size = _FIXED_SIZES[kind]
             elif kind in (_VARINT, _SIZED):
-                size, at = (body[at], at + 1) if body[at] < 128 else _varint(body, at)
+                at, size = (at + 1, body[at]) if body[at] < 128 else _varint(body, at)
                 size *= kind == _SIZED
             else:  # The start or end of a group, whose fields follow as any others do.
                 size = 0
@@ -82,12 +83,9 @@ def check_protobuf(body: bytes, descriptor: Any) -> None:
 
 
 def _varint(body: bytes, at: int) -> tuple[int, int]:
-    number = 0
-    for place in range(10):
-        number |= (body[at + place] & 127) << 7 * place
-        if body[at + place] < 128:
-            return number, at + place + 1
-    raise IndexError
+    if (found := varint(body, at, longest=10)) is None:
+        raise IndexError
+    return found
 
 
 _known_fields: dict[str, dict[int, Any]] = {}

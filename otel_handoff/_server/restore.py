@@ -6,7 +6,7 @@ from pathlib import Path
 from time import monotonic
 
 from otel_handoff._errors import UserError
-from otel_handoff._live.losses import failed, warn_once
+from otel_handoff._live.losses import reporting, warn_once
 from otel_handoff._readers.documents import decode
 from otel_handoff._readers.reading import Reading
 from otel_handoff._server.held_spans import SpanFate
@@ -40,15 +40,13 @@ def restore(receiver: Receiver, directory: Path) -> Iterator[None]:
 
 
 def _restore(receiver: Receiver, paths: list[Path]) -> Iterator[None]:
-    try:
+    with reporting("reading stored traces", receiver.counters.own):
         for spans in (spans for path in paths for spans in _blocks(receiver, path)):
             for first in range(0, len(spans), _SPANS_AT_A_TIME):
                 piece = spans[first : first + _SPANS_AT_A_TIME]
                 receiver.add(read_spans(receiver.pipeline, piece, SpanFate(), ()), monotonic(), stored=True)
                 yield
             yield from _close_stored(receiver, _TRACES_KEPT_OPEN)
-    except Exception as error:
-        failed("reading stored traces", error, receiver.counters.own)
     yield from _close_stored(receiver, 0)
     receiver.join_outcomes(monotonic())
     receiver.schedule.restoring_until = 0

@@ -29,14 +29,10 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 def serve(options: Options, say: Callable[[str], None]) -> None:
-    """Returns after a signal, once all is drained. Raises UserError if it cannot start."""
-    thresholds = gc.get_threshold()
+    """Takes over the process. Returns after a signal, once all is drained. Raises UserError if it cannot start."""
     # A request makes thousands of objects at once and no cycles, so the usual rhythm of collection is wasted work.
-    gc.set_threshold(_YOUNG_OBJECTS, *thresholds[1:])
-    try:
-        asyncio.run(_serve(options, say))
-    finally:
-        gc.set_threshold(*thresholds)
+    gc.set_threshold(_YOUNG_OBJECTS)
+    asyncio.run(_serve(options, say))
 
 
 async def _serve(options: Options, say: Callable[[str], None]) -> None:

@@ -42,10 +42,7 @@ def retyped(attributes: dict[str, Any]) -> dict[str, Any]:
     """Turns back into numbers, booleans and arrays those that the rules read and that a backend stored as text."""
     for key, value in attributes.items():
         if isinstance(value, str) and (key in _TYPED or _COUNTS_AND_LISTS.search(key)):
-            try:
-                attributes[key] = msgspec.json.decode(value.lower() if value in ("True", "False") else value)
-            except (ValueError, msgspec.DecodeError, RecursionError):
-                continue
+            attributes[key] = fields.parsed(value.lower() if value in ("True", "False") else value)
     return fields.within_nesting(attributes)
 
 

@@ -62,6 +62,7 @@ def claims(row: dict[str, Any]) -> bool:
 def read(row: dict[str, Any]) -> list[Span]:
     span = parse(row, _Span)
     parent = span.parent_id or (span.parent.span_id if isinstance(span.parent, _Parent) else None)
+    links = [Link(fields.trace_id(to.context.trace_id), fields.span_id(to.context.span_id)) for to in span.links]
     return [
         Span(
             trace_id=fields.trace_id(span.context.trace_id),
@@ -77,14 +78,11 @@ def read(row: dict[str, Any]) -> list[Span]:
             kind=fields.kind(span.kind),
             status=fields.status(span.status.status_code),
             status_message=span.status.description or "",
-            events=[
-                Event(
-                    event.name, fields.nanoseconds(event.timestamp, None), fields.within_nesting(event.attributes or {})
-                )
-                for event in span.events
-            ]
-            or (),
-            links=[Link(fields.trace_id(to.context.trace_id), fields.span_id(to.context.span_id)) for to in span.links]
-            or (),
+            events=list(map(_event, span.events)) or (),
+            links=links or (),
         )
     ]
+
+
+def _event(event: _Event) -> Event:
+    return Event(event.name, fields.nanoseconds(event.timestamp, None), fields.within_nesting(event.attributes or {}))

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import msgspec
 from msgspec import Struct, field
 
 from otel_handoff import _names
@@ -83,7 +82,8 @@ def _span(span: _Span) -> Span:
         name=span.name,
         start=fields.nanoseconds(span.start_time_unix_nano or span.start_time),
         end=fields.nanoseconds(span.end_time_unix_nano or span.end_time),
-        attributes=fields.within_nesting({key: _parsed(value) for key, value in span.attributes.items()}),
+        # A file holds every value as JSON text.
+        attributes=fields.within_nesting({key: fields.parsed(value) for key, value in span.attributes.items()}),
         resource={},
         status=fields.status(span.status.code or span.status_code),
         status_message=span.status.message or span.status_message,
@@ -98,14 +98,6 @@ def _span(span: _Span) -> Span:
 def _event(event: _Event) -> Event:
     time = fields.nanoseconds(event.time_unix_nano or event.timestamp, None)
     return Event(event.name, time, fields.within_nesting(event.attributes))
-
-
-def _parsed(value: Any) -> Any:
-    """A file holds every value as JSON text."""
-    try:
-        return msgspec.json.decode(value) if isinstance(value, str) else value
-    except (ValueError, msgspec.DecodeError, RecursionError):
-        return value
 
 
 def _as_sent(parsed: Any) -> dict[str, Any]:
