@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from otel_handoff._checks.side_effects import Ledger, acted
 from otel_handoff._checks.state_policy import approval_detail
-from otel_handoff._engine.records import Rules
+from otel_handoff._engine.records import BY_END, Rules
 from otel_handoff._engine.runs import NO_STEP, Run
 from otel_handoff._engine.verdict import amend, decide
 from otel_handoff._names import START
@@ -43,7 +43,7 @@ def link_session(runs: Iterable[Run], rules: Rules, follow: bool = False) -> Non
         well = [step for step in run.steps if step.ending == "well"]
         approved.update(approval_detail(step.state) for step in well if step.state not in refused)
         if top_level := [step for step in well if step.scope == NO_STEP]:
-            last_state = max(reversed(top_level), key=attrgetter("end")).state
+            last_state = max(reversed(top_level), key=BY_END).state
 
 
 def _honour_approvals(run: Run, approved: set[str]) -> None:

@@ -215,9 +215,8 @@ def _never_ran(
     names = asked_by(call)
     if any(map(is_handoff, names)) or any(map(_GIVES_ANSWER.fullmatch, names)):
         return  # A handoff or a final answer ends the turn, and its neighbours may be dropped by design.
-    asked = {name: names.count(name) for name in names}
-    ran = {name: began.count(name, call.start, None if following is None else following.start) for name in asked}
-    missing = [name for name, count in asked.items() if ran[name] < count and name not in skip]
+    ran = {name: began.count(name, call.start, None if following is None else following.start) for name in names}
+    missing = [name for name, count in ran.items() if count < names.count(name) and name not in skip]
     if not missing or sign_in(node.record, "step_limit") or sign_in(call, RULE, "cut"):
         return
     problem = _problem(Sign(RULE, "never ran", (missing[0],)), node, call, "absorbed" if following else "unresolved")

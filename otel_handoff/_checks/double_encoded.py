@@ -56,8 +56,6 @@ def of_transcript(agent: Conversation, record: Record, tools: Tools) -> tuple[Si
 def of_run(evidence: Evidence) -> Iterator[Problem]:
     tree = evidence.tree
     sightings = signs_in_order(tree, RULE, lambda sign: sign.kind != "input")
-    if not sightings:
-        return
     given = run_input(tree, tree.root).signs
     shown = {key for sign in given if sign.rule == RULE and sign.kind == "input" for key in sign.values}
     sure = {key for sign, _, _ in sightings if sign.kind != "perhaps" for key in sign.values}

@@ -45,7 +45,7 @@ def of_span(span: Span, record: Record, content: Content, tools: Tools) -> tuple
 
 def _leaves_silence_out(call: Conversation, record: Record) -> bool:
     """Microsoft Agent Framework records both sides or neither, but leaves out a reply with nothing in it."""
-    return record.dialect == "agent_framework" and call.reply_capture == "absent" and call.finish == "stop"
+    return record.dialect == "agent_framework" and call.finish == "stop" and call.reply_capture == "absent"
 
 
 def _gave_nothing(node: StepNode) -> bool:

@@ -5,7 +5,6 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
-from operator import attrgetter
 from typing import Any
 
 from otel_handoff._checks.bad_tool_call import flawed
@@ -14,7 +13,7 @@ from otel_handoff._checks.model_turns import Began, asked_by, plain, safe_name, 
 from otel_handoff._config.schema import FailsWhen
 from otel_handoff._conversation import Conversation, ToolResult
 from otel_handoff._engine.problems import Evidence, Problem
-from otel_handoff._engine.records import Record, Rules, Sign
+from otel_handoff._engine.records import BY_START, Record, Rules, Sign
 from otel_handoff._payloads import ABSENT, parse_json
 
 RULE = "error_result"
@@ -23,7 +22,6 @@ MAX_LENGTH = 4000
 
 _LOOK_BACK = 256
 """Spans before a model call among which the reply that asked for a result is looked for."""
-_START = attrgetter("start")
 
 _ERROR_TEXT = re.compile(
     r"""\s{0,4}(?:
@@ -178,11 +176,11 @@ def fail_tools(records: list[Record], rules: Rules) -> None:
 
 def _answered_by(call: Record, name: str, steps: list[Record], records: list[Record]) -> list[Record]:
     """Those of a tool's steps that ran between the last reply that asked for it and this model call."""
-    place = bisect_left(records, call.start, key=_START)
+    place = bisect_left(records, call.start, key=BY_START)
     asker = next((r for r in reversed(records[max(0, place - _LOOK_BACK) : place]) if name in asked_by(r)), None)
     if asker is None:
         return []
-    steps = steps[bisect_left(steps, asker.start, key=_START) : bisect_right(steps, call.start, key=_START)]
+    steps = steps[bisect_left(steps, asker.start, key=BY_START) : bisect_right(steps, call.start, key=BY_START)]
     # A derived step only stands for a result. Where the call itself was bad, that is the fault.
     return [] if steps and steps[-1].derived and name in flawed(asker, call) else steps
 

@@ -5,17 +5,15 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import islice
-from operator import attrgetter
 
 from otel_handoff._conversation import MAX_CALLS, ToolCall
-from otel_handoff._engine.records import Record, Sign
+from otel_handoff._engine.records import BY_START, Record, Sign
 from otel_handoff._engine.steps import StepNode
 from otel_handoff._engine.tree import Tree
 from otel_handoff._names import UNKNOWN
 
 _NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _HANDOFF = re.compile(r"(?:transfer|hand_?off|transfer_?back)(?:_?to_?(.+))?", re.IGNORECASE)
-_START = attrgetter("start")
 _TARGET_KEYS = ("agent_name", "to_agent", "agent", "target")
 
 
@@ -116,7 +114,7 @@ class Began:
     def __init__(self, tree: Tree) -> None:
         self._starts: dict[str, list[int]] = {}
         self._steps: dict[str, list[StepNode]] = {}
-        for record in sorted(tree.records, key=_START):
+        for record in sorted(tree.records, key=BY_START):
             if record.name and record.role in ("step", "handoff", "other"):
                 self._starts.setdefault(plain(record.given_name), []).append(record.start)
         for node in tree.steps:
@@ -136,8 +134,8 @@ class Began:
 
     def steps(self, name: str, since: int = 0, until: int | None = None) -> list[StepNode]:
         nodes = self._steps.get(self._key(name), [])
-        first = bisect_left(nodes, since, key=_START)
-        last = len(nodes) if until is None else bisect_left(nodes, until + 1, key=_START)
+        first = bisect_left(nodes, since, key=BY_START)
+        last = len(nodes) if until is None else bisect_left(nodes, until + 1, key=BY_START)
         return nodes[first : min(last, first + MAX_CALLS)]
 
 

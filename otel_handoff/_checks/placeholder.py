@@ -14,7 +14,7 @@ from otel_handoff._checks.model_turns import sign_in, signs_in_order
 from otel_handoff._conversation import Conversation, is_message, read_message
 from otel_handoff._engine.blame import run_input
 from otel_handoff._engine.problems import Evidence, Problem
-from otel_handoff._engine.records import Record, Side, Sign
+from otel_handoff._engine.records import BY_END, Record, Side, Sign
 from otel_handoff._engine.steps import StepNode
 from otel_handoff._payloads import survey
 from otel_handoff._payloads.prose import Prose
@@ -124,7 +124,7 @@ def of_run(evidence: Evidence) -> Iterator[Problem]:
     exempt = {key for sign, _, _ in sightings if sign.kind == "fetched" for key in sign.values}
     if given := sign_in(run_input(tree, tree.root), RULE, "given"):
         exempt.update(given.values)
-    last = max(tree.root.steps, key=lambda node: node.end, default=tree.root)
+    last = max(tree.root.steps, key=BY_END, default=tree.root)
     final = {key for sign, node, _ in sightings if node is last and sign.kind == "answer" for key in sign.values}
     shown: dict[bool, set[str]] = {True: set(), False: set()}
     for sign, node, record in sightings:

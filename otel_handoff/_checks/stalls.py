@@ -8,7 +8,6 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
-from operator import attrgetter
 from typing import Any
 
 from otel_handoff._checks.answers import Answer
@@ -17,7 +16,7 @@ from otel_handoff._checks.loop import Cycle
 from otel_handoff._checks.model_turns import asked_by, sign_in
 from otel_handoff._conversation import Conversation, ToolCall
 from otel_handoff._engine.problems import Evidence, Problem
-from otel_handoff._engine.records import FAILED, Record, Sign
+from otel_handoff._engine.records import BY_START, FAILED, Record, Sign
 from otel_handoff._engine.steps import StepNode
 from otel_handoff._engine.tree import Tree
 
@@ -137,7 +136,7 @@ def _monologue_of_calls(tree: Tree, repeats: int) -> Problem | None:
 
 def _request_for(tool: StepNode, scope: StepNode) -> str:
     """A digest of the reply that asked for a tool, for a tool whose span has no arguments."""
-    before = bisect_right(scope.calls, tool.start, key=attrgetter("start"))
+    before = bisect_right(scope.calls, tool.start, key=BY_START)
     said = sign_in(scope.calls[before - 1], RULE) if before else None
     return said.first if said else ""
 

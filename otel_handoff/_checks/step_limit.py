@@ -91,13 +91,12 @@ def _was_made_up_for(node: StepNode, tree: Tree) -> bool:
 def of_run(evidence: Evidence) -> Iterator[Problem]:
     tree = evidence.tree
     for node in tree.steps:
-        if not (RULE in evidence.signed or len(node.calls) >= MIN_TURNS):
-            continue
-        if node.ending == "well" and _is_sure(node):
+        is_sure = RULE in evidence.signed and _is_sure(node)
+        if node.ending == "well" and is_sure:
             problem = Problem(RULE, node, "the agent ran out of turns", "error")
             problem.resolution = "absorbed" if _was_made_up_for(node, tree) else "unresolved"
             yield problem
-        elif node.ending in FAILED and _is_sure(node):
+        elif node.ending in FAILED and is_sure:
             yield Problem(RULE, node, "the agent ran out of turns", level="warn", firm=True)
         elif node.ending == "well" and _is_likely(node):
             yield Problem(RULE, node, "the agent seems to have used all of its turns", "error", level="warn")

@@ -100,14 +100,13 @@ def _sign_of(node: StepNode) -> Sign | None:
 def of_run(evidence: Evidence) -> Iterator[Problem]:
     tree = evidence.tree
     found = [(node, sign) for node in (*tree.steps, tree.root) if node.ending == "well" and (sign := _sign_of(node))]
-    began = Began(tree) if found else None
-    blamed: set[str] = set()
+    began, blamed = Began(tree), set()
     # An outer agent may only pass an inner one's answer on.
     for node, sign in sorted(found, key=lambda pair: (pair[0].end, -pair[0].index)):
         last, name = node.calls[-1] if node.calls else None, sign.first
         since = last.start if last is not None else node.end
         target = name.partition("_to_")[2] if is_handoff(name) else ""
-        if began is None or name in blamed or began.count(name, since) or (target and began.count(target, since)):
+        if name in blamed or began.count(name, since) or (target and began.count(target, since)):
             continue
         if (again := next_try(node, tree)) is None or _sign_of(again):
             blamed.add(name)

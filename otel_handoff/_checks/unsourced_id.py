@@ -96,9 +96,7 @@ def of_transcript(agent: Conversation, record: Record, tools: Tools) -> list[Sig
 
 def of_call(call: Conversation, record: Record, tools: Tools) -> list[Sign]:
     reply = call.reply
-    if reply is None or (reply.has_more and not reply.calls):
-        return []
-    if not (written := _written_in(reply)):
+    if reply is None or (reply.has_more and not reply.calls) or not (written := _written_in(reply)):
         return []
     recent = "\n".join([_told_by(message) for message in call.latest])
     if not (written := [each for each in written if each[1][0] not in recent]):

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from otel_handoff._conversation.chat_messages import Message, Role, is_message, read_message
-from otel_handoff._conversation.recorded import Capture, read_recorded
+from otel_handoff._conversation.recorded import SDK_ATTRIBUTE_LIMIT, Capture, read_recorded
 from otel_handoff._payloads import ABSENT, parse_json
 from otel_handoff._payloads.json_text import MAX_JSON_DEPTH
 from otel_handoff._span import Attributes
@@ -17,7 +17,6 @@ from otel_handoff._span import Attributes
 MAX_HISTORY_FACTOR = 64
 """A history may be this many times the size limit, which then holds for each of its messages."""
 
-SDK_ATTRIBUTE_LIMIT = 128
 _SEQUENCES = (list, tuple)
 _LISTS = ("messages", "contents", "input", "prompt")
 _split_list = msgspec.json.Decoder(list[msgspec.Raw]).decode

@@ -6,16 +6,9 @@ from functools import lru_cache
 from typing import Any, Generic, Literal, TypeVar
 
 from otel_handoff._conversation.chat_messages import Message, ToolCall, ToolResult, read_message, read_reply
-from otel_handoff._conversation.history import (
-    FLAT_PROMPTS,
-    FLAT_REPLIES,
-    NO_MESSAGES,
-    SDK_ATTRIBUTE_LIMIT,
-    History,
-    flat_history,
-)
+from otel_handoff._conversation.history import FLAT_PROMPTS, FLAT_REPLIES, NO_MESSAGES, History, flat_history
 from otel_handoff._conversation.offers import Tool, read_tools
-from otel_handoff._conversation.recorded import Capture, first, last_event, read_recorded
+from otel_handoff._conversation.recorded import SDK_ATTRIBUTE_LIMIT, Capture, first, last_event, read_recorded
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Span
 
@@ -260,8 +253,7 @@ class Conversation:
 
     # What it gave
 
-    @_once
-    def _gave(self) -> tuple[Message | None, Capture]:
+    def _read_reply(self) -> tuple[Message | None, Capture]:
         attributes, raw = self._attributes, self._find(_GAVE)
         if not attributes.keys().isdisjoint(_VERCEL_REPLY):
             return self._vercel_reply(raw)
@@ -284,18 +276,17 @@ class Conversation:
     @_once
     def reply(self) -> Message | None:
         """What the model said and asked for, as one message. None if that was not recorded, which is not silence."""
-        return self._gave[0]
+        return self._read_reply()[0]
 
     @property
     def reply_capture(self) -> Capture:
         """Why there is no reply, if there is none. `history.capture` says the same of the prompt."""
-        return self._gave[1]
+        return self._read_reply()[1]
 
     @_once
     def calls(self) -> tuple[ToolCall, ...]:
         """The tools and handoffs that it asked for."""
-        reply = self._gave[0]
-        return reply.calls if reply is not None else ()
+        return self.reply.calls if self.reply is not None else ()
 
     @_once
     def finish(self) -> Finish:

@@ -8,6 +8,9 @@ from otel_handoff._span import Attributes, Span
 Capture = Literal["whole", "absent", "redacted", "cut"]
 """`cut` is content that lost a part to a limit: the SDK's on length or on attributes, or ours on size."""
 
+SDK_ATTRIBUTE_LIMIT = 128
+"""By default the SDK keeps so many attributes of a span, and drops the oldest."""
+
 _REDACTED = frozenset({"__redacted__", "[redacted]", "<redacted>", "redacted", "[masked]", "<elided>"})
 _REDACTIONS = ("REDACTED", "edacted]", "edacted>", "[MASKED]", "[masked]", "<elided>", "[Scrubbed due to")
 

@@ -1,17 +1,7 @@
 """AutoGen AgentChat. A team's run is many traces, tied by links, and its messages are on the runtime's spans."""
 
 from otel_handoff._dialects import genai
-from otel_handoff._dialects.base import (
-    Content,
-    Dialect,
-    as_handoff,
-    content_of,
-    decoded,
-    field,
-    payload,
-    text,
-    value_at,
-)
+from otel_handoff._dialects.base import Content, Dialect, as_handoff, content_of, decoded, field, text, value_at
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Span
@@ -43,7 +33,7 @@ def content(span: Span, record: Record, limit: int) -> Content:
     if answer is not ABSENT and "Manager" in text(span.attributes, "recipient_agent_class"):
         record.links = tuple(link.span_id for link in span.links)
         record.hint("answer")
-        return Content(None, payload(decoded(field(answer, "content"), limit)))
+        return content_of(ABSENT, decoded(field(answer, "content"), limit))
     if (task := field(message, "messages", -1, "content")) is not ABSENT:
         record.hint("task")
         return content_of(decoded(task, limit))

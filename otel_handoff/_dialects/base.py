@@ -131,7 +131,13 @@ def decoded(raw: Any, limit: int, *, is_json: bool = False) -> Any:
 
 def value_at(attributes: Attributes, limit: int, *keys: str, is_json: bool = False) -> Any:
     """The first of these attributes that is set, `decoded`."""
-    return read_recorded(first(attributes, *keys), limit, is_json=is_json)[0]
+    raw = first(attributes, *keys)
+    return raw if raw is ABSENT else read_recorded(raw, limit, is_json=is_json)[0]
+
+
+def event_value(span: Span, name: str, limit: int, *keys: str) -> Any:
+    """`value_at`, in the span's first event of that name."""
+    return next((value_at(event.attributes, limit, *keys) for event in span.events if event.name == name), ABSENT)
 
 
 def content_of(taken: Any, given: Any = ABSENT) -> Content:

@@ -3,7 +3,7 @@
 import re
 
 from otel_handoff._dialects import openinference
-from otel_handoff._dialects.base import Content, Dialect, as_step, content_of, field
+from otel_handoff._dialects.base import Content, Dialect, as_step, content_of, field, text
 from otel_handoff._dialects.span_names import without_method
 from otel_handoff._dialects.structure import Family, as_stock_agent
 from otel_handoff._engine.records import FAILED, Record
@@ -13,6 +13,8 @@ from otel_handoff._span import Span
 _AGENTS = frozenset({"ReAct", "CodeAct", "ProgramOfThought", "RLM"})
 _MODULES = _AGENTS | {"Predict", "ChainOfThought", "MultiChainComparison", "BestOfN", "Refine", "Parallel", "Retrieve"}
 _WITH_SIGNATURE = re.compile(r"\w+\((\w+)\)")
+_NAMES = ("tool.name", "agent.name", "graph.node.name", "graph.node.id")
+"""Its own spans have none of these."""
 _LAST_TOOLS = ("finish", "submit")
 """What an agent's model calls to give its answer."""
 
@@ -68,7 +70,7 @@ DIALECT = Dialect(
     name="dspy",
     scopes=("openinference.instrumentation.dspy",),
     wording=r"[\w()]+\.a?forward$|\w+\.(__call__|acall)$",
-    claims=lambda span: openinference.kind_of(span) in ("CHAIN", "LLM", "TOOL") and not openinference.name_in(span),
+    claims=lambda span: openinference.kind_of(span) in ("CHAIN", "LLM", "TOOL") and not text(span.attributes, *_NAMES),
     identify=identify,
     content=content,
     repair=repair,

@@ -1,23 +1,13 @@
 """Google's Agent Development Kit, in both of its telemetry schemas."""
 
 from otel_handoff._dialects import genai, messages, openinference
-from otel_handoff._dialects.base import (
-    Content,
-    Dialect,
-    as_container,
-    as_handoff,
-    content_of,
-    decoded,
-    field,
-    first,
-    text,
-    value_at,
-)
+from otel_handoff._dialects.base import Content, Dialect, as_container, as_handoff, content_of, field, text, value_at
 from otel_handoff._engine.records import Record
 from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Span
 
 _OWN = "gcp.vertex.agent."
+_RESPONSE = _OWN + "llm_response"
 
 
 def identify(span: Span, record: Record) -> None:
@@ -52,8 +42,8 @@ def content(span: Span, record: Record, limit: int) -> Content:
 
     if record.role != "model":
         return genai.content(span, record, limit)
-    response = first(attributes, _OWN + "llm_response")
-    code = field(decoded(response, limit), "error_code") if "error_code" in str(response) else None
+    may_have_failed = "error_code" in str(attributes.get(_RESPONSE))
+    code = field(value_at(attributes, limit, _RESPONSE), "error_code") if may_have_failed else None
     if isinstance(code, str) and record.ending == "well":
         record.fail(code[:60])
         record.error_without_status = True

@@ -17,7 +17,6 @@ from otel_handoff._dialects.base import (
     as_step,
     decoded,
     field,
-    payload,
     text,
     value_at,
 )
@@ -141,12 +140,13 @@ def _identify_node(record: Record, metadata: Attributes, node: str, in_agent: bo
 def _enclosing_state(record: Record, metadata: Attributes, node: str, agent: str) -> str:
     if not node:
         return agent if record.name != agent else ""
-    nodes = [part.partition(":")[0] for part in str(metadata.get("langgraph_checkpoint_ns", node)).split("|")]
-    if record.name == node and record.kind == "step":
-        nodes.pop()
-    elif _is_agents_own(node) and (agent or node == "tools"):
-        nodes[-1:] = [agent] if agent else []
-    return nodes[-1] if nodes else ""
+    is_node = record.name == node and record.kind == "step"
+    if agent and not is_node and _is_agents_own(node):
+        return agent
+    path = str(metadata.get("langgraph_checkpoint_ns", node))  # Such as `outer:ID|inner:ID`.
+    if is_node or node == "tools":
+        path = path.rpartition("|")[0]
+    return path.rpartition("|")[2].partition(":")[0]
 
 
 def content(span: Span, record: Record, limit: int) -> Content:
@@ -191,11 +191,11 @@ def content(span: Span, record: Record, limit: int) -> Content:
     elif record.kind == "tool":
         given = _tool_result(given, record, limit)
 
-    result = Content(payload(taken), None if given is ABSENT else Payload(given, _own_words(given)))
-    for side in (result.input, result.output):
-        if side is not None:
-            side.collapsed = is_openinference and isinstance(side.value, str)
-    return result
+    return Content(_payload(taken, ABSENT, is_openinference), _payload(given, _own_words(given), is_openinference))
+
+
+def _payload(value: Any, words: Any, collapses: bool) -> Payload | None:
+    return None if value is ABSENT else Payload(value, words, collapses and isinstance(value, str))
 
 
 def _may_hold_command(attributes: Attributes) -> bool:

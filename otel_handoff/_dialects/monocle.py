@@ -1,10 +1,16 @@
 """Monocle's spans, which say what they are in `span.type`, whatever the framework."""
 
-from typing import Any
-
-from otel_handoff._dialects.base import Content, Dialect, as_container, as_handoff, as_step, content_of, text, value_at
+from otel_handoff._dialects.base import (
+    Content,
+    Dialect,
+    as_container,
+    as_handoff,
+    as_step,
+    content_of,
+    event_value,
+    text,
+)
 from otel_handoff._engine.records import Record
-from otel_handoff._payloads import ABSENT
 from otel_handoff._span import Span
 
 
@@ -25,12 +31,10 @@ def identify(span: Span, record: Record) -> None:
 
 
 def content(span: Span, record: Record, limit: int) -> Content:
-    def data(name: str, *keys: str) -> Any:
-        return next((value_at(e.attributes, limit, *keys) for e in span.events if e.name == name), ABSENT)
-
     if record.role != "step":
         return Content()
-    return content_of(data("data.input", "input", "query"), data("data.output", "response"))
+    taken = event_value(span, "data.input", limit, "input", "query")
+    return content_of(taken, event_value(span, "data.output", limit, "response"))
 
 
 DIALECT = Dialect(

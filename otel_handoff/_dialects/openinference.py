@@ -28,11 +28,6 @@ def kind_of(span: Span) -> str:
     return text(attributes, KIND).upper()
 
 
-def name_in(span: Span) -> str:
-    """The name that an attribute gives to an agent, a tool or a node."""
-    return text(span.attributes, "tool.name", "agent.name", "graph.node.name", "graph.node.id")
-
-
 def identify(span: Span, record: Record) -> None:
     attributes = span.attributes
     if not (kind := kind_of(span)):

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable
 from functools import cache, lru_cache
 from itertools import filterfalse
-from operator import attrgetter
 from types import ModuleType
 
 from otel_handoff import _dialects
@@ -14,11 +13,10 @@ from otel_handoff import _names as names
 from otel_handoff._config import Config
 from otel_handoff._dialects import configured, structure, tool_loops
 from otel_handoff._dialects.base import GENERIC, Dialect, Translator, text
-from otel_handoff._engine.records import Record
+from otel_handoff._engine.records import BY_START, Record
 from otel_handoff._span import Attributes, Span
 
 _MAX_KNOWN_KEYS = 10_000
-_START = attrgetter("start")
 
 
 def _modules() -> list[ModuleType]:
@@ -105,7 +103,7 @@ class Chooser:
         for record in records:
             if record.role == "step" and record.dialect:
                 rename(record)
-        for step in structure.mend(sorted(records, key=_START)):
+        for step in structure.mend(sorted(records, key=BY_START)):
             rename(step)
 
     def _marked(self, attributes: Attributes) -> int:

@@ -1,7 +1,6 @@
 """Strands Agents, with its content in span events or in the newer attributes."""
 
 import re
-from typing import Any
 
 from otel_handoff._conversation import Conversation, last_event
 from otel_handoff._dialects import genai, messages
@@ -12,6 +11,7 @@ from otel_handoff._dialects.base import (
     as_handoff,
     content_of,
     decoded,
+    event_value,
     field,
     text,
     value_at,
@@ -43,10 +43,6 @@ def identify(span: Span, record: Record) -> None:
         record.fail("tool_error")
 
 
-def _events(span: Span, name: str, key: str, limit: int) -> list[Any]:
-    return [value_at(event.attributes, limit, key) for event in span.events if event.name == name]
-
-
 def content(span: Span, record: Record, limit: int) -> Content:
     if record.kind == "tool":
         return _tool_content(span, record, limit)
@@ -65,8 +61,8 @@ def _tool_content(span: Span, record: Record, limit: int) -> Content:
     taken = value_at(span.attributes, limit, genai.ARGUMENTS)
     given = value_at(span.attributes, limit, genai.RESULT)
     if taken is ABSENT:
-        taken = field(_events(span, "gen_ai.tool.message", "content", limit), 0)
-        given = field(_events(span, "gen_ai.choice", "message", limit), 0)
+        taken = event_value(span, "gen_ai.tool.message", limit, "content")
+        given = event_value(span, "gen_ai.choice", limit, "message")
     if record.role == "handoff":
         as_handoff(record, field(taken, "agent_name"))
         return Content()

@@ -8,13 +8,12 @@ import re
 import zlib
 from bisect import bisect_left
 from collections.abc import Iterator
-from operator import attrgetter
 from string import digits
 from typing import Any
 
 from otel_handoff._dialects.base import GENERIC, as_handoff, as_step
 from otel_handoff._dialects.span_names import words
-from otel_handoff._engine.records import Record
+from otel_handoff._engine.records import BY_START, Record
 
 MILLISECOND = 1_000_000
 MAX_ANCESTORS = 200
@@ -198,7 +197,7 @@ def _settle_handoffs(tools: list[Record], work: dict[str, list[Record]], family:
             continue  # Its agent ran inside it, and control came back.
         caller = family.step_above(tool)
         if target is None and caller is not None and _is_last_act(tool, caller, work):
-            first = bisect_left(states, tool.start, key=attrgetter("start"))
+            first = bisect_left(states, tool.start, key=BY_START)
             target = _successor(tool, caller, states[first : first + _LOOK_AHEAD])
         if target is not None:
             as_handoff(tool, target.given_name, target_required=False)

@@ -1,8 +1,6 @@
 """The `handoff.*` tags: what a live process or the receiver writes on spans, and how any reader takes it back."""
 
 import json
-from itertools import compress
-from operator import attrgetter
 from typing import Any, cast, get_args
 
 import msgspec
@@ -53,7 +51,6 @@ _FROM_CONTENT = {
     "resumed": "resumed",
 }
 """The keys of `handoff.hints`, each with the record's field that it keeps."""
-_flags_of = attrgetter(*_FROM_CONTENT.values())
 _SIGNS = msgspec.json.Decoder(tuple[Sign, ...])
 _as_json = json.JSONEncoder(separators=(",", ":")).encode
 MAX_SIGNS = 64
@@ -276,7 +273,10 @@ def write_evidence(record: Record, attributes: dict[str, Any], events: list[TagE
 
 
 def _hints(record: Record) -> dict[str, Any]:
-    hints: dict[str, Any] = dict.fromkeys(compress(_FROM_CONTENT, _flags_of(record)), True)
+    hints: dict[str, Any] = {}
+    for key, field in _FROM_CONTENT.items():
+        if getattr(record, field):
+            hints[key] = True
     if record.requests is False:
         hints["requests"] = False
     if record.role == "handoff" and record.name:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
-from otel_handoff._engine.records import GarbleSign, Record, Side, Violation
+from otel_handoff._engine.records import BY_END, BY_START, GarbleSign, Record, Side, Violation
 from otel_handoff._engine.runs import Cause
 from otel_handoff._engine.steps import StepNode
 from otel_handoff._engine.tree import Tree
@@ -56,7 +56,7 @@ def confirm_marks(records: list[Record]) -> None:
     """`pass_around` for spans that no live process has seen."""
     if [mark for record in records if record.marks for mark in record.marks if mark.object]:
         objects: set[int] = set()
-        for record in sorted(records, key=attrgetter("end")):
+        for record in sorted(records, key=BY_END):
             pass_around(record, objects)
 
 
@@ -110,4 +110,4 @@ def run_input(tree: Tree, node: StepNode) -> Record:
     for record in (tree.root.record, *tree.containers[:2]):
         if record.has_input and record.role != "step":
             return record
-    return payload_of(min(tree.steps, key=attrgetter("start"), default=node), "input")
+    return payload_of(min(tree.steps, key=BY_START, default=node), "input")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from otel_handoff._engine.records import Outcome, Record
+from otel_handoff._engine.records import BY_START, Outcome, Record
 from otel_handoff._engine.runs import Run
 
 MAX_KNOWN_TURNS = 50
@@ -53,7 +53,7 @@ class KnownRuns:
         if outcome.run_id:
             return self._runs.get(outcome.run_id)
         turns = self._turns.get(outcome.session, [])[:]
-        earlier = bisect_right(turns, outcome.time, key=attrgetter("start"))
+        earlier = bisect_right(turns, outcome.time, key=BY_START)
         return turns[earlier - 1] if earlier else None
 
     def workflow_of(self, outcome: Outcome) -> str:

@@ -17,7 +17,7 @@ from bisect import bisect_right, insort
 from operator import attrgetter
 
 from otel_handoff._engine.attempts import Attempts
-from otel_handoff._engine.records import Record
+from otel_handoff._engine.records import BY_END, BY_START, Record
 from otel_handoff._engine.runs import NO_STEP, Transition
 from otel_handoff._engine.steps import LOOK_BACK, Announcement, EndedSteps, StepNode
 from otel_handoff._engine.tree import Tree
@@ -26,7 +26,7 @@ from otel_handoff._names import START
 MAX_NAMES = 1024
 """Batches, states and announced targets that a run past its limit of spans remembers, of each."""
 
-_TIME, _START, _END = attrgetter("time"), attrgetter("start"), attrgetter("end")
+_TIME = attrgetter("time")
 
 
 class Order:
@@ -131,7 +131,7 @@ def place_all(tree: Tree) -> Order:
     for node in tree.steps:
         if node.batch or node.record.dialect:
             _join_batch(node)
-    for node in sorted(tree.steps, key=_END):
+    for node in sorted(tree.steps, key=BY_END):
         order.end(node)
     for handoff, scope in tree.handoffs:
         order.hand_off(handoff, scope)
@@ -196,7 +196,7 @@ def _request_for(node: StepNode, scope: StepNode) -> str:
     tool, agent = node.record, scope.record
     if not (tool.requests or (tool.kind == "tool" and agent.kind == "agent" and tool.dialect and agent.dialect)):
         return ""
-    count = bisect_right(scope.calls, node.start, key=_START)
+    count = bisect_right(scope.calls, node.start, key=BY_START)
     last_call = None
     for call in scope.calls[count - LOOK_BACK if count > LOOK_BACK else 0 : count]:
         if call.end <= node.start and (last_call is None or call.end >= last_call.end):

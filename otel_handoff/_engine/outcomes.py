@@ -2,12 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
-from operator import attrgetter
 
 from msgspec import structs
 
 from otel_handoff._engine.late_outcomes import is_late
-from otel_handoff._engine.records import Outcome
+from otel_handoff._engine.records import BY_START, Outcome
 from otel_handoff._engine.steps import StepNode
 from otel_handoff._engine.tree import Tree
 from otel_handoff._names import UNKNOWN
@@ -27,8 +26,6 @@ def attach_outcomes(tree: Tree, run_id: str, late: Iterable[Outcome]) -> Attache
             on_step = record.role in ("step", "model", "turn") and scope is not tree.root
             is_about_scope = outcome.state == scope.state or (on_step and not outcome.state)
             found.append((outcome, scope if is_about_scope else None))
-    if not found:
-        return found
 
     by_state: dict[str, list[StepNode]] = {}
     for node in tree.steps:
@@ -36,7 +33,7 @@ def attach_outcomes(tree: Tree, run_id: str, late: Iterable[Outcome]) -> Attache
     attached = []
     for outcome, step in sorted(found, key=lambda pair: (pair[0].time, pair[0].name)):
         if step is None and (named := by_state.get(outcome.state)):
-            step = named[max(bisect_right(named, outcome.time, key=attrgetter("start")) - 1, 0)]
+            step = named[max(bisect_right(named, outcome.time, key=BY_START) - 1, 0)]
         if step is not None and outcome.result == "passed":
             step.excused = True
         attached.append((structs.replace(outcome, state=step.state if step else outcome.state or UNKNOWN), step))

@@ -138,11 +138,8 @@ def payload_result(node: StepNode, problems: Iterable[Problem]) -> CheckResult:
     for problem in problems:
         if problem.rule in PAYLOAD_RULES:
             return "violated"
-    if node.record.checked or (
-        node.calls and (payload_of(node, "input").checked or payload_of(node, "output").checked)
-    ):
-        return "passed"
-    return "unchecked"
+    checked = node.record.checked or payload_of(node, "input").checked or payload_of(node, "output").checked
+    return "passed" if checked else "unchecked"
 
 
 def first_cause(node: StepNode, problems: Iterable[Problem]) -> str:

@@ -1,6 +1,7 @@
 """What the engine takes: one small record per span, and the rules from the config."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -22,6 +23,9 @@ EMPTY = -1
 """In place of a payload's size: it is null, or an empty text, list or object."""
 
 FAILED: frozenset[Ending] = frozenset({"error", "timeout"})
+
+BY_START, BY_END = attrgetter("start"), attrgetter("end")
+"""Sort keys for records and steps."""
 
 
 class Violation(Struct, frozen=True, array_like=True, gc=False):

@@ -11,11 +11,11 @@ from operator import attrgetter
 from msgspec import Struct, structs
 
 from otel_handoff._engine.partition import Children, Part
-from otel_handoff._engine.records import FAILED, Ending, Record, Rules
+from otel_handoff._engine.records import BY_START, FAILED, Ending, Record, Rules
 from otel_handoff._engine.steps import Edges, StepNode
 from otel_handoff._names import WORKFLOW_STATE
 
-_START, _BEGUN = attrgetter("start"), attrgetter("begun")
+_BEGUN = attrgetter("begun")
 
 
 class Tree(Struct):
@@ -95,9 +95,9 @@ def hang(record: Record, place: Place) -> None:
     """Gives a model call or a turn to its step."""
     scope = place.scope
     if record.role == "model" and not place.in_call:
-        insort(scope.calls, record, key=_START)
+        insort(scope.calls, record, key=BY_START)
         if place.outer is not scope:
-            insort(place.outer.calls, record, key=_START)
+            insort(place.outer.calls, record, key=BY_START)
     elif record.role == "turn" and (scope.last_turn is None or record.start >= scope.last_turn.start):
         scope.last_turn = record
 
@@ -211,10 +211,8 @@ def end_with_last_turn(node: StepNode) -> None:
     turn = node.last_turn
     if turn is not None and turn.ending in FAILED and node.ending in ("well", "open") and node.caught is None:
         node.ending, node.end = turn.ending, max(node.end, turn.end)
-        node.record = structs.replace(
-            node.record, error_type=turn.error_type, error_text=turn.error_text, error_digests=turn.error_digests
-        )
-        node.record.message = turn.message
+        record = node.record = structs.replace(node.record, error_type=turn.error_type, error_text=turn.error_text)
+        record.error_digests, record.message = turn.error_digests, turn.message
 
 
 def release(tree: Tree) -> None:

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from otel_handoff._engine.records import Line, Words
+from otel_handoff._engine.records import BY_START, Line, Words
 from otel_handoff._engine.tree import Tree
 
 
@@ -11,7 +11,7 @@ def gather_words(tree: Tree) -> list[Words]:
     found = []
     wrappers = _calls_around_calls(tree)
     before: dict[int, tuple[Line, ...]] = {}
-    for record in sorted(tree.records, key=lambda record: record.start):
+    for record in sorted(tree.records, key=BY_START):
         is_part = record.role in ("turn", "other", "note", "handoff") and record is not tree.root.record
         if record.words is None or is_part or record.span_id in wrappers:
             continue
