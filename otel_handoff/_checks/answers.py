@@ -32,10 +32,14 @@ def answer_in(value: Any) -> Answer | None:
             (only,) = value.values()
             return Answer(only) if type(only) is str else None
         elif "role" not in value and "type" not in value:
-            said = next((value[key] for key in _ANSWER_KEYS if key in value), None) if "input" in value else None
-            return Answer(said) if type(said) is str else None
+            return _beside_input(value) if "input" in value else None
     last = value[-1] if type(value) is list and value else value
     if not is_message(last):
         return None
     message = read_message(last)
     return Answer(message.text, message.calls, True) if message.role == "assistant" and not message.has_more else None
+
+
+def _beside_input(value: dict[str, Any]) -> Answer | None:
+    said = next((value[key] for key in _ANSWER_KEYS if key in value), None)
+    return Answer(said) if type(said) is str else None

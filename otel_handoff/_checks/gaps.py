@@ -11,7 +11,8 @@ def of_run(evidence: Evidence) -> tuple[Problem, ...]:
     calls, kinds, has_effect, has_content = list(tree.root.calls), set(), False, False
     for node in tree.steps:
         record = node.record
-        calls += node.calls
+        if node.calls:
+            calls += node.calls
         kinds.add(record.kind)
         has_effect = has_effect or record.side_effect
         has_content = has_content or record.has_input or record.has_output

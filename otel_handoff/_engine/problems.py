@@ -138,8 +138,9 @@ def payload_result(node: StepNode, problems: Iterable[Problem]) -> CheckResult:
     for problem in problems:
         if problem.rule in PAYLOAD_RULES:
             return "violated"
-    checked = node.record.checked or payload_of(node, "input").checked or payload_of(node, "output").checked
-    return "passed" if checked else "unchecked"
+    if node.record.checked or payload_of(node, "input").checked or payload_of(node, "output").checked:
+        return "passed"
+    return "unchecked"
 
 
 def first_cause(node: StepNode, problems: Iterable[Problem]) -> str:

@@ -20,7 +20,7 @@ from otel_handoff._engine.words import gather_words
 from otel_handoff._names import UNKNOWN
 
 ALL_WELL = "Every step ended well, and no fault was found."
-_NAME, _TOKENS = attrgetter("name"), attrgetter("tokens")
+_NAME, _RULE, _TOKENS = attrgetter("name"), attrgetter("rule"), attrgetter("tokens")
 _WORST_FIRST: tuple[OutcomeResult, ...] = ("failed", "unknown", "passed", "skipped")
 
 
@@ -100,7 +100,7 @@ def _describe(run_id: str, tree: Tree) -> tuple[Run, bool, bool, frozenset[str]]
         ending="open" if tree.root.ending == "open" else top.ending,
     )
     tagged, troubled, has_outcomes, has_words = "", tree.root.ending != "well", False, False
-    signed = []
+    signed: list[str] = []
     for record in tree.records:
         if record.end > run.end and record.role != "note":
             run.end = record.end
@@ -116,8 +116,8 @@ def _describe(run_id: str, tree: Tree) -> tuple[Run, bool, bool, frozenset[str]]
             run.counted = True
         if record.words is not None:
             has_words = True
-        for sign in record.signs:
-            signed.append(sign.rule)
+        if record.signs:
+            signed += map(_RULE, record.signs)
         for key, value in record.attributes:
             values = run.attributes.setdefault(key, {})
             values[value] = min(record.start, values.get(value, record.start))
