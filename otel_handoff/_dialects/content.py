@@ -78,33 +78,29 @@ def _decide(policy: StripPolicy, key: str) -> bool:
         return True
     if any(key == dropped or key.startswith(f"{dropped}.") for dropped in policy.drop):
         return False
-    content, safe = _listed()[:2]
+    content, safe = _listed().content, _listed().safe
     return key in names.ATTRIBUTES or bool(safe.fullmatch(key)) or not (policy.allow_list or key.startswith(content))
 
 
-class _Listed(NamedTuple):
+class _Listed:
     """The fields of `Keys` and of the dialects, over all of them."""
 
-    content: tuple[str, ...]
-    safe: re.Pattern[str]
-    metadata: tuple[str, ...]
-    metadata_prefixes: tuple[str, ...]
-    safe_metadata: re.Pattern[str]
+    def __init__(self) -> None:
+        content = [prefix for keys in KEYS.values() for prefix in keys.content]
+        safe = [keys.safe for keys in KEYS.values() if keys.safe]
+        self.metadata = [key for keys in KEYS.values() for key in keys.metadata]
+        entries: list[str] = []
+        for dialect in dialects().values():
+            content += dialect.content_keys
+            safe += map(translate, dialect.safe_keys)
+            self.metadata += dialect.metadata_keys
+            entries += map(translate, dialect.safe_metadata)
+        self.content = (*content, *self.metadata)
+        self.metadata_prefixes = tuple(f"{key}." for key in self.metadata)
+        self.safe, self.safe_metadata = (re.compile("|".join(patterns), re.VERBOSE) for patterns in (safe, entries))
 
 
-@cache
-def _listed() -> _Listed:
-    content = [prefix for keys in KEYS.values() for prefix in keys.content]
-    safe = [keys.safe for keys in KEYS.values() if keys.safe]
-    metadata = [key for keys in KEYS.values() for key in keys.metadata]
-    entries: list[str] = []
-    for dialect in dialects().values():
-        content += dialect.content_keys
-        safe += map(translate, dialect.safe_keys)
-        metadata += dialect.metadata_keys
-        entries += map(translate, dialect.safe_metadata)
-    any_safe, any_entry = (re.compile("|".join(patterns), re.VERBOSE) for patterns in (safe, entries))
-    return _Listed((*content, *metadata), any_safe, tuple(metadata), tuple(f"{key}." for key in metadata), any_entry)
+_listed = cache(_Listed)
 
 
 def strip_content(span: Span, policy: StripPolicy = _DEFAULT) -> Span:

@@ -8,13 +8,9 @@ import hashlib
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
 from otel_handoff import _names
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._readers import fields, otlp_json
-from otel_handoff._readers.lenient_json import loads
-from otel_handoff._readers.read_limits import TOO_DEEP
 from otel_handoff._span import Event, Span
 
 KEYS = ("resourceLogs", "resource_logs")
@@ -27,14 +23,7 @@ _SESSION_KEYS = (_names.SESSION_ID, "gen_ai.conversation.id")
 
 def decode_json(body: bytes) -> list[Span]:
     """The evaluations in one OTLP JSON logs request. Raises UnreadableInput."""
-    try:
-        request = loads(body)
-        if not isinstance(request, dict) or (request and not claims(request)):
-            raise ValueError("it is not an object with `resourceLogs`")
-        return read(request) if EVENT_NAME in body else []
-    except (ValueError, msgspec.ValidationError, RecursionError) as error:
-        reason = TOO_DEEP if isinstance(error, RecursionError) else error
-        raise UnreadableInput(f"not an OTLP JSON logs request: {reason}") from None
+    return otlp_json.read_request(body, "logs", KEYS, read if EVENT_NAME in body else lambda request: [])
 
 
 def decode_protobuf(body: bytes) -> list[Span]:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -103,9 +103,9 @@ class _Request(_Message, frozen=True):
 
 
 _REQUEST = msgspec.json.Decoder(_Request, strict=False)  # OTLP writes its 64-bit numbers as text
-_SPAN_KEYS = frozenset({"resourceSpans", "resource_spans"})
+_SPAN_KEYS = ("resourceSpans", "resource_spans")
 _TIME_KEYS = frozenset({"startTimeUnixNano", "endTimeUnixNano", "timeUnixNano"})
-_METRIC_KEYS = frozenset({"resourceMetrics", "resource_metrics"})
+_METRIC_KEYS = ("resourceMetrics", "resource_metrics")
 _BARE_SPAN_KEYS = frozenset({"startTimeUnixNano", "start_time_unix_nano"})
 KEYS = (*_SPAN_KEYS, *_METRIC_KEYS, "spanId", "span_id")
 _TRACE_ID = re.compile("(?!0{32})[0-9a-f]{32}").fullmatch
@@ -117,17 +117,19 @@ _STATUSES = dict[object, Any](enumerate(fields.STATUSES))
 def decode_request(body: bytes) -> list[Span]:
     """The spans of one export request. Raises UnreadableInput."""
     spans = read_regular(body)
-    if spans is not None:
-        return spans
+    return read_request(body, "trace", _SPAN_KEYS, read) if spans is None else spans
+
+
+def read_request(body: bytes, signal: str, keys: Sequence[str], read: Callable[[Any], list[Span]]) -> list[Span]:
+    """What `read` finds in a request that is empty or has one of the `keys`. Raises UnreadableInput."""
     try:
-        document = loads(body)
-        if not isinstance(document, dict) or (document and _SPAN_KEYS.isdisjoint(document)):
-            raise ValueError("it is not an object with `resourceSpans`")
-        return read(document)
-    except (ValueError, msgspec.ValidationError) as error:
-        raise UnreadableInput(f"not an OTLP JSON trace request: {error}") from None
-    except RecursionError:
-        raise UnreadableInput(f"not an OTLP JSON trace request: {TOO_DEEP}") from None
+        request = loads(body)
+        if not isinstance(request, dict) or (request and request.keys().isdisjoint(keys)):
+            raise ValueError(f"it is not an object with `{keys[0]}`")
+        return read(request)
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+        reason = TOO_DEEP if isinstance(error, RecursionError) else error
+        raise UnreadableInput(f"not an OTLP JSON {signal} request: {reason}") from None
 
 
 def read_regular(data: bytes | memoryview) -> list[Span] | None:
@@ -140,7 +142,7 @@ def read_regular(data: bytes | memoryview) -> list[Span] | None:
 
 def claims(document: dict[str, Any]) -> bool:
     """Metrics are claimed too, and give no spans: the Collector writes them into the same file."""
-    return not (_SPAN_KEYS.isdisjoint(document) and _METRIC_KEYS.isdisjoint(document)) or _is_bare_span(document)
+    return not document.keys().isdisjoint(_SPAN_KEYS + _METRIC_KEYS) or _is_bare_span(document)
 
 
 def _is_bare_span(document: dict[str, Any]) -> bool:

@@ -16,8 +16,6 @@ from otel_handoff._span import Attributes, Event, Span
 MAX_WRITTEN_NESTING = 24
 """Deeper parts of a value are written as empty. Protobuf parsers refuse a request at about 30."""
 
-_KIND_NUMBERS = {kind: number for number, kind in enumerate(KINDS)}
-_STATUS_NUMBERS = {status: number for number, status in enumerate(STATUSES)}
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
@@ -67,10 +65,10 @@ def span_head(span: Span) -> dict[str, Any]:
         "spanId": span.span_id,
         "parentSpanId": span.parent_id,
         "name": _text(span.name),
-        "kind": _KIND_NUMBERS[span.kind],
+        "kind": KINDS.index(span.kind, 1),  # Zero is for a kind that is not given.
         "startTimeUnixNano": str(span.start),
         "endTimeUnixNano": str(span.end),
-        "status": {"code": _STATUS_NUMBERS[span.status]},
+        "status": {"code": STATUSES.index(span.status)},
     }
     if span.status_message:
         encoded["status"]["message"] = _text(span.status_message)

@@ -27,8 +27,7 @@ from otel_handoff._readers.otlp_protobuf import encode
 from otel_handoff._readers.otlp_writer import dumps, pairs
 from otel_handoff._span import Attributes, Event, Span
 
-_TRACE_ID = re.compile("[0-9a-f]{32}").fullmatch
-SPAN_ID = re.compile("[0-9a-f]{16}").fullmatch
+_IDS = re.compile("[0-9a-f]{32} [0-9a-f]{16} (?:[0-9a-f]{16})?").fullmatch
 _TAGS = frozenset(names.ATTRIBUTES)
 _HELD_BYTES = 400
 _REMEMBERED = 8192
@@ -146,7 +145,7 @@ class _Protobuf:
 
     def body(self, span: Span, original: Original | None) -> bytes:
         if original is None or not original.is_whole:
-            links = () if original else [to for to in span.links if _TRACE_ID(to.trace_id) and SPAN_ID(to.span_id)]
+            links = () if original else [to for to in span.links if are_valid(to.trace_id, to.span_id)]
             head = encode(trace_pb2.Span, otlp_writer.span_head(structs.replace(span, links=links)))
             head += original.span.SerializeToString() if original else b""
         else:
@@ -275,13 +274,8 @@ def _strip(attributes: Any, policy: StripPolicy | None) -> None:
             del attributes[index]
 
 
-def has_valid_sizes(span: Span) -> bool:
-    """Enough for ids that came as bytes."""
-    return len(span.trace_id) == 32 and len(span.span_id) == 16 and len(span.parent_id) in (0, 16)
-
-
-def has_valid_ids(span: Span) -> bool:
-    return bool(_TRACE_ID(span.trace_id) and SPAN_ID(span.span_id) and (not span.parent_id or SPAN_ID(span.parent_id)))
+def are_valid(trace_id: str, span_id: str, parent_id: str = "") -> bool:
+    return _IDS(f"{trace_id} {span_id} {parent_id}") is not None
 
 
 def originals_of(body: bytes, spans: list[Span], *, is_json: bool) -> list[Original | None]:

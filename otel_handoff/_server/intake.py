@@ -86,7 +86,7 @@ def read_request(pipeline: Pipeline, plan: SpanFate, request: Request) -> Batch:
     if request.signal == "logs":
         plan = plan._replace(forwards=False)  # The spans only stand in for log records.
     originals = held_spans.originals_of(body, spans, is_json=request.is_json) if plan.forwards else [None] * len(spans)
-    is_valid = list(map(held_spans.has_valid_ids if request.is_json else held_spans.has_valid_sizes, spans))
+    is_valid = [held_spans.are_valid(span.trace_id, span.span_id, span.parent_id) for span in spans]
     batch = read_spans(pipeline, list(compress(spans, is_valid)), plan, list(compress(originals, is_valid)))
     # Each span is held with its resource, which the request has only once.
     held = sum(each.held.size for arrivals in batch.traces.values() for each in arrivals if each.held)

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
@@ -15,8 +14,7 @@ from otel_handoff._engine.runs import Run
 from otel_handoff._live import losses
 from otel_handoff._live.trace_directory import TraceDirectory
 from otel_handoff._pipeline.span_evidence import add_evidence
-from otel_handoff._server import limits
-from otel_handoff._server.held_spans import JSON, PROTOBUF, SPAN_ID, Batches, Held, Pieces, SpanEncoding
+from otel_handoff._server.held_spans import JSON, PROTOBUF, Batches, Held, Pieces, SpanEncoding, are_valid
 from otel_handoff._server.options import Options
 from otel_handoff._server.service_counters import ServiceCounters
 from otel_handoff._span import Attributes, Event
@@ -31,6 +29,7 @@ Send = Callable[[bytes, int], None]
 _TRACES_AT_A_TIME = 64
 """Taking turns with judging for each trace would push the code of both out of the CPU's caches."""
 _VERDICT_KEYS = (names.RUN_ID, names.RUN_RESULT, names.FROM, names.TO, names.CAUSE)
+_OUR_SCOPE = PROTOBUF.envelope({}, names.SCOPE, None)[1]
 _STALE_TAGS = (names.FROM_SPAN_ID, names.CAUSE)
 
 
@@ -173,21 +172,16 @@ def _gist(attributes: Attributes) -> tuple[str, ...]:
 def _verdict_span(run: Run, attributes: Attributes, findings: int, resource: bytes | None) -> Pieces:
     """Its id follows from what it says, so a backend that gets it twice can tell."""
     span_id = hashlib.blake2b(repr((_gist(attributes), findings)).encode(), digest_size=8).digest()
-    parent_id = bytes.fromhex(run.span_id) if SPAN_ID(run.span_id) else b""  # The top of a run may be a stand-in.
     span = Span(
         trace_id=bytes.fromhex(run.trace_id),
         span_id=span_id,
-        parent_span_id=parent_id,
+        # The top of a run may be a stand-in, with an id that OTLP does not take.
+        parent_span_id=bytes.fromhex(run.span_id) if are_valid(run.trace_id, run.span_id) else b"",
         name=names.VERDICT_SPAN,
         kind=Span.SPAN_KIND_INTERNAL,
         start_time_unix_nano=run.end,
         end_time_unix_nano=run.end,
         status=Status(),
     )
-    service, scope = _envelope(run.service or names.UNKNOWN)
-    return Pieces(resource or service, scope, span.SerializeToString())
-
-
-@lru_cache(limits.MAX_SERVICES)
-def _envelope(service: str) -> tuple[bytes, bytes]:
-    return PROTOBUF.envelope({"service.name": service}, names.SCOPE, None)
+    resource = resource or PROTOBUF.envelope({"service.name": run.service or names.UNKNOWN}, "", None)[0]
+    return Pieces(resource, _OUR_SCOPE, span.SerializeToString())

@@ -94,9 +94,7 @@ class Receiver:
 
     def drain(self) -> None:
         """Closes every trace, with or without its root."""
-        while self.memory.open:
-            self.schedule.close_all(keep=max(0, len(self.memory.open) - 1000))
-            self._outgoing.flush()
+        self.schedule.close_all()
         self.feedback.tick(math.inf, may_give_up=False)
         self._outgoing.close()
 

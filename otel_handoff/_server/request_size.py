@@ -54,17 +54,18 @@ def check_protobuf(body: bytes, descriptor: Any) -> None:
     deepest = _MAX_DEPTH if len(body) > 2 * limits.MAX_REQUEST_VALUES else _RECORD_DEPTH - 1
     records = cost = at = 0
     end, fields = len(body), _fields_of(descriptor)
+    cut_off = end, 0
     outer: list[tuple[int, Any]] = []
     try:
         while at < end or outer:
             if at >= end:
                 end, fields = outer.pop()
                 continue
-            at, tag = (at + 1, body[at]) if body[at] < 128 else _varint(body, at)
+            at, tag = (at + 1, body[at]) if body[at] < 128 else varint(body, at, 10) or cut_off
             if (kind := tag & 7) in _FIXED_SIZES:
                 size = _FIXED_SIZES[kind]
             elif kind in (_VARINT, _SIZED):
-                at, size = (at + 1, body[at]) if body[at] < 128 else _varint(body, at)
+                at, size = (at + 1, body[at]) if body[at] < 128 else varint(body, at, 10) or cut_off
                 size *= kind == _SIZED
             else:  # The start or end of a group, whose fields follow as any others do.
                 size = 0
@@ -80,12 +81,6 @@ def check_protobuf(body: bytes, descriptor: Any) -> None:
                 at += size
     except IndexError:
         return
-
-
-def _varint(body: bytes, at: int) -> tuple[int, int]:
-    if (found := varint(body, at, longest=10)) is None:
-        raise IndexError
-    return found
 
 
 _known_fields: dict[str, dict[int, Any]] = {}

@@ -59,10 +59,8 @@ class Schedule:
                     self.close(group)
         return bool(self._due)
 
-    def close_all(self, keep: int = 0) -> None:
-        """All but the `keep` that were opened last."""
-        groups = list(self._memory.open)
-        for group in sorted(groups[: max(0, len(groups) - keep)], key=lambda group: group.start):
+    def close_all(self) -> None:
+        for group in sorted(self._memory.open, key=lambda group: group.start):
             self.close(group)
 
     def close(self, group: Group, loss: tuple[str, str] | None = None) -> None:

@@ -22,6 +22,7 @@ from otel_handoff._server.trace_groups import Group, tops_of
 
 _RUN_BYTES = 400
 _END = attrgetter("end")
+_TURN = attrgetter("run_id", "session")
 
 
 class Closer:
@@ -142,11 +143,8 @@ class Closer:
     def _show(self, group: Group, runs: list[Run], wait: Container[str], before: list[Run]) -> None:
         if late := self._feedback.about(group.roots):
             runs = [self._link(group, run) for run in self._judge(group.unpack(wait), late).runs]
-        if before:
-            now = {(run.run_id, run.session) for run in runs}
-            for run in before:
-                if (run.run_id, run.session) not in now:
-                    self._sessions.withdraw((group.serial, run.run_id), run.session)
+        for run_id, session in set(map(_TURN, before)).difference(map(_TURN, runs)) if before else ():
+            self._sessions.withdraw((group.serial, run_id), session)
         self._replace(group, runs)
 
     def _replace(self, group: Group, runs: list[Run]) -> None:
