@@ -12,6 +12,7 @@ import pytest
 
 from otel_handoff._analysis import Analysis, analysis, analyze, buckets, workers
 from otel_handoff._config import load_config
+from otel_handoff._engine.records import Record
 from otel_handoff._errors import UnreadableInput
 from otel_handoff._pipeline import Pipeline
 from otel_handoff._readers import file_blocks, reading
@@ -243,3 +244,10 @@ def test_content_is_kept_only_when_asked_for_and_whatever_it_holds(tmp_path):
     [kept] = Analysis([tmp_path], CONFIG, keep_content=True)
     assert "secret" in str(kept.steps[0].input)
     assert b"secret" not in msgspec.json.encode(list(Analysis([tmp_path], CONFIG)))
+
+
+def test_a_record_that_messagepack_cannot_hold_is_packed_all_the_same():
+    packer = buckets.Packer(Record)
+    records = [Record("t", "s", "", 0, 1, input=value) for value in (1, 10**30, "\ud800")]
+    assert [packer.unpack_one(packer.pack_one(record)) for record in records] == records
+    assert list(packer.unpack(b"".join(packer.pack([record]) for record in records))) == records

@@ -1,8 +1,12 @@
 """Starting, pushing back, forwarding, draining and restarting, in real processes."""
 
 import asyncio
+import os
 import re
+import signal
 import socket
+import sys
+from pathlib import Path
 
 import grpc
 import pytest
@@ -12,10 +16,12 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 
+from otel_handoff._analysis.workers import cores
 from otel_handoff._cli import main
 from otel_handoff._readers.otlp_protobuf import decode_request, encode_request
 from otel_handoff._server import limits
 from otel_handoff._server.forwarder import Forwarder, traces_url
+from otel_handoff._server.worker import BUSY_BYTES
 from tests.readers.helpers import CORPUS
 from tests.server.helpers import (
     Server,
@@ -115,6 +121,23 @@ def test_an_sdks_default_batch_of_long_prompts_is_taken():
     with Server("--grace", 0.1, "--grpc-port", 0) as server:
         assert (server.post(body).status, export_by_grpc(server, body)) == (200, b"")
         assert server.shows(512)["read"]["spans"] == 512
+
+
+@pytest.mark.skipif(sys.platform != "linux" or cores() < 2, reason="it finds the reading processes in /proc")
+def test_requests_are_still_read_when_the_reading_processes_die():
+    def large(number):
+        return trace(number, attributes={"note": "x" * BUSY_BYTES})
+
+    with Server("--grace", 0.1) as server:
+        server.send(large(1))
+        lists = Path(f"/proc/{server.process.pid}/task").glob("*/children")
+        readers = [int(pid) for path in lists for pid in path.read_text().split()]
+        assert readers
+        for pid in readers:
+            os.kill(pid, signal.SIGKILL)
+        server.send(large(2))
+        assert server.post(b"\xff" * BUSY_BYTES).status == 400
+        assert failures(server.shows(2)) == {("research", "writer"): 2}
 
 
 def test_a_dead_target_costs_no_verdict():

@@ -10,6 +10,7 @@ from otel_handoff._readers.otlp_protobuf import encode_request
 from otel_handoff._readers.otlp_writer import encode_line
 from otel_handoff._server.intake import Request
 from otel_handoff._server.restore import restore
+from otel_handoff._span import Event
 from tests.readers.helpers import read_paths
 from tests.server.helpers import Rig, failures, matrix_of, matrix_of_spans, span, trace, verdicts
 
@@ -179,3 +180,25 @@ def test_an_allow_list_and_kept_attributes_hold_for_the_directory_and_what_is_fo
     rig.wait()
     for written in (b"".join(rig.sent), b"".join(path.read_bytes() for path in tmp_path.iterdir())):
         assert (SECRET.encode() in written, b"acme" in written, b"shop" in written) == (False, True, True)
+
+
+def test_events_are_stored_and_forwarded_as_they_came(tmp_path):
+    details = {"none": None, "one": 1, "texts": ["é"], "long": "x" * 999}
+    events = [Event("é", 0, details), Event("", 5, {}), Event("handoff.finding", 7, {"handoff.rule": "loop"})]
+    sent = span(1, 1, 0, "GET /", 0, 5, kind=None, events=events)
+    rig = Rig({"strip_content": False}, forward=True, directory=str(tmp_path))
+    rig.receiver.take(Request(encode_request([sent])), 0)
+    rig.wait()
+    assert [each.events for each in (*rig.forwarded(), *read_paths(tmp_path)[0])] == [events, events]
+
+
+def test_a_bug_in_tagging_one_trace_costs_no_other_its_spans(monkeypatch):
+    def buggy(run):
+        assert int(run.trace_id, 16) != 2
+        return {}
+
+    monkeypatch.setattr("otel_handoff._server.outgoing.step_tags", buggy)
+    rig = Rig(forward=True)
+    rig.send([each for number in range(1, 201) for each in trace(number, failed=False)])
+    rig.receiver.drain()
+    assert (rig.count("runs"), len(rig.forwarded()), rig.lost()) == (200, 3 * 199, {"internal_error": 1})
