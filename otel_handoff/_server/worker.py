@@ -132,10 +132,14 @@ class Worker:
     async def _close_what_is_due(self) -> None:
         pause = min(_LONGEST_TICK_SECONDS, max(_SHORTEST_TICK_SECONDS, self.receiver.options.grace / 4))
         while True:
-            # A span that waits here is not late, so the clock stands at the oldest request that is not yet queued.
-            now = next(iter(self._being_read.values()), monotonic())
-            if not await self._guarded(partial(self.receiver.tick, now, _TURN_SECONDS)):
-                await asyncio.sleep(pause)
+            next_look = monotonic() + pause  # Time spent on closing counts, or a busy receiver would fall behind.
+            while await self._guarded(partial(self.receiver.tick, self._now(), _TURN_SECONDS)):
+                pass
+            await asyncio.sleep(next_look - monotonic())
+
+    def _now(self) -> float:
+        """A span that waits here is not late, so the clock stands at the oldest request that is not yet queued."""
+        return next(iter(self._being_read.values()), monotonic())
 
     async def drain(self) -> None:
         await self._guarded(self.receiver.drain)
