@@ -19,18 +19,19 @@ def python_with_peers():
 
 
 def main():
-    pythons = dict.fromkeys(("live.py", "read_chats.py"), python_with_peers())
-    for script in (
-        "live.py",
-        "langgraph_run.py",
-        "long_chat.py",
-        "live_memory.py",
-        "read.py",
-        "read_chats.py",
-        "serve.py",
+    ours, peers = sys.executable, python_with_peers()
+    for python, script, *arguments in (
+        (ours, "live.py"),
+        (peers, "live.py", "--quick"),  # The peers may hold the SDK back.
+        (ours, "langgraph_run.py"),
+        (ours, "long_chat.py"),
+        (ours, "live_memory.py"),
+        (ours, "read.py"),
+        (peers, "read_chats.py"),
+        (ours, "serve.py"),
     ):
         print(f"\n== {script}", flush=True)
-        subprocess.run([pythons.get(script, sys.executable), HERE / script], check=True)
+        subprocess.run([python, HERE / script, *arguments], check=True)
 
 
 if __name__ == "__main__":

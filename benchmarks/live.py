@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import nullcontext, redirect_stdout, suppress
+from importlib.metadata import version
 from unittest import mock
 
 from opentelemetry import trace
@@ -200,6 +201,7 @@ def main() -> None:
         },
         ROUNDS,
     )
+    print(f"SDK {version('opentelemetry-sdk')}")
     report(costs, "bare span", "bare span")
     report(costs, "unrelated span", "bare span", 1.3)
     report(costs, "unrelated root span", "bare root span", 1.3)

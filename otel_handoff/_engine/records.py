@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from otel_handoff._rules import RULES, Level
+from otel_handoff._structs import plain_writes
 
 Role = Literal["step", "model", "turn", "container", "run", "handoff", "note", "other"]
 """A `note` is a span that only carries an outcome, a finding or a verdict. `other` only holds the tree together."""
@@ -154,6 +155,7 @@ class Words(Struct, omit_defaults=True, gc=False):
     """`given` goes on from so many lines of the prompt and reply of the step's previous call."""
 
 
+@plain_writes
 class Record(Struct, omit_defaults=True, gc=False):
     """A span, reduced to what a verdict needs. It survives a round trip through `msgspec.msgpack`."""
 

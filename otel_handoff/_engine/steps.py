@@ -11,6 +11,7 @@ from msgspec import Struct
 from otel_handoff._engine.records import Basis, Ending, Record
 from otel_handoff._engine.runs import NO_STEP
 from otel_handoff._names import START
+from otel_handoff._structs import plain_writes
 
 LOOK_BACK = 32
 """How many earlier steps or model calls are searched for one, so that the cost of a step is bounded."""
@@ -18,6 +19,7 @@ LOOK_BACK = 32
 Edges = tuple[tuple[str, str], ...]
 
 
+@plain_writes
 class StepNode(Struct, eq=False):
     """A step. The run's root, and a top-level container that failed, are nodes in the state `(workflow)`."""
 
